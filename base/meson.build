@@ -1,0 +1,1 @@
+core_sources += files('log.cpp', 'names.cpp', 'settings.cpp', 'text.cpp')

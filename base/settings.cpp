@@ -1,0 +1,110 @@
+#include "base/settings.hpp"
+
+#include <unistd.h>
+
+#include <algorithm>
+#include <mutex>
+
+#include "base/error.hpp"
+#include "base/log.hpp"
+#include "base/text.hpp"
+
+namespace ringlet {
+namespace {
+
+using namespace std::chrono_literals;
+using Text = std::string_view;
+
+bool parse_switch(Text text) {
+  constexpr Text kNames[] = {"off", "on", "0", "1", "false", "true", "no", "yes"};
+  return parse_choice(text, kNames, "value") % 2 == 1;
+}
+
+LogLevel parse_level(Text text) {
+  constexpr Text kNames[] = {"off", "warning", "info", "debug"};
+  return static_cast<LogLevel>(parse_choice(text, kNames, "level"));
+}
+
+std::size_t parse_tile(Text text) {
+  const std::size_t bytes = parse_bytes(text);
+  if (bytes < 256 || bytes > (256 << 10) || bytes % 64 != 0) {
+    fail(ErrorCode::invalid_argument, "'{}' is not a multiple of 64 from 256 to 256k", text);
+  }
+  return bytes;
+}
+
+constexpr Setting kSettings[] = {
+    {"RINGLET_TIMEOUT", "30m", "A call's deadline. 0 is none.",
+     [](Text text, Settings& s) { s.timeout = parse_duration(text); }},
+    {"RINGLET_PEER_TIMEOUT", "30s", "Silence until a peer counts as lost. 0 is never.",
+     [](Text text, Settings& s) { s.peer_timeout = parse_duration(text); }},
+    {"RINGLET_HEARTBEAT", "1s",
+     "How often a waiting rank asks after its peer. At most a quarter of the peer timeout.",
+     [](Text text, Settings& s) { s.heartbeat = parse_duration(text); }},
+    {"RINGLET_ALGORITHM", "the cheapest",
+     "An algorithm for all collectives that have it, or a list such as allreduce=ring,reduce=tree.",
+     [](Text text, Settings& s) { s.algorithm = text; },
+     [](const Settings& s) { return s.algorithm; }},
+    {"RINGLET_INTERFACE", "those that reach the other hosts",
+     "The network devices for UCX, such as eth0 or mlx5_0:1, with commas between them.",
+     [](Text text, Settings& s) { s.interface = text; }},
+    {"RINGLET_SHM", "on", "Off sends everything through UCX, also within a host.",
+     [](Text text, Settings& s) { s.shared_memory = parse_switch(text); }},
+    {"RINGLET_TILE", "by the caches and links", "The most bytes in one message, from 256 to 256k.",
+     [](Text text, Settings& s) { s.tile = parse_tile(text); },
+     [](const Settings& s) { return s.tile == 0 ? "" : std::to_string(s.tile); }},
+    {"RINGLET_LOG", "warning", "One of off, warning, info and debug.",
+     [](Text text, Settings& s) { s.log = parse_level(text); }},
+    {"RINGLET_RENDEZVOUS", "none", "With no launcher: the host:port where rank 0 listens.",
+     [](Text text, Settings& s) { s.rendezvous = text; }},
+    {"RINGLET_RANK", "none", "With a rendezvous: this process's rank.",
+     [](Text text, Settings& s) { s.rank = parse_int(text, 0, 65534); }},
+    {"RINGLET_SIZE", "none", "With a rendezvous: the number of ranks.",
+     [](Text text, Settings& s) { s.size = parse_int(text, 1, 65535); }},
+    {"RINGLET_JOB", "none", "With a rendezvous: a token that keeps other jobs' ranks out.",
+     [](Text text, Settings& s) { s.job = text; }},
+};
+
+void warn_of_unknown_names() {
+  std::vector<Text> known;
+  for (const Setting& setting : kSettings) known.push_back(setting.name);
+  for (char** entry = environ; entry != nullptr && *entry != nullptr; ++entry) {
+    const Text name = Text(*entry).substr(0, Text(*entry).find('='));
+    if (name.starts_with("RINGLET_") && std::ranges::count(known, name) == 0) {
+      log(LogLevel::warning, "{} is not a setting; did you mean {}?", name, nearest(name, known));
+    }
+  }
+}
+
+}  // namespace
+
+std::span<const Setting> all_settings() { return kSettings; }
+
+std::optional<std::string> environment(std::string_view name) {
+  const char* value = std::getenv(std::string(name).c_str());
+  if (value == nullptr || *value == '\0') return std::nullopt;
+  return value;
+}
+
+Settings Settings::read(const Options& options) {
+  Settings settings;
+  settings.timeout = options.timeout;
+  settings.peer_timeout = options.peer_timeout;
+  settings.heartbeat = 1s;
+  for (const Setting& setting : kSettings) {
+    try {
+      if (const auto text = environment(setting.name)) setting.parse(*text, settings);
+    } catch (const Error& error) {
+      fail(ErrorCode::startup, "{}: {}", setting.name, error.what());
+    }
+  }
+  if (settings.peer_timeout > 0s) {
+    settings.heartbeat = std::min(settings.heartbeat, settings.peer_timeout / 4);
+  }
+  set_log_level(settings.log);
+  static std::once_flag warned;
+  std::call_once(warned, warn_of_unknown_names);
+  return settings;
+}
+
+}  // namespace ringlet

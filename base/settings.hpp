@@ -1,0 +1,42 @@
+// The RINGLET_* environment variables.
+#pragma once
+
+#include <ringlet/ringlet.hpp>
+
+namespace ringlet {
+
+using Duration = std::chrono::milliseconds;
+
+struct Settings {
+  Duration timeout{};       ///< Zero is no limit.
+  Duration peer_timeout{};  ///< Zero is no limit.
+  Duration heartbeat{};
+  std::string algorithm;
+  std::string interface;
+  bool shared_memory = true;
+  std::size_t tile = 0;  ///< Zero chooses by the machine.
+  LogLevel log = LogLevel::warning;
+  std::string rendezvous;
+  std::optional<int> rank;
+  std::optional<int> size;
+  std::string job;
+
+  /// Reads the environment. A bad value is an Error; an unknown name gets one warning.
+  static Settings read(const Options& options = {});
+};
+
+struct Setting {
+  std::string_view name;
+  std::string_view fallback;
+  std::string_view meaning;
+  void (*parse)(std::string_view text, Settings& settings);
+  /// For a setting that all ranks must share, its value in one spelling. Null for the others.
+  std::string (*shared_value)(const Settings& settings) = nullptr;
+};
+
+std::span<const Setting> all_settings();
+
+/// A variable's text. Empty counts as unset.
+std::optional<std::string> environment(std::string_view name);
+
+}  // namespace ringlet

@@ -1,0 +1,27 @@
+// Reading what users type. Bad text is an invalid_argument Error that shows a good example.
+#pragma once
+
+#include <chrono>
+#include <span>
+#include <string>
+#include <string_view>
+#include <vector>
+
+namespace ringlet {
+
+/// The non-empty pieces between separators, without surrounding blanks.
+std::vector<std::string_view> split(std::string_view text, char separator);
+
+int parse_int(std::string_view text, int least, int most);
+/// "4096", "64k", "1.5MB", "2GiB". All units are powers of 1024.
+std::size_t parse_bytes(std::string_view text);
+/// "500ms", "30s", "1.5m", "2h". A bare number is seconds.
+std::chrono::milliseconds parse_duration(std::string_view text);
+/// The index of `text` among `names`. `what` is for the message.
+std::size_t parse_choice(std::string_view text, std::span<const std::string_view> names,
+                         std::string_view what);
+
+std::string format_duration(std::chrono::milliseconds duration);
+std::string_view nearest(std::string_view text, std::span<const std::string_view> names);
+
+}  // namespace ringlet

@@ -1,0 +1,59 @@
+project('ringlet', 'c', 'cpp',
+  version: '0.1.0',
+  meson_version: '>= 1.0',
+  default_options: ['cpp_std=c++20', 'c_std=c11', 'buildtype=release', 'warning_level=2'])
+
+# Contraction to FMA would make results depend on the CPU.
+add_project_arguments('-ffp-contract=off', language: ['c', 'cpp'])
+add_project_arguments('-DRINGLET_VERSION="@0@"'.format(meson.project_version()), language: 'cpp')
+
+fmt = dependency('fmt', include_type: 'system')
+threads = dependency('threads')
+core_dependencies = [
+  fmt,
+  threads,
+  dependency('dl'),
+  dependency('hwloc', include_type: 'system'),
+  dependency('libhwy', include_type: 'system'),
+  dependency('pmix', include_type: 'system'),
+  # UCX is opened with dlopen, so only its headers are used.
+  dependency('ucx', include_type: 'system').partial_dependency(compile_args: true, includes: true),
+]
+
+public_headers = include_directories('include')
+all_headers = include_directories('.', 'include')
+
+# Each folder adds to core_sources, and includes only from the folders before it.
+core_sources = []
+subdir('base')
+subdir('kernels')
+subdir('topology')
+subdir('shm')
+subdir('transport')
+subdir('collectives')
+subdir('bindings/c')
+
+core = static_library('ringlet_core', core_sources,
+  include_directories: all_headers,
+  dependencies: core_dependencies,
+  gnu_symbol_visibility: 'inlineshidden',
+  pic: true)
+# For the project's own tools and tests, which reach inside.
+core_dep = declare_dependency(
+  link_with: core, include_directories: all_headers, dependencies: core_dependencies)
+
+libringlet = shared_library('ringlet',
+  link_whole: core,
+  dependencies: core_dependencies,
+  version: meson.project_version(),
+  install: true)
+# What a user links.
+ringlet_dep = declare_dependency(link_with: libringlet, include_directories: public_headers)
+
+subdir('packaging')
+subdir('cli')
+subdir('perf')
+subdir('examples')
+if get_option('tests')
+  subdir('tests')
+endif

@@ -1,0 +1,29 @@
+// How ranks first hear of each other. It is used during init alone.
+#pragma once
+
+#include <ringlet/ringlet.hpp>
+
+#include "base/settings.hpp"
+
+namespace ringlet {
+
+inline constexpr int kMaxRanks = 65535;
+
+struct Bootstrap {
+  int rank = 0;
+  int size = 1;
+  /// Gives every rank's bytes, in rank order. Lengths may differ, up to kMaxExchangeBytes each.
+  std::function<std::vector<std::string>(const std::string& mine)> exchange;
+};
+
+inline constexpr std::size_t kMaxExchangeBytes = 1 << 20;
+
+/// The rendezvous if one is set, else PMIx, else one rank alone. Under a launcher that it cannot
+/// reach it fails, since otherwise every rank would train alone.
+Bootstrap bootstrap_from_environment(const Settings& settings);
+
+/// These keep a reference to the callbacks.
+Bootstrap bootstrap_from(int rank, int size, const AllGather& all_gather);
+Bootstrap bootstrap_from(int rank, int size, const Store& store);
+
+}  // namespace ringlet
