@@ -1,0 +1,1 @@
+core_sources += files('copy.cpp', 'reduce.cpp', 'scalar.cpp')
