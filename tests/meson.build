@@ -1,0 +1,153 @@
+# Suites: `core` is quick enough for ASan and UBSan, and `threads` for TSan. `full` is slow, and runs
+# only when asked for.
+add_test_setup('default', exclude_suites: ['full'], is_default: true)
+
+gtest = dependency('gtest', include_type: 'system')
+gtest_main = dependency('gtest', main: true, include_type: 'system')
+quick_build = ['optimization=1']
+
+unit_test = executable('unit_test',
+  'base/settings_test.cpp',
+  'base/text_test.cpp',
+  'base/wire_test.cpp',
+  'collectives/plan_test.cpp',
+  'collectives/selection_test.cpp',
+  'collectives/verifier_test.cpp',
+  'kernels/copy_test.cpp',
+  'kernels/reduce_test.cpp',
+  'shm/shm_test.cpp',
+  'transport/bootstrap_test.cpp',
+  dependencies: [core_dep, gtest_main, dependency('gmock', include_type: 'system')],
+  override_options: quick_build)
+
+# The black-box tests use the shared library, as a user does.
+support = static_library('test_support',
+  'support/buffer.cpp',
+  'support/reference.cpp',
+  'support/trial.cpp',
+  include_directories: all_headers,
+  dependencies: gtest,
+  override_options: ['optimization=2'])
+black_box = declare_dependency(
+  link_with: support, include_directories: all_headers, dependencies: [ringlet_dep, threads])
+
+# Every rank of one job runs these.
+ranks_test = executable('ranks_test',
+  'collectives/arguments_test.cpp',
+  'collectives/communicators_test.cpp',
+  'collectives/messages_test.cpp',
+  'collectives/requests_test.cpp',
+  'collectives/results_test.cpp',
+  'support/ranks.cpp',
+  dependencies: [black_box, gtest],
+  override_options: quick_build)
+
+# Each of these starts jobs of its own.
+job_test = executable('job_test',
+  'collectives/failures_test.cpp',
+  'support/hosts.cpp',
+  'support/job.cpp',
+  'transport/lost_ranks_test.cpp',
+  'transport/machines_test.cpp',
+  'transport/process_test.cpp',
+  'transport/startup_test.cpp',
+  dependencies: [black_box, gtest_main, dependency('libseccomp', include_type: 'system')],
+  override_options: quick_build)
+
+abi_test = executable('abi_test', 'bindings/c/abi_test.c', dependencies: [ringlet_dep, threads])
+
+executable('ringlet-micro',
+  '../perf/micro/kernels.cpp',
+  '../perf/micro/queues.cpp',
+  dependencies: [
+    core_dep,
+    meson.get_compiler('cpp').find_library('benchmark_main'),
+    dependency('benchmark', include_type: 'system'),
+  ])
+
+everything = '-Huge.*'
+light = ':'.join('*AtEveryRoot*', '*FewerElements*', '*SameBits*', '*F16*', '*Bf16*', '*Placement*')
+lightest = ':'.join('*AtEveryRoot*', '*SameBits*', '*Bf16*', '*Placement*')
+broad = '-Huge.*:*LargeTiles*:*EveryType*'
+threaded = 'Requests.*:Messages.*:Communicators.*:LongRun.*'
+tiles = ['RINGLET_TILE=1k']
+long_run = ['TEST_CALLS=20000', 'TEST_SEED=2']
+lost = '*LostRank*:SlowRank*'
+
+# In a placement, digit r is the host of rank r.
+runs = {
+  '1 rank': {'ranks': 1, 'only': everything, 'suite': 'core'},
+  '2 ranks': {'ranks': 2, 'only': everything},
+  '3 ranks, small tiles': {'ranks': 3, 'only': '-Huge.*:*LargeTiles*', 'env': tiles, 'suite': 'core'},
+  '4 ranks': {'ranks': 4, 'only': '-Huge.*:*EveryType*'},
+  '5 ranks, small tiles': {'ranks': 5, 'only': light + ':*AroundSmall*', 'env': tiles},
+  '6 ranks': {'ranks': 6, 'only': light},
+  '7 ranks, small tiles': {'ranks': 7, 'only': light, 'env': tiles},
+  '8 ranks': {'ranks': 8, 'only': light + ':LongRun.*'},
+  '9 ranks': {'ranks': 9, 'only': light},
+  '15 ranks': {'ranks': 15, 'only': lightest},
+  'hosts 1+1': {'placement': '01', 'only': everything},
+  'hosts 2+1, small tiles': {'placement': '010', 'only': broad, 'env': tiles, 'suite': 'core'},
+  'hosts 3+4, block': {'placement': '0001111', 'only': lightest + ':LongRun.*'},
+  'hosts 3+4, round-robin': {'placement': '1010101', 'only': lightest, 'env': tiles},
+  'hosts 3+4, shuffled': {'placement': '0110011', 'only': lightest},
+  'hosts 1+4, block': {'placement': '01111', 'only': light},
+  'hosts 1+4, round-robin': {'placement': '10111', 'only': lightest},
+  'hosts 1+4, shuffled': {'placement': '11101', 'only': lightest, 'env': tiles},
+  'hosts 1+2+3, block': {'placement': '011222', 'only': lightest, 'env': tiles},
+  'hosts 1+2+3, round-robin': {'placement': '012122', 'only': lightest},
+  'hosts 1+2+3, shuffled': {'placement': '212021', 'only': light + ':Communicators.*'},
+  'threads': {'placement': '001', 'only': threaded, 'env': ['TEST_SEED=3'], 'suite': 'threads'},
+
+  'start-up and exit': {'only': 'Joining*:Startup*:Guest*:Shutdown*', 'suite': 'core'},
+  'mismatches': {'only': 'Mismatch*', 'suite': 'core'},
+  'aborts and deadlines': {'only': 'Abort*:Deadline*', 'suite': ['core', 'threads']},
+  'lost ranks': {'only': '*LostRank*', 'suite': 'core'},
+  # All the other job tests, so that a new one is never left out.
+  'machines': {'only': '-Joining*:Startup*:Guest*:Shutdown*:Mismatch*:Abort*:Deadline*:*LostRank*'},
+
+  '2 GiB': {'ranks': 2, 'only': 'Huge.*', 'suite': 'full'},
+  '2 GiB across hosts': {'placement': '01', 'only': 'Huge.*', 'suite': 'full'},
+  'memory at 1 GB': {'only': 'Memory*', 'env': ['TEST_MEGABYTES=1024'], 'suite': 'full'},
+  'long run': {'ranks': 4, 'only': 'LongRun.*', 'env': long_run, 'suite': 'full'},
+  'long run across hosts': {'placement': '01101', 'only': 'LongRun.*', 'env': long_run, 'suite': 'full'},
+  '8 ranks in full': {'ranks': 8, 'only': broad, 'env': tiles, 'suite': 'full'},
+  'hosts 1+2+3 in full': {'placement': '212021', 'only': broad, 'env': tiles, 'suite': 'full'},
+  'Open MPI 5, UCX 1.22': {'placement': '0110', 'only': everything, 'conda': true, 'suite': 'full'},
+  'lost ranks, UCX 1.22': {'only': lost + ':Guest*:Startup*', 'conda': true, 'suite': 'full'},
+}
+
+launch = find_program('support/launch')
+conda_env = find_program('support/conda-env')
+
+# Launch has the time limit. Meson's is only a backstop.
+test('unit', launch, args: ['--', unit_test], suite: 'core', timeout: 400, is_parallel: false)
+
+foreach name, run : runs
+  suite = [run.get('suite', [])]
+  limit = 'full' in suite ? 1200 : 300
+  args = ['--limit', limit.to_string()]
+  if 'ranks' in run
+    args += ['--ranks', run['ranks'].to_string(), '--', ranks_test]
+  elif 'placement' in run
+    args += ['--placement', run['placement'], '--', ranks_test]
+  else
+    args += ['--', job_test]
+  endif
+  args += '--gtest_filter=' + run['only']
+  test(name, 'conda' in run ? conda_env : launch,
+    args: 'conda' in run ? [launch.full_path(), args] : args,
+    env: run.get('env', []),
+    suite: suite,
+    timeout: limit + 300,
+    is_parallel: false)
+endforeach
+
+test('C interface', launch,
+  args: ['--ranks', '3', '--', abi_test], suite: 'core', timeout: 400, is_parallel: false)
+
+test('install', find_program('packaging/install_test.sh'),
+  args: meson.project_build_root(), timeout: 300, is_parallel: false)
+
+test('ringlet-perf', find_program('perf/perf_test.sh'),
+  args: ringlet_perf, timeout: 400, is_parallel: false)
