@@ -1,0 +1,1 @@
+core_sources += files('calls.cpp', 'communicator.cpp', 'errors.cpp', 'init.cpp')
