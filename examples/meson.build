@@ -1,0 +1,3 @@
+executable('allreduce', 'allreduce.cpp', dependencies: ringlet_dep)
+executable('allreduce_c', 'allreduce.c', dependencies: ringlet_dep)
+subdir('fashion_mnist')
