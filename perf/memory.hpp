@@ -1,0 +1,29 @@
+// Buffers whose cost is known, and what the process holds beyond them.
+#pragma once
+
+#include <cstddef>
+#include <span>
+
+namespace perf {
+
+/// Whole pages, all resident, that go back to the system when freed. malloc might keep them.
+class Pages {
+ public:
+  explicit Pages(std::size_t bytes);
+  Pages(const Pages&) = delete;
+  Pages& operator=(const Pages&) = delete;
+  ~Pages();
+
+  std::span<std::byte> bytes() const { return bytes_; }
+
+ private:
+  std::span<std::byte> bytes_;
+};
+
+/// These count shared memory and libraries too.
+std::size_t resident_bytes();
+std::size_t peak_resident_bytes();
+/// Where the kernel refuses, the peak stays, which errs on the high side.
+void forget_peak();
+
+}  // namespace perf
