@@ -42,8 +42,11 @@ core = static_library('ringlet_core', core_sources,
 core_dep = declare_dependency(
   link_with: core, include_directories: all_headers, dependencies: core_dependencies)
 
+exports = meson.project_source_root() / 'packaging/exports.map'
 libringlet = shared_library('ringlet',
   link_whole: core,
+  link_args: '-Wl,--version-script=' + exports,
+  link_depends: exports,
   dependencies: core_dependencies,
   version: meson.project_version(),
   install: true)
