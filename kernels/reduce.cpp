@@ -20,7 +20,8 @@ namespace ringlet::HWY_NAMESPACE {
 namespace {
 
 constexpr std::size_t kLine = 64;
-constexpr std::size_t kBlock = 4;  // Vectors in one step of the main loop.
+constexpr std::size_t kNarrowest = 16;  // Bytes in the least vector.
+constexpr std::size_t kBlock = 4;       // Vectors in one step of the main loop.
 
 // Below, `v...` are consecutive vectors, from item `at` on. SVE's vectors cannot form an array.
 
@@ -47,8 +48,7 @@ HWY_INLINE void take(D d, const Operand& operand, std::size_t at, V&... v) {
 template <bool kStream, class D, class... V>
 HWY_INLINE void store(D d, std::byte* array, std::size_t at, V... v) {
   auto* items = reinterpret_cast<hn::TFromD<D>*>(array) + at;
-  // x86 streams no less than 16 bytes.
-  if constexpr (kStream && hn::MaxLanes(D()) * sizeof(*items) >= 16) {
+  if constexpr (kStream && hn::MaxLanes(D()) * sizeof(*items) >= kNarrowest) {
     ((hn::Stream(v, d, items), items += hn::Lanes(d)), ...);
   } else {
     ((hn::StoreU(v, d, items), items += hn::Lanes(d)), ...);
@@ -95,12 +95,20 @@ HWY_INLINE std::size_t sweep(D d, const Combination& c, std::size_t at, std::siz
   return at;
 }
 
+/// As sweep, for two operands. No store can alias the copies, so they stay in registers.
+template <class R, std::size_t kVectors, class D>
+HWY_INLINE std::size_t sweep_pair(D d, Combination c, std::size_t at, std::size_t end) {
+  const Operand pair[] = {c.operands[0], c.operands[1]};
+  c.operands = pair;
+  return sweep<R, kVectors>(d, c, at, end);
+}
+
 /// Ever narrower vectors, rather than a mask: a load stalls on a masked store of the same bytes.
 template <class R>
 HWY_NOINLINE void combine_few(const Combination& c, std::size_t at, std::size_t end) {
   using Lane = typename R::Lane;
   if constexpr (HWY_TARGET != HWY_SCALAR) {
-    if (constexpr std::size_t kNarrow = 16 / sizeof(Lane); at + kNarrow <= end) {
+    if (constexpr std::size_t kNarrow = kNarrowest / sizeof(Lane); at + kNarrow <= end) {
       at = sweep<R, 1>(hn::ScalableTag<Lane>(), c, at, end);
       at = sweep<R, 1>(hn::CappedTag<Lane, kNarrow>(), c, at, end);
     }
@@ -114,15 +122,12 @@ HWY_NOINLINE void combine_many(const Combination& given, std::size_t end) {
   const std::size_t item = given.finish ? sizeof(typename R::Element) : sizeof(typename R::Partial);
   const std::size_t to_line = -reinterpret_cast<std::uintptr_t>(given.result) % kLine;
 
-  // No store can alias these copies, so they stay in registers.
   Combination c = given;
   c.stream = given.stream && to_line % item == 0 && to_line / item < end;
   std::size_t at = c.stream ? to_line / item : 0;
   if (at > 0) combine_few<R>(given, 0, at);
   if (HWY_TARGET != HWY_SCALAR && c.operands.size() == 2) {
-    const Operand pair[] = {c.operands[0], c.operands[1]};
-    c.operands = pair;
-    at = sweep<R, kBlock>(d, c, at, end);
+    at = sweep_pair<R, kBlock>(d, c, at, end);
   } else {
     at = sweep<R, kBlock>(d, c, at, end);
   }
@@ -138,8 +143,13 @@ void combine(const Combination& c) {
     return combine_in_default_mode(combine<R, kItems>, c);
   }
   const std::size_t end = c.count * kItems;
-  if (end < kBlock * hn::Lanes(hn::ScalableTag<Lane>())) return combine_few<R>(c, 0, end);
-  combine_many<R>(c, end);
+  if (end * sizeof(Lane) < kNarrowest && c.operands.size() == 2) {
+    sweep_pair<R, 1>(hn::CappedTag<Lane, 1>(), c, 0, end);  // Latency is all that counts here.
+  } else if (end < kBlock * hn::Lanes(hn::ScalableTag<Lane>())) {
+    combine_few<R>(c, 0, end);
+  } else {
+    combine_many<R>(c, end);
+  }
 }
 
 template <class R, std::size_t kItems = 1>
