@@ -7,6 +7,10 @@ project('ringlet', 'c', 'cpp',
 add_project_arguments('-ffp-contract=off', language: ['c', 'cpp'])
 add_project_arguments('-DRINGLET_VERSION="@0@"'.format(meson.project_version()), language: 'cpp')
 
+# g++ 12 sees an overflow in fmt 9's integer formatting that is not there.
+add_project_arguments(
+  meson.get_compiler('cpp').get_supported_arguments('-Wno-stringop-overflow'), language: 'cpp')
+
 fmt = dependency('fmt', include_type: 'system')
 threads = dependency('threads')
 core_dependencies = [

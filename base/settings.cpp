@@ -86,7 +86,7 @@ std::optional<std::string> environment(std::string_view name) {
   return value;
 }
 
-Settings Settings::read(const Options& options) {
+Settings Settings::read(const Options& options, std::string* problem) {
   Settings settings;
   settings.timeout = options.timeout;
   settings.peer_timeout = options.peer_timeout;
@@ -95,7 +95,9 @@ Settings Settings::read(const Options& options) {
     try {
       if (const auto text = environment(setting.name)) setting.parse(*text, settings);
     } catch (const Error& error) {
-      fail(ErrorCode::startup, "{}: {}", setting.name, error.what());
+      const std::string text = fmt::format("{}: {}", setting.name, error.what());
+      if (problem == nullptr) throw Error(ErrorCode::startup, text);
+      *problem = text;
     }
   }
   if (settings.peer_timeout > 0s) {

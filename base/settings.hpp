@@ -22,7 +22,8 @@ struct Settings {
   std::string job;
 
   /// Reads the environment. A bad value is an Error; an unknown name gets one warning.
-  static Settings read(const Options& options = {});
+  /// With `problem`, the Error's text goes there instead, so that the other ranks can be told.
+  static Settings read(const Options& options = {}, std::string* problem = nullptr);
 };
 
 struct Setting {

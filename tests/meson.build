@@ -17,6 +17,7 @@ unit_test = executable('unit_test',
   'kernels/reduce_test.cpp',
   'shm/shm_test.cpp',
   'transport/bootstrap_test.cpp',
+  'transport/devices_test.cpp',
   dependencies: [core_dep, gtest_main, dependency('gmock', include_type: 'system')],
   override_options: quick_build)
 

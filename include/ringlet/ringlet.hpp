@@ -54,7 +54,7 @@ class RINGLET_EXPORT Request {
 /// Calls that are checked and planned once, and started many times on the same buffers.
 class RINGLET_EXPORT Persistent {
  public:
-  /// The previous start must have ended.
+  /// Each run or start is as if the calls were issued anew. One thread at a time may use it.
   Status run();
   [[nodiscard]] Request start(Callback callback = {});
 

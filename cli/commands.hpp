@@ -1,0 +1,7 @@
+#pragma once
+
+namespace ringlet {
+
+void print_info();
+
+}  // namespace ringlet

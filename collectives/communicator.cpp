@@ -1,0 +1,200 @@
+// The public handles. Each takes the engine's lock and passes on.
+#include <ringlet/ringlet.hpp>
+
+#include <numeric>
+
+#include "base/log.hpp"
+#include "collectives/engine.hpp"
+
+namespace ringlet {
+namespace {
+
+Status status_of(std::span<const Job> jobs) {
+  Status status;
+  for (const Job& job : jobs) {
+    if (job.collective() == Collective::receive) status = job.status;
+  }
+  return status;
+}
+
+std::shared_ptr<Batch> prepare_batch(const std::shared_ptr<Context>& context,
+                                     std::span<const Call> calls) {
+  auto batch = std::make_shared<Batch>();
+  batch->context = context;
+  batch->jobs.resize(calls.size());
+  for (std::size_t i = 0; i < calls.size(); ++i) context->prepare(calls[i], batch->jobs[i]);
+  return batch;
+}
+
+Batch& not_empty(const std::shared_ptr<Batch>& batch) {
+  if (!batch) fail(ErrorCode::invalid_argument, "the handle is empty");
+  return *batch;
+}
+
+}  // namespace
+
+Request& Request::operator=(Request&& other) noexcept {
+  const Request old(std::exchange(batch_, std::move(other.batch_)));
+  return *this;
+}
+
+Request::~Request() {
+  if (!batch_ || batch_->context->engine().forked()) return;
+  try {
+    Engine& engine = batch_->context->engine();
+    const auto lock = engine.lock();
+    if (batch_->completion.pending > 0) batch_->context->withdraw(&batch_->completion);
+    engine.wait(*batch_);
+  } catch (...) {  // An interrupted wait has aborted the calls.
+  }
+}
+
+Status Request::wait() {
+  wait_for(std::chrono::nanoseconds::max());
+  return batch_ ? status_of(batch_->jobs) : Status{};
+}
+
+bool Request::wait_for(std::chrono::nanoseconds time) {
+  if (!batch_) return true;
+  constexpr auto kNever = Engine::Clock::time_point::max();
+  const auto deadline = time > std::chrono::years(100) ? kNever : Engine::Clock::now() + time;
+  Engine& engine = batch_->context->engine();
+  const auto lock = engine.lock();
+  if (!engine.wait(*batch_, deadline)) return false;
+  if (!batch_->completion.error) return true;
+  batch_->context->failure_reported = true;
+  throw Error(*batch_->completion.error);
+}
+
+void Request::detach() { batch_.reset(); }
+
+Status Persistent::run() {
+  Context& context = *not_empty(batch_).context;
+  const auto lock = context.engine().lock();
+  context.engine().run(context, batch_->jobs);
+  return status_of(batch_->jobs);
+}
+
+Request Persistent::start(Callback callback) {
+  Engine& engine = not_empty(batch_).context->engine();
+  auto batch =
+      std::make_shared<Batch>(Batch{batch_->context, batch_->jobs, {}, std::move(callback)});
+  const auto lock = engine.lock();
+  engine.start(batch);
+  return Request(batch);
+}
+
+Communicator& Communicator::operator=(Communicator&& other) noexcept {
+  const Communicator old(std::exchange(context_, std::move(other.context_)));
+  return *this;
+}
+
+Communicator::~Communicator() {
+  if (!context_ || context_->engine().forked()) return;
+  try {
+    const auto lock = context_->engine().lock();
+    const auto& failure = context_->failure();
+    if (failure && !context_->failure_reported && failure->code() == ErrorCode::mismatch &&
+        !context_->abandoned) {
+      log(LogLevel::warning, "{}", failure->what());
+    }
+    context_->abandoned = true;
+    if (!context_->ended()) context_->engine().close(*context_, false);
+  } catch (...) {  // Out of memory. The exit handler tries again.
+  }
+}
+
+inline Context& Communicator::context() const {
+  if (!context_) fail(ErrorCode::invalid_argument, "the communicator is empty or closed");
+  return *context_;
+}
+
+int Communicator::rank() const { return context().members().rank; }
+int Communicator::size() const { return context().members().size; }
+
+int Communicator::host_of(int rank) const {
+  if (rank < 0 || rank >= size())
+    fail(ErrorCode::invalid_argument, "{} is not one of the {} ranks", rank, size());
+  return context().members().topology.host_of(rank);
+}
+
+Status Communicator::run(const Call& call) {
+  Context& self = context();
+  const auto lock = self.engine().lock();
+  Job job;
+  self.prepare(call, job);
+  self.engine().run(self, {&job, 1});
+  return job.status;
+}
+
+Status Communicator::run(std::span<const Call> calls) { return prepare(calls).run(); }
+
+Request Communicator::start(const Call& call, Callback callback) {
+  return start({&call, 1}, std::move(callback));
+}
+
+Request Communicator::start(std::span<const Call> calls, Callback callback) {
+  Engine& engine = context().engine();
+  std::shared_ptr<Batch> batch;  // If this fails, the callback is destroyed outside the lock.
+  const auto lock = engine.lock();
+  batch = prepare_batch(context_, calls);
+  batch->callback = std::move(callback);
+  engine.start(batch);
+  return Request(batch);
+}
+
+Persistent Communicator::prepare(const Call& call) { return prepare({&call, 1}); }
+
+Persistent Communicator::prepare(std::span<const Call> calls) {
+  const auto lock = context().engine().lock();
+  return Persistent(prepare_batch(context_, calls));
+}
+
+std::string_view Communicator::algorithm_for(const Call& call) {
+  const auto lock = context().engine().lock();
+  return context_->algorithm_for(call).name;
+}
+
+Communicator Communicator::split(int colour, int key) {
+  const std::array mine = {colour, key};
+  std::vector<std::array<int, 2>> all(size());
+  run(all_gather(mine.data(), all.data(), mine.size(), DataType::i32));
+  if (colour < 0) return {};
+  std::vector<int> members;
+  for (int rank = 0; rank < size(); ++rank) {
+    if (all[rank][0] == colour) members.push_back(rank);
+  }
+  std::ranges::stable_sort(members, {}, [&](int rank) { return all[rank][1]; });
+  const auto lock = context_->engine().lock();
+  return Communicator(context_->derive(members, 0, "split"));
+}
+
+Communicator Communicator::duplicate() {
+  std::vector<int> members(size());
+  std::iota(members.begin(), members.end(), 0);
+  const auto lock = context_->engine().lock();
+  return Communicator(context_->derive(members, 1, "duplicate"));
+}
+
+Communicator Communicator::subset(std::span<const int> members, std::uint64_t tag) {
+  const auto lock = context().engine().lock();
+  return Communicator(context_->derive(members, mix(2, tag), "subset"));
+}
+
+void Communicator::abort(std::string_view reason) {
+  const auto lock = context().engine().lock();
+  context_->abort(reason);
+  context_->failure_reported = true;
+  context_->engine().publish();
+}
+
+void Communicator::close() {
+  if (!context_) return;
+  const auto context = std::move(context_);
+  if (context->engine().forked()) return;
+  const auto lock = context->engine().lock();
+  if (!context->ended()) context->engine().close(*context, true);
+  if (context->failure() && !context->failure_reported) throw Error(*context->failure());
+}
+
+}  // namespace ringlet

@@ -1,0 +1,212 @@
+#include "collectives/context.hpp"
+
+#include "base/log.hpp"
+#include "collectives/engine.hpp"
+
+namespace ringlet {
+
+Context::Context(Engine& engine, Roster roster, std::string name,
+                 std::shared_ptr<const Configuration> configuration)
+    : engine_(engine),
+      configuration_(std::move(configuration)),
+      members_(std::move(roster), std::move(name)),
+      selector_(members_.topology, members_.rank, configuration_->overrides),
+      executor_(members_, engine.transport().buffers()),
+      matcher_(members_, [&engine](Job& job) { engine.finish(job, nullptr); }),
+      monitor_(members_, journal_, configuration_->settings) {}
+
+template <class Function>
+void Context::guarded(Function function) {
+  try {
+    function();
+  } catch (const Error& error) {
+    fail(error);
+  } catch (const std::exception& error) {
+    fail({ErrorCode::system,
+          fmt::format("{}: {} on {}", monitor_.describe(first_), error.what(),
+                      members_.describe(members_.rank)),
+          {members_.rank}});
+  }
+}
+
+template <class Function>
+void Context::naming(const Job* job, Function function) {
+  try {
+    function();
+  } catch (const Error& error) {
+    throw Error(error.code(), monitor_.describe(job) + ": " + error.what(), error.ranks());
+  }
+}
+
+void Context::prepare(const Call& call, Job& job) {
+  try {
+    const Signature signature = signature_of(call, members_.size);
+    if (is_tagged(call.collective)) {
+      job.recipe.signature = signature;
+      job.tag = call.tag;
+    } else {
+      job.recipe = selector_.recipe(signature, call);
+    }
+    bind(call, members_.rank, members_.size,
+         job.recipe.plan != nullptr ? job.recipe.plan->blocks : 1, job.binding);
+  } catch (const Error& error) {
+    ringlet::fail(error.code(), "{} on \"{}\", rank {}: {}", name_of(call.collective),
+                  members_.name, members_.rank, error.what());
+  }
+}
+
+const Algorithm& Context::algorithm_for(const Call& call) {
+  const Signature signature = signature_of(call, members_.size);
+  if (is_tagged(call.collective)) {
+    ringlet::fail(ErrorCode::invalid_argument, "{} has no algorithms", name_of(call.collective));
+  }
+  return *selector_.recipe(signature, call).algorithm;
+}
+
+void Context::refuse() {
+  if (!failure_) ringlet::fail(ErrorCode::invalid_argument, "\"{}\" is closed", members_.name);
+  failure_reported = true;
+  throw Error(*failure_);
+}
+
+void Context::submit(std::span<Job> jobs, Completion& completion) {
+  if (closing_ || ended_) refuse();
+  completion.pending = jobs.size();
+  for (Job& job : jobs) {
+    job.completion = &completion;
+    job.next = nullptr;
+    job.since.reset();
+    if (failure_) {
+      engine_.finish(job, &*failure_);
+    } else if (is_tagged(job.collective())) {
+      guarded([&] { naming(&job, [&] { matcher_.submit(job); }); });
+    } else {
+      (first_ == nullptr ? first_ : last_->next) = &job;
+      last_ = &job;
+    }
+  }
+}
+
+void Context::withdraw(const Completion* completion) {
+  for (Job* job : matcher_.withdraw(completion)) {
+    const Error error(ErrorCode::aborted, monitor_.describe(job) + ": withdrawn before it matched");
+    engine_.finish(*job, &error);
+  }
+}
+
+std::shared_ptr<Context> Context::derive(std::span<const int> ranks, std::uint64_t key,
+                                         std::string_view kind) {
+  if (closing_ || ended_) refuse();
+  Roster roster{0, -1, {}};
+  std::vector<bool> listed(members_.size);
+  for (const int rank : ranks) {
+    if (rank < 0 || rank >= members_.size || listed[rank]) {
+      ringlet::fail(ErrorCode::invalid_argument,
+                    "{} of \"{}\": the member {} is listed twice or is not one of the {} ranks",
+                    kind, members_.name, rank, members_.size);
+    }
+    listed[rank] = true;
+    if (rank == members_.rank) roster.rank = static_cast<int>(roster.members.size());
+    roster.members.push_back(members_[rank]);
+    key = mix(key, rank);
+  }
+  if (roster.rank < 0) {
+    ringlet::fail(ErrorCode::invalid_argument, "{} of \"{}\": rank {} is no member", kind,
+                  members_.name, members_.rank);
+  }
+  const std::uint64_t number = ++derived_[key];
+  roster.id = mix(mix(members_.id, key), number);
+  return engine_.add(std::move(roster), fmt::format("{}/{}{}", members_.name, kind, number),
+                     configuration_);
+}
+
+bool Context::advance() {
+  bool moved = false;
+  guarded([&] {
+    if (first_ != nullptr) naming(first_, [&] { moved = advance_collectives(); });
+    if (matcher_.busy()) naming(nullptr, [&] { moved |= matcher_.advance(); });
+    if (!closing_ || has_jobs()) return;
+    if (!monitor_.leaving()) monitor_.leave();
+    if (monitor_.has_left()) end();
+  });
+  return moved || ended_;
+}
+
+inline bool Context::advance_collectives() {
+  Job& job = *first_;
+  if (!running_) {
+    running_ = true;
+    executor_.begin(job, journal_.begin(job.recipe.signature, job.recipe.digest).history);
+  }
+  const bool moved = executor_.advance();
+  if (executor_.done()) {
+    executor_.end();
+    journal_.finish();
+    running_ = false;
+    first_ = job.next;
+    engine_.finish(job, nullptr);
+  }
+  return moved;
+}
+
+void Context::on_post(const Post& post) {
+  const int rank = members_.rank_of(post.from);
+  if (rank < 0) return;
+  guarded([&] {
+    if (post.header.kind == Kind::tagged) {
+      const auto tag = static_cast<std::int64_t>(post.header.signature);
+      return naming(nullptr, [&] { matcher_.on_message(rank, tag, post.bytes); });
+    }
+    const auto notice = unpack<Notice>(post.bytes);
+    const std::string_view body = std::string_view(post.bytes).substr(sizeof notice);
+    if (notice == Notice::report) return monitor_.on_report(rank, unpack<Report>(body));
+    if (notice != Notice::failure)
+      return naming(nullptr, [&] { matcher_.on_notice(rank, notice, body); });
+    const auto failure = unpack<Failure>(body);
+    fail({failure.code, failure.text, failure.ranks});
+  });
+}
+
+void Context::tick(Duration now) {
+  if (ended_) return;
+  guarded([&] {
+    std::vector<Wait> waits;
+    if (running_) executor_.list_waits(waits);
+    matcher_.list_waits(waits);
+    monitor_.judge(std::move(waits), now);
+  });
+}
+
+void Context::close() {
+  closing_ = true;
+  withdraw(nullptr);
+}
+
+void Context::abort(std::string_view reason) {
+  fail({ErrorCode::aborted,
+        fmt::format("{}: {} aborted: {}", monitor_.describe(running_ ? first_ : nullptr),
+                    members_.describe(members_.rank), reason),
+        {members_.rank}});
+}
+
+void Context::fail(const Error& error) {
+  if (ended_) return;
+  failure_ = error;
+  const bool unheard = abandoned && !has_jobs() && error.code() == ErrorCode::mismatch;
+  log(unheard ? LogLevel::warning : LogLevel::debug, "{}", error.what());
+  monitor_.spread(error);
+  std::vector<Job*> jobs = matcher_.clear();
+  for (; first_ != nullptr; first_ = first_->next) jobs.push_back(first_);
+  running_ = false;
+  executor_.end();
+  end();
+  for (Job* job : jobs) engine_.finish(*job, &*failure_);
+}
+
+void Context::end() {
+  ended_ = true;
+  members_.close_channels();
+  engine_.retire(members_.id, {monitor_.report(), failure_});
+}
+
+}  // namespace ringlet

@@ -1,0 +1,91 @@
+// The state of one communicator. All of it is guarded by the engine's mutex.
+#pragma once
+
+#include "collectives/executor.hpp"
+#include "collectives/matcher.hpp"
+#include "collectives/monitor.hpp"
+
+namespace ringlet {
+
+class Engine;
+
+/// What a communicator hands down to those made from it.
+struct Configuration {
+  Settings settings;
+  Overrides overrides{};
+  std::function<void()> while_waiting;
+};
+
+class Context {
+ public:
+  Context(Engine& engine, Roster roster, std::string name,
+          std::shared_ptr<const Configuration> configuration);
+
+  Engine& engine() const { return engine_; }
+  const Members& members() const { return members_; }
+  const Configuration& configuration() const { return *configuration_; }
+
+  /// Checks and plans a call.
+  void prepare(const Call& call, Job& job);
+  const Algorithm& algorithm_for(const Call& call);
+  /// Each job ends with Engine::finish. Throws, and takes none, if the communicator has ended.
+  void submit(std::span<Job> jobs, Completion& completion);
+  /// Ends the receives that have not matched: one completion's, or all if it is null.
+  void withdraw(const Completion* completion);
+
+  /// A communicator of some of these ranks. Those that pass the same `key` for the same time get
+  /// the same one.
+  std::shared_ptr<Context> derive(std::span<const int> ranks, std::uint64_t key,
+                                  std::string_view kind);
+
+  bool advance();
+  void on_post(const Post& post);
+  void check_links() { monitor_.check_links(); }
+  void tick(Duration now);
+  bool has_jobs() const { return first_ != nullptr || matcher_.busy(); }
+  bool busy() const { return !ended_ && (has_jobs() || closing_); }
+  /// Whether it waits for posts, which only a thorough poll brings.
+  bool needs_posts() const { return matcher_.busy() || closing_; }
+
+  /// It ends once its jobs are done and the other ranks know.
+  void close();
+  /// Ends it at once, on all ranks.
+  void fail(const Error& error);
+  void abort(std::string_view reason);
+  bool ended() const { return ended_; }
+  const std::optional<Error>& failure() const { return failure_; }
+
+  bool failure_reported = false;  ///< A call has thrown it, or a callback has been given it.
+  bool abandoned = false;         ///< No handle is left to report a failure.
+
+ private:
+  [[noreturn]] void refuse();
+  bool advance_collectives();
+  void end();
+  /// Runs a function, and fails the communicator if it throws.
+  template <class Function>
+  void guarded(Function function);
+  /// Runs a function, and puts the call's name before the text of an Error.
+  template <class Function>
+  void naming(const Job* job, Function function);
+
+  Engine& engine_;
+  std::shared_ptr<const Configuration> configuration_;
+  Members members_;
+  Selector selector_;
+  Executor executor_;
+  Matcher matcher_;
+  Journal journal_;
+  Monitor monitor_;
+
+  // Collectives in the order issued. The first is running, once the journal has it.
+  Job* first_ = nullptr;
+  Job* last_ = nullptr;
+  bool running_ = false;
+  bool closing_ = false;
+  bool ended_ = false;
+  std::optional<Error> failure_;
+  std::map<std::uint64_t, std::uint64_t> derived_;  // How often each key has been used.
+};
+
+}  // namespace ringlet

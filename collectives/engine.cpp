@@ -1,0 +1,105 @@
+// The engine's life: start, fork, ticks and exit. Its waiting is in progress.cpp.
+#include "collectives/engine.hpp"
+
+#include "base/log.hpp"
+
+namespace ringlet {
+namespace {
+
+std::mutex creation;
+Engine* current = nullptr;  // Never deleted: handles may be destroyed after the exit handlers.
+
+}  // namespace
+
+Engine& Engine::instance() {
+  const std::lock_guard lock(creation);
+  if (current == nullptr) {
+    // Each engine adds its own handler, which then runs before those of libraries loaded earlier.
+    current = new Engine;
+    std::atexit([] {
+      if (current != nullptr) current->stop();
+    });
+  }
+  [[maybe_unused]] static const int once =
+      pthread_atfork([] { creation.lock(); }, [] { creation.unlock(); },
+                     [] {
+                       if (Engine* parent = std::exchange(current, nullptr)) {
+                         parent->forked_ = true;
+                         if (Mailbox* mailbox = parent->transport_.mailbox())
+                           mailbox->segment().disown();
+                       }
+                       creation.unlock();
+                     });
+  return *current;
+}
+
+Engine::Engine() : transport_([this](std::uint64_t id) { return registry_.has_ended(id); }) {
+  ticker_.emplace([this](Duration now) { tick(now); }, [this] { transport_.bell().ring(); });
+}
+
+std::shared_ptr<Context> Engine::join(const Bootstrap& bootstrap, std::string name,
+                                      std::shared_ptr<const Configuration> configuration,
+                                      const std::string& problem) {
+  if (stopped_) fail(ErrorCode::startup, "the process is exiting");
+  Roster roster = shake_hands(transport_, mutex_, bootstrap, configuration->settings, problem);
+  crowded_ |= roster.members[roster.rank].crowding > 1;
+  auto context = add(std::move(roster), std::move(name), std::move(configuration));
+  const Members& members = context->members();
+  log(members.rank == 0 ? LogLevel::info : LogLevel::debug,
+      "\"{}\" has {} ranks on {} hosts, with tiles of {} bytes", members.name, members.size,
+      members.topology.hosts().size(), members.tile);
+  return context;
+}
+
+std::shared_ptr<Context> Engine::add(Roster roster, std::string name,
+                                     std::shared_ptr<const Configuration> configuration) {
+  auto context = std::make_shared<Context>(*this, std::move(roster), std::move(name),
+                                           std::move(configuration));
+  registry_.add(context);
+  return context;
+}
+
+// Links are checked first. So when a peer is found gone, all that it sent has been taken in.
+void Engine::tick(Duration now) {
+  const std::lock_guard lock(mutex_);
+  try {
+    for (Context* context : active_) context->check_links();
+    poll(true);
+    for (Context* context : active_) context->tick(now);
+    const bool ended =
+        std::erase_if(active_, [](const Context* context) { return context->ended(); }) > 0;
+    registry_.sweep();
+    ended ? publish() : transport_.wake_neighbours();
+  } catch (const std::exception& error) {
+    log(LogLevel::warning, "the control thread skipped a tick: {}", error.what());
+  }
+}
+
+void Engine::stop() {
+  std::unique_lock lock(mutex_);
+  if (std::exchange(stopped_, true)) return;
+  const auto contexts = registry_.living();
+  for (const auto& context : contexts) {
+    const Members& members = context->members();
+    context->withdraw(nullptr);
+    // The buffers of calls under way may be gone by now.
+    if (context->has_jobs()) {
+      context->fail({ErrorCode::peer_lost,
+                     fmt::format("\"{}\": {} left with calls under way", members.name,
+                                 members.describe(members.rank)),
+                     {members.rank}});
+    }
+    context->abandoned = true;
+    close(*context, false);
+  }
+  say_goodbye(contexts);
+  work_.notify_all();
+  lock.unlock();
+  ticker_.reset();
+  // A callback may be what called exit, or may wait for a lock that the exiting thread holds.
+  if (progress_thread_.joinable()) progress_thread_.detach();
+  lock.lock();
+  transport_.close();
+}
+
+}  // namespace ringlet

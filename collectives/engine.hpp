@@ -1,0 +1,94 @@
+// The process's one engine: its transport, its communicators, and the threads that drive them.
+//
+// One mutex guards it all. Whichever thread holds it advances every communicator, so waiting for
+// one request advances all. A control thread takes it every tick, so peers are answered while the
+// program computes. A progress thread carries non-blocking calls on and runs their callbacks.
+#pragma once
+
+#include <condition_variable>
+#include <thread>
+
+#include "collectives/context.hpp"
+#include "collectives/registry.hpp"
+#include "collectives/ticker.hpp"
+
+namespace ringlet {
+
+class Engine {
+ public:
+  using Clock = std::chrono::steady_clock;
+
+  /// Made on first use, and stopped when the process exits. The child of a fork gets a new one.
+  static Engine& instance();
+  /// Throws in the child of a fork.
+  [[nodiscard]] std::unique_lock<FairMutex> lock() {
+    if (forked_)
+      fail(ErrorCode::invalid_argument, "a communicator cannot be used in the child of a fork");
+    return std::unique_lock(mutex_);
+  }
+  bool forked() const { return forked_; }
+
+  // All that follows needs the lock. What waits lets go of it meanwhile.
+
+  Transport& transport() { return transport_; }
+  std::shared_ptr<Context> join(const Bootstrap& bootstrap, std::string name,
+                                std::shared_ptr<const Configuration> configuration,
+                                const std::string& problem);
+  std::shared_ptr<Context> add(Roster roster, std::string name,
+                               std::shared_ptr<const Configuration> configuration);
+  void retire(std::uint64_t id, Epitaph epitaph) { registry_.retire(id, std::move(epitaph)); }
+
+  void run(Context& context, std::span<Job> jobs);
+  void start(const std::shared_ptr<Batch>& batch);
+  /// False if the deadline came first.
+  bool wait(const Batch& batch, Clock::time_point deadline = Clock::time_point::max());
+  void close(Context& context, bool wait);
+  /// Lets others see what the caller has just changed.
+  void publish();
+
+  /// For a context: one job has ended.
+  void finish(Job& job, const Error* error) {
+    Completion& completion = *job.completion;
+    if (error != nullptr && !completion.error) completion.error = *error;
+    if (--completion.pending == 0 && completion.batch) finish_batch(std::move(completion.batch));
+  }
+
+ private:
+  Engine();
+  void stop();
+  void say_goodbye(std::span<const std::shared_ptr<Context>> contexts);
+
+  void activate(Context& context);
+  bool poll(bool thorough);
+  bool advance_all();
+  void tick(Duration now);
+  template <class Done>
+  bool drive(Done done, Context* caller, Clock::time_point deadline);
+  template <class Done>
+  bool sleep_unless(Done done, std::chrono::nanoseconds time);
+  template <class Done>
+  bool wait_until(Done done, Context& caller, Clock::time_point deadline);
+  void call_hook(Context& caller);
+
+  void finish_batch(std::shared_ptr<Batch> batch);
+  void wake_progress_thread();
+  void carry_on();
+  void run_callback();
+
+  FairMutex mutex_;
+  bool forked_ = false;
+  bool stopped_ = false;
+  Transport transport_;
+  Registry registry_;
+  std::vector<Context*> active_;  // Those that may be busy. The registry keeps them alive.
+  bool crowded_ = false;
+
+  int waiters_ = 0;                // Threads of the program that drive the engine now.
+  std::size_t in_background_ = 0;  // Non-blocking batches under way.
+  std::deque<std::shared_ptr<Batch>> callbacks_;
+  std::condition_variable_any work_;  // For the progress thread.
+  std::thread progress_thread_;
+  std::optional<Ticker> ticker_;
+};
+
+}  // namespace ringlet

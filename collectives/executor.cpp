@@ -1,0 +1,245 @@
+#include "collectives/executor.hpp"
+
+#include <cstring>
+
+#include "kernels/copy.hpp"
+#include "topology/machine.hpp"
+
+// A reduction's value counts its terms: 1 for an input, more for a partial. The step that brings it
+// to the number of ranks finishes it, and from then on it has 0, as all moved data has.
+
+namespace ringlet {
+namespace {
+
+/// This rank's share of the last cache. Output beyond it would only push other data out.
+std::size_t cache_share(const Members& members) {
+  const Machine& machine = this_machine();
+  const std::size_t neighbours =
+      members.topology.hosts()[members.topology.host_of(members.rank)].size();
+  const std::size_t places =
+      static_cast<std::size_t>(machine.cpus_per_last_cache) * members.topology.crowding();
+  return machine.last_cache / std::clamp<std::size_t>(places, 1, neighbours);
+}
+
+}  // namespace
+
+Executor::Executor(Members& members, BufferPool& buffers)
+    : members_(members),
+      buffers_(buffers),
+      lane_count_(members.topology.hosts().size() > 1 ? kMaxLanes : 2),
+      stream_from_(cache_share(members)),
+      operands_(members.size),
+      arrivals_(members.size),
+      rooms_(members.size) {}
+
+void Executor::begin(Job& job, std::uint64_t history) {
+  const Binding& binding = job.binding;
+  const Plan& plan = *job.recipe.plan;
+  job_ = &job;
+  history_ = history;
+  partial_size_ = std::max(job.recipe.reducer.partial_size, binding.item_size);
+  tile_items_ = members_.tile >> std::countr_zero(partial_size_);
+  longest_block_ = std::max(binding.input.longest, binding.output.longest);
+  // In place, the output's lines have just been read, and are in the cache anyway.
+  stream_ = (binding.input.total + binding.output.total) * binding.item_size > stream_from_ &&
+            !(binding.in_place && binding.input.total >= binding.output.total);
+
+  lanes_used_ = 0;
+  do {
+    lanes_[lanes_used_] = {lanes_used_, lanes_used_ * tile_items_, plan.steps.data()};
+  } while (++lanes_used_ < lane_count_ && lanes_used_ * tile_items_ < longest_block_);
+  lanes_left_ = lanes_used_;
+
+  if (plan.scratch_blocks > 0) {
+    scratch_stride_ = (std::min(tile_items_, longest_block_) * partial_size_ + 63) / 64 * 64;
+    scratch_terms_.resize(static_cast<std::size_t>(lanes_used_) * plan.scratch_blocks);
+    scratch_ = buffers_.take(scratch_terms_.size() * scratch_stride_);
+  }
+}
+
+void Executor::end() {
+  job_ = nullptr;
+  scratch_.reset();
+}
+
+bool Executor::advance() {
+  const std::vector<Step>& steps = job_->recipe.plan->steps;
+  bool moved = false;
+  for (Lane& lane : std::span(lanes_.data(), lanes_used_)) {
+    while (lane.step != nullptr && try_step(lane)) {
+      moved = true;
+      if (++lane.step != steps.data() + steps.size()) continue;
+      lane.first_item += lane_count_ * tile_items_;
+      lane.step = lane.first_item < longest_block_ ? steps.data() : nullptr;
+      lanes_left_ -= lane.step == nullptr ? 1 : 0;
+      break;
+    }
+  }
+  if (!unsettled_.empty()) {
+    moved |= std::erase_if(unsettled_,
+                           [&](int rank) { return members_.peer(rank).link().settled(); }) > 0;
+  }
+  return moved;
+}
+
+inline bool Executor::try_step(const Lane& lane) {
+  const Step& step = *lane.step;
+  const std::optional<Tile> tile = tile_of(lane);
+  if (!tile) return true;
+  for (const int to : step.sends) {
+    if (!members_.channel(to, lane.number).has_credit()) return false;
+  }
+  const int terms = gather_operands(lane, *tile);
+  if (terms < 0) return false;
+  const int terms_out = terms == members_.size ? 0 : terms;
+  const std::size_t bytes = tile->items * width(terms_out);
+  if (!reserve(lane, bytes)) return false;
+
+  if (terms_out > 0 && step.store.area == Place::output) {
+    fail(ErrorCode::system, "a peer sent a damaged message");
+  }
+  if (bytes > 0) compute(lane, *tile, terms, bytes);
+  if (step.store.area == Place::scratch) scratch_terms(lane, step.store) = terms_out;
+
+  for (const int to : step.sends) {
+    Channel& channel = members_.channel(to, lane.number);
+    channel.commit(tile->signature, bytes, terms_out);
+    if (members_.uses_network && !channel.peer().link().settled() &&
+        std::ranges::count(unsettled_, to) == 0) {
+      unsettled_.push_back(to);
+    }
+  }
+  for (std::size_t i = 0; i < step.sources.size(); ++i) {
+    const Source& source = step.sources[i];
+    if (source.is_message()) members_.channel(source.peer, lane.number).release(arrivals_[i]);
+  }
+  return true;
+}
+
+// The signature also carries the block's length, so both ends are known to cut the same tiles.
+inline std::optional<Executor::Tile> Executor::tile_of(const Lane& lane) const {
+  const Place shape = lane.step->shape;
+  const Binding& binding = job_->binding;
+  const std::size_t count =
+      (shape.area == Place::input ? binding.input : binding.output).block(shape.block).count;
+  if (lane.first_item >= count && lane.first_item > 0) return std::nullopt;
+  return Tile{std::min(count - lane.first_item, tile_items_), history_ + count};
+}
+
+/// The terms in all sources, or negative if one is not there.
+inline int Executor::gather_operands(const Lane& lane, const Tile& tile) {
+  int terms = 0;
+  std::size_t i = 0;
+  for (const Source& source : lane.step->sources) {
+    int own = 0;
+    if (source.is_message()) {
+      const Arrival arrival = members_.channel(source.peer, lane.number).peek();
+      if (!arrival) return -1;
+      if (!expects(*arrival.header, tile)) {
+        check_length(*arrival.header, tile, source.peer);
+        return -1;  // The monitor asks the peer what it meant.
+      }
+      arrivals_[i] = arrival;
+      own = arrival.header->terms;
+      operands_[i].data = arrival.data;
+    } else {
+      if (source.place.area == Place::scratch) own = scratch_terms(lane, source.place);
+      if (source.place.area == Place::input) own = job_->recipe.reducer.combine != nullptr ? 1 : 0;
+      operands_[i].data = address(lane, source.place);
+    }
+    operands_[i++].partial = own > 1;
+    terms += own;
+  }
+  return terms;
+}
+
+inline bool Executor::expects(const Header& header, const Tile& tile) const {
+  return header.signature == tile.signature && header.length == tile.items * width(header.terms) &&
+         (header.terms == 0 || job_->recipe.reducer.combine != nullptr);
+}
+
+void Executor::check_length(const Header& header, const Tile& tile, int peer) const {
+  const std::uint64_t sent = header.signature - history_;
+  if (sent > kMaxBytes || !shape_of(job_->collective()).listed) return;
+  throw Error(ErrorCode::mismatch,
+              fmt::format("{} sent {} bytes, {} expected {} bytes", members_.describe(peer), sent,
+                          members_.describe(members_.rank), tile.signature - history_),
+              {peer, members_.rank});
+}
+
+inline bool Executor::reserve(const Lane& lane, std::size_t bytes) {
+  std::size_t i = 0;
+  for (const int to : lane.step->sends) {
+    if ((rooms_[i++] = members_.channel(to, lane.number).reserve(bytes)) == nullptr) return false;
+  }
+  return true;
+}
+
+inline void Executor::compute(const Lane& lane, const Tile& tile, int terms, std::size_t bytes) {
+  const Step& step = *lane.step;
+  std::byte* stored = step.store.area == Place::none ? nullptr : address(lane, step.store);
+  std::byte* sent = step.sends.empty() ? nullptr : rooms_[0];
+  const bool finish = terms == members_.size;
+  const bool only_copies = step.sources.size() == 1 && !finish;
+  if (only_copies && stored == operands_[0].data) stored = nullptr;
+  std::byte* first = stored != nullptr ? stored : sent;
+  std::byte* second = stored != nullptr ? sent : nullptr;
+  const bool stream =
+      stream_ && stored != nullptr && step.store.area == Place::output && !step.read_again;
+
+  if (first == nullptr) return;
+  if (only_copies) {
+    copy_bytes(operands_[0].data, bytes, first, second, stream);
+  } else if (step.sources.empty()) {
+    std::memset(first, 0, bytes);
+  } else {
+    const Recipe& recipe = job_->recipe;
+    recipe.reducer.combine({{operands_.data(), step.sources.size()},
+                            tile.items,
+                            first,
+                            second,
+                            finish,
+                            stream,
+                            members_.size,
+                            std::bit_cast<double>(recipe.signature.scale_bits)});
+  }
+  // Links of one kind mostly lend the same room.
+  for (std::size_t i = 1; i < step.sends.size(); ++i) {
+    if (rooms_[i] != sent && rooms_[i] != rooms_[i - 1]) std::memcpy(rooms_[i], sent, bytes);
+  }
+}
+
+inline std::byte* Executor::address(const Lane& lane, Place place) const {
+  if (place.area == Place::scratch) {
+    return scratch_.get() + (place.block * lanes_used_ + lane.number) * scratch_stride_;
+  }
+  const Binding& binding = job_->binding;
+  const Side& side = place.area == Place::input ? binding.input : binding.output;
+  return side.base + (side.block(place.block).offset + lane.first_item) * binding.item_size;
+}
+
+inline std::uint16_t& Executor::scratch_terms(const Lane& lane, Place place) {
+  return scratch_terms_[place.block * lanes_used_ + lane.number];
+}
+
+void Executor::list_waits(std::vector<Wait>& waits) {
+  for (const int rank : unsettled_) waits.push_back({rank, job_});
+  for (const Lane& lane : std::span(lanes_.data(), lanes_used_)) {
+    const std::optional<Tile> tile = lane.step != nullptr ? tile_of(lane) : std::nullopt;
+    if (!tile) continue;
+    for (const Source& source : lane.step->sources) {
+      if (!source.is_message()) continue;
+      const Arrival arrival = members_.channel(source.peer, lane.number).peek();
+      if (!arrival || !expects(*arrival.header, *tile))
+        waits.push_back({source.peer, job_, bool(arrival)});
+    }
+    for (const int to : lane.step->sends) {
+      Channel& channel = members_.channel(to, lane.number);
+      if (!channel.has_credit() || channel.reserve(tile->items * partial_size_) == nullptr) {
+        waits.push_back({to, job_});
+      }
+    }
+  }
+}
+
+}  // namespace ringlet

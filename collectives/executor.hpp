@@ -1,0 +1,78 @@
+// Runs any plan, without blocking.
+//
+// Blocks are cut into tiles, and a pass runs the plan on tile t of every block that has one. Every
+// block has tile 0, so even an empty call sends its headers. Pass t belongs to lane t mod L. Each
+// lane has its own channels and scratch, so lanes overlap freely and never depend on each other.
+#pragma once
+
+#include "collectives/job.hpp"
+#include "collectives/members.hpp"
+
+namespace ringlet {
+
+class Executor {
+ public:
+  Executor(Members& members, BufferPool& buffers);
+
+  /// `history` is the call's Record::history, which its messages carry.
+  void begin(Job& job, std::uint64_t history);
+  /// Takes each lane at most to the end of its pass. True if any step ran.
+  bool advance();
+  bool done() const { return lanes_left_ == 0 && unsettled_.empty(); }
+  /// Lets go of the job, done or not.
+  void end();
+  void list_waits(std::vector<Wait>& waits);
+
+ private:
+  static constexpr int kMaxLanes = 4;
+  static_assert(kMaxLanes <= Members::kTaggedLane);
+
+  struct Lane {
+    int number;
+    std::size_t first_item;  ///< Of the present tile, within each block.
+    const Step* step;        ///< Null once the lane has no more passes.
+  };
+  /// The part of a step's block that the present pass works on.
+  struct Tile {
+    std::size_t items;
+    std::uint64_t signature;
+  };
+
+  bool try_step(const Lane& lane);
+  std::optional<Tile> tile_of(const Lane& lane) const;
+  int gather_operands(const Lane& lane, const Tile& tile);
+  bool expects(const Header& header, const Tile& tile) const;
+  void check_length(const Header& header, const Tile& tile, int peer) const;
+  bool reserve(const Lane& lane, std::size_t bytes);
+  void compute(const Lane& lane, const Tile& tile, int terms, std::size_t bytes);
+  std::byte* address(const Lane& lane, Place place) const;
+  std::uint16_t& scratch_terms(const Lane& lane, Place place);
+  std::size_t width(int terms) const { return terms > 1 ? partial_size_ : job_->binding.item_size; }
+
+  Members& members_;
+  BufferPool& buffers_;
+  const int lane_count_;
+  const std::size_t stream_from_;
+
+  Job* job_ = nullptr;
+  std::uint64_t history_ = 0;
+  std::size_t partial_size_ = 1;
+  std::size_t tile_items_ = 0;
+  std::size_t longest_block_ = 0;
+  bool stream_ = false;
+  std::array<Lane, kMaxLanes> lanes_{};
+  int lanes_used_ = 0;
+  int lanes_left_ = 0;
+  std::vector<int> unsettled_;  // Ranks whose links still hold messages of ours.
+
+  Buffer scratch_;
+  std::size_t scratch_stride_ = 0;
+  std::vector<std::uint16_t> scratch_terms_;
+
+  // For the step in hand, by source and by send.
+  std::vector<Operand> operands_;
+  std::vector<Arrival> arrivals_;
+  std::vector<std::byte*> rooms_;
+};
+
+}  // namespace ringlet

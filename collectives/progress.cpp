@@ -1,0 +1,255 @@
+// How threads drive the engine, and how they wait.
+#include <sched.h>
+
+#include "base/log.hpp"
+#include "collectives/engine.hpp"
+
+namespace ringlet {
+namespace {
+
+using namespace std::chrono_literals;
+
+// A waiter spins, then yields its CPU, then sleeps.
+constexpr int kSpins = 200;
+constexpr auto kYieldTime = 2ms;
+constexpr int kYieldsPerThoroughPoll = 8;
+constexpr auto kLongestSleep = 1s;
+constexpr auto kLongestSleepWithHook = 1ms;
+constexpr auto kGoodbyeTime = 1s;
+
+thread_local bool on_progress_thread = false;
+
+}  // namespace
+
+inline void Engine::activate(Context& context) {
+  if (context.busy() && std::ranges::find(active_, &context) == active_.end())
+    active_.push_back(&context);
+}
+
+void Engine::publish() {
+  transport_.wake_neighbours();
+  transport_.bell().ring();
+}
+
+// A quick poll looks only where calls wait. A thorough one also serves all peers and their posts.
+// True if a call has moved.
+bool Engine::poll(bool thorough) {
+  bool network = false;
+  for (const Context* context : active_) {
+    thorough |= context->needs_posts();
+    network |= context->members().uses_network;
+  }
+  bool news = false;
+  if (thorough) {
+    news = transport_.serve() || !transport_.posts().empty();
+    for (auto& posts = transport_.posts(); !posts.empty(); posts.pop_front()) {
+      registry_.deliver(std::move(posts.front()));
+    }
+  }
+  bool moved = advance_all();
+  // Sending comes first, since a poll of the network is a system call.
+  if (!moved && !thorough && network && transport_.network()->progress()) {
+    news = true;
+    moved = advance_all();
+  }
+  moved || news ? publish() : transport_.wake_neighbours();
+  return moved;
+}
+
+inline bool Engine::advance_all() {
+  bool moved = false;
+  for (std::size_t i = 0; i < active_.size();) {
+    Context& context = *active_[i];
+    if (context.busy()) moved |= context.advance();
+    if (context.busy()) {
+      ++i;
+    } else {
+      active_[i] = active_.back();
+      active_.pop_back();
+    }
+  }
+  return moved;
+}
+
+/// `caller` is null on the progress thread. That one never yields, since it shares its CPU with a
+/// thread that computes and would get it back only after a whole time slice.
+template <class Done>
+bool Engine::drive(Done done, Context* caller, Clock::time_point deadline) {
+  const bool hooked = caller != nullptr && caller->configuration().while_waiting;
+  const bool slow_links =
+      caller == nullptr ? transport_.network() != nullptr : caller->members().uses_network;
+  const int spins = crowded_ || slow_links ? 0 : kSpins;
+  Clock::time_point idle_since;
+  for (int idle = 0;;) {
+    const bool thorough = idle > spins && (idle - spins) % kYieldsPerThoroughPoll == 0;
+    idle = poll(thorough) ? 0 : idle + 1;
+    if (done()) return true;
+    if (mutex_.wanted()) Unlocked{mutex_};
+    if (idle <= spins && deadline == Clock::time_point::max()) {
+      if (idle > 0) relax();
+      continue;
+    }
+    const Clock::time_point now = Clock::now();
+    if (now >= deadline) return false;
+    if (idle <= spins + 1) idle_since = now;
+    if (idle <= spins) continue;
+
+    const bool tired = caller == nullptr || now - idle_since > kYieldTime;
+    if (hooked && (thorough || tired)) call_hook(*caller);
+    if (tired) {
+      const Clock::duration longest =
+          hooked ? std::min<Clock::duration>((now - idle_since) / 16, kLongestSleepWithHook)
+                 : kLongestSleep;
+      if (!sleep_unless(done, std::min(longest, deadline - now))) idle = 0;
+    } else {
+      const Unlocked yielding(mutex_);
+      sched_yield();
+    }
+  }
+}
+
+/// False if a call moved instead.
+template <class Done>
+bool Engine::sleep_unless(Done done, std::chrono::nanoseconds time) {
+  const std::uint32_t ticket = transport_.bell().arm();
+  if (poll(true) || done()) return false;
+  if (Network* network = transport_.network(); network != nullptr && ticker_) {
+    if (!network->arm()) return true;
+    ticker_->watch(network->event_fd());
+  }
+  const Unlocked sleeping(mutex_);
+  transport_.bell().sleep(ticket, time);
+  return true;
+}
+
+template <class Done>
+bool Engine::wait_until(Done done, Context& caller, Clock::time_point deadline) {
+  struct Waiter {
+    Engine& engine;
+    ~Waiter() {
+      if (--engine.waiters_ == 0 && engine.in_background_ > 0) engine.wake_progress_thread();
+    }
+  };
+  ++waiters_;
+  const Waiter waiter{*this};
+  return drive(done, &caller, deadline);
+}
+
+void Engine::call_hook(Context& caller) {
+  if (stopped_) return;
+  try {
+    const Unlocked outside(mutex_);
+    caller.configuration().while_waiting();
+  } catch (...) {
+    caller.abort("its wait was interrupted");
+    caller.failure_reported = true;
+    publish();
+    throw;
+  }
+}
+
+void Engine::run(Context& context, std::span<Job> jobs) {
+  Completion completion;
+  context.submit(jobs, completion);
+  activate(context);
+  try {
+    wait_until([&] { return completion.pending == 0; }, context, Clock::time_point::max());
+  } catch (const std::exception& error) {
+    context.abort(error.what());  // The jobs are on this stack.
+    throw;
+  }
+  if (completion.error) {
+    context.failure_reported = true;
+    throw Error(*completion.error);
+  }
+}
+
+void Engine::start(const std::shared_ptr<Batch>& batch) {
+  if (!progress_thread_.joinable() && !stopped_) {
+    progress_thread_ = start_thread("ringlet-calls", [this] { carry_on(); });
+  }
+  batch->callback_due = batch->callback != nullptr;
+  batch->context->submit(batch->jobs, batch->completion);
+  activate(*batch->context);
+  ++in_background_;
+  if (batch->completion.pending == 0) return finish_batch(batch);
+  batch->completion.batch = batch;
+  poll(false);
+  if (batch->completion.pending > 0 && waiters_ == 0) wake_progress_thread();
+}
+
+bool Engine::wait(const Batch& batch, Clock::time_point deadline) {
+  const auto done = [&] {
+    return batch.completion.pending == 0 && (!batch.callback_due || on_progress_thread || stopped_);
+  };
+  return done() || wait_until(done, *batch.context, deadline);
+}
+
+void Engine::close(Context& context, bool wait) {
+  context.close();
+  activate(context);
+  poll(true);
+  publish();
+  if (wait) wait_until([&] { return context.ended(); }, context, Clock::time_point::max());
+}
+
+void Engine::say_goodbye(std::span<const std::shared_ptr<Context>> contexts) {
+  for (const auto& context : contexts) close(*context, true);
+  for (auto& [id, peer] : transport_.peers()) {
+    if (peer.is_neighbour || peer.in_touch) peer.notify(0, pack(Notice::goodbye));
+  }
+  const Clock::time_point deadline = Clock::now() + kGoodbyeTime;
+  for (poll(true); !transport_.settled() && Clock::now() < deadline; poll(true)) {
+    std::this_thread::sleep_for(200us);
+  }
+}
+
+void Engine::finish_batch(std::shared_ptr<Batch> batch) {
+  --in_background_;
+  if (!batch->callback_due) return;
+  if (batch->completion.error) batch->context->failure_reported = true;
+  callbacks_.push_back(std::move(batch));
+  wake_progress_thread();
+}
+
+void Engine::wake_progress_thread() {
+  work_.notify_one();
+  transport_.bell().ring();
+}
+
+void Engine::carry_on() {
+  on_progress_thread = true;
+  const auto should_drive = [&] {
+    return in_background_ > 0 && waiters_ == 0 && callbacks_.empty() && !stopped_;
+  };
+  std::unique_lock lock(mutex_);
+  while (!stopped_) {
+    try {
+      if (!callbacks_.empty()) {
+        run_callback();
+      } else if (should_drive()) {
+        drive([&] { return !should_drive(); }, nullptr, Clock::time_point::max());
+      } else {
+        work_.wait(lock);
+      }
+    } catch (const std::exception& error) {
+      log(LogLevel::warning, "the progress thread met an error: {}", error.what());
+    }
+  }
+}
+
+void Engine::run_callback() {
+  const std::shared_ptr<Batch> batch = std::move(callbacks_.front());
+  callbacks_.pop_front();
+  try {
+    const Unlocked outside(mutex_);
+    const std::optional<Error>& error = batch->completion.error;
+    std::exchange(batch->callback, nullptr)(error ? &*error : nullptr);
+  } catch (...) {
+    log(LogLevel::warning, "a completion callback threw an exception, which is dropped");
+  }
+  batch->callback_due = false;
+  publish();
+}
+
+}  // namespace ringlet

@@ -1,0 +1,34 @@
+// The process's communicators by id. It hands each post to its communicator, and answers for those
+// that have ended or are not yet made.
+#pragma once
+
+#include "collectives/context.hpp"
+
+namespace ringlet {
+
+/// What is still known of a communicator that has ended.
+struct Epitaph {
+  Report report;
+  std::optional<Error> failure;
+};
+
+class Registry {
+ public:
+  void add(const std::shared_ptr<Context>& context);
+  void retire(std::uint64_t id, Epitaph epitaph);
+  bool has_ended(std::uint64_t id) const { return epitaphs_.contains(id); }
+  /// Lets go of retired communicators. None of their functions may be running.
+  void sweep() { retired_.clear(); }
+  std::vector<std::shared_ptr<Context>> living() const;
+
+  void deliver(Post post);
+
+ private:
+  std::unordered_map<std::uint64_t, std::shared_ptr<Context>> living_;
+  std::vector<std::shared_ptr<Context>> retired_;
+  std::unordered_map<std::uint64_t, std::vector<Post>> early_;
+  std::unordered_map<std::uint64_t, Epitaph> epitaphs_;
+  std::deque<std::uint64_t> oldest_epitaphs_;
+};
+
+}  // namespace ringlet

@@ -1,0 +1,48 @@
+#include "collectives/signature.hpp"
+
+#include <fmt/format.h>
+
+#include <bit>
+
+#include "collectives/catalog.hpp"
+#include "collectives/shape.hpp"
+
+namespace ringlet {
+
+std::uint64_t Signature::digest() const {
+  std::uint64_t digest = 0;
+  for (const auto word : std::bit_cast<std::array<std::uint64_t, 4>>(*this))
+    digest = mix(digest, word);
+  return digest;
+}
+
+std::string describe(const Signature& signature, const Signature& other) {
+  const auto& [collective, type, op, algorithm, root, count, scale_bits, list] = signature;
+  if (static_cast<std::size_t>(collective) >= kCollectives) return "an unknown call";
+  const Shape& shape = shape_of(collective);
+  const bool alike = collective == other.collective;
+
+  std::vector<std::string> parts;
+  if (!alike || collective == Collective::barrier) parts.emplace_back(name_of(collective));
+  if (shape.reduces && collective != Collective::barrier) {
+    parts.push_back(fmt::format("{} x {}", count, name_of(type)));
+  } else if (count > 0 || (alike && other.count > 0)) {
+    parts.push_back(fmt::format("{} bytes", count));
+  }
+  if (alike && op != other.op) parts.push_back(fmt::format("operator {}", name_of(op)));
+  if (op == other.op && scale_bits != other.scale_bits) {
+    parts.push_back(fmt::format("scale {}", std::bit_cast<double>(scale_bits)));
+  }
+  if (alike && root != other.root) parts.push_back(fmt::format("root {}", root));
+  if (alike && list != other.list) {
+    parts.push_back(
+        fmt::format("{} with the digest {:x}", shape.listed ? "counts" : "destinations", list));
+  }
+  if (const auto all = algorithms_for(collective); algorithm != other.algorithm) {
+    const bool named = algorithm > 0 && algorithm <= all.size();
+    parts.push_back(named ? fmt::format("algorithm {}", all[algorithm - 1].name) : "no algorithm");
+  }
+  return fmt::format("{}", fmt::join(parts, " and "));
+}
+
+}  // namespace ringlet

@@ -1,0 +1,48 @@
+// Lets threads sleep until another thread or process has news for them.
+#pragma once
+
+#include <atomic>
+#include <chrono>
+#include <cstdint>
+
+namespace ringlet {
+
+/// A sleeper arms the bell, looks for news once more, and then sleeps on its ticket.
+/// A waker publishes its news, passes a full_fence, and rings. One of them sees the other.
+class Doorbell {
+ public:
+  std::uint32_t arm();
+  /// Returns when the bell has rung since the ticket was given, when the time is up, or for
+  /// nothing.
+  void sleep(std::uint32_t ticket, std::chrono::nanoseconds time);
+  /// One load, unless someone has armed the bell.
+  void ring() {
+    if (const std::uint32_t seen = word_.load(std::memory_order_relaxed); seen % 2 == 1) wake(seen);
+  }
+
+ private:
+  void wake(std::uint32_t seen);
+
+  // A sleeper makes it odd, a waker the next even number. The news has its own atomics.
+  std::atomic<std::uint32_t> word_;
+};
+
+inline void full_fence() {
+#ifdef __SANITIZE_THREAD__  // It has no fences, and follows no other process anyway.
+  static std::atomic<int> stand_in;
+  ++stand_in;
+#else
+  std::atomic_thread_fence(std::memory_order_seq_cst);
+#endif
+}
+
+/// For the body of a spin loop.
+inline void relax() {
+#if defined(__x86_64__)
+  __builtin_ia32_pause();
+#elif defined(__aarch64__)
+  asm volatile("yield");
+#endif
+}
+
+}  // namespace ringlet

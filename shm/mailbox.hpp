@@ -1,0 +1,78 @@
+// A process's one segment: its doorbell, a queue to each neighbour, and a pool of slots for
+// messages that do not fit a queue's cell. A slot may be lent to several neighbours at once.
+#pragma once
+
+#include <map>
+#include <optional>
+#include <span>
+
+#include "shm/doorbell.hpp"
+#include "shm/queue.hpp"
+#include "shm/segment.hpp"
+
+namespace ringlet {
+
+struct MailboxLayout {
+  static constexpr std::size_t kMaxNeighbours = 512;
+  static constexpr int kMaxSlots = 64;
+  static constexpr std::size_t kMaxSlotBytes = std::size_t{256} << 10;
+  static constexpr std::size_t kMaxPoolBytes = std::size_t{4} << 20;
+
+  alignas(kLinePair) Doorbell bell;
+  // Written by the owner: it has no free slot, so readers should copy out what they hold. A hint.
+  alignas(kLinePair) std::atomic<bool> dry;
+  // Written by the owner during init. The bootstrap's next exchange publishes them.
+  std::size_t slot_bytes;
+  int slot_count;
+  // Written by the owner: the process that reads each queue. It publishes the queue's memory.
+  alignas(kLinePair) std::array<std::atomic<std::uint64_t>, kMaxNeighbours> readers;
+
+  std::array<Queue, kMaxNeighbours> queues;
+  alignas(4096) std::array<std::byte, kMaxPoolBytes> pool;
+};
+
+/// Any process's mailbox, mapped here.
+class MailboxView {
+ public:
+  explicit MailboxView(std::unique_ptr<Segment> segment) : segment_(std::move(segment)) {}
+  /// Empty if that process's memory cannot be attached from here.
+  static std::optional<MailboxView> open(std::uint64_t owner);
+
+  Segment& segment() const { return *segment_; }
+  MailboxLayout& layout() const { return *reinterpret_cast<MailboxLayout*>(segment_->data()); }
+  std::byte* slot(int index) const { return &layout().pool[index * layout().slot_bytes]; }
+  /// Null if the owner has made no queue for that reader.
+  Queue* queue_to(std::uint64_t reader) const;
+
+ private:
+  std::unique_ptr<Segment> segment_;
+};
+
+/// This process's own mailbox.
+class Mailbox : public MailboxView {
+ public:
+  using MailboxView::MailboxView;
+  /// Null if there is no shared memory to be had.
+  static std::unique_ptr<Mailbox> create(std::uint64_t id);
+
+  /// Sizes the pool, the first time, for a host of so many processes. False if there is no room.
+  bool reserve_pool(std::size_t processes);
+  /// The queue to a neighbour, made on first use. Null if there is no room.
+  QueueWriter* writer_to(std::uint64_t reader);
+  /// Takes back the slots of a neighbour that has ended.
+  void forget(std::uint64_t reader);
+
+  /// A free slot, the same one until it is lent. Negative if the pool is dry.
+  int free_slot();
+  void mark_lent(int slot) { free_ &= ~(std::uint64_t{1} << slot); }
+
+ private:
+  struct Neighbour {
+    QueueWriter writer;
+    bool ended = false;
+  };
+  std::map<std::uint64_t, Neighbour> neighbours_;
+  std::uint64_t free_ = 0;  // As of the last look at the queues.
+};
+
+}  // namespace ringlet

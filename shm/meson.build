@@ -1,0 +1,1 @@
+core_sources += files('doorbell.cpp', 'mailbox.cpp', 'segment.cpp')

@@ -1,0 +1,85 @@
+// A lock-free queue from one process to another. All zeros is an empty queue.
+#pragma once
+
+#include <array>
+#include <atomic>
+#include <cstddef>
+#include <cstdint>
+
+namespace ringlet {
+
+/// Lines with different writers lie this far apart, since CPUs fetch them in pairs.
+inline constexpr std::size_t kLinePair = 128;
+
+struct Queue {
+  static constexpr std::uint64_t kCells = 32;
+
+  /// The stamp shares its cache line with the start of the body, so a small message is one
+  /// transfer.
+  struct alignas(kLinePair) Cell {
+    // Written by the writer: the count of cells so far. It publishes the cell and its slot.
+    // 32 bits do, as a cell only ever holds this lap's stamp or the last one's.
+    std::atomic<std::uint32_t> stamp;
+    std::int32_t slot;  ///< Of the writer's pool, or negative.
+    std::array<std::byte, 248> body;
+  };
+
+  std::array<Cell, kCells> cells;
+  // Written by the reader: the count of cells that it is done with.
+  alignas(kLinePair) std::atomic<std::uint64_t> read;
+  // Written by the reader, which flips bit s each time that it is done with slot s.
+  std::atomic<std::uint64_t> returned;
+};
+
+class QueueWriter {
+ public:
+  explicit QueueWriter(Queue& queue) : queue_(&queue) {}
+
+  /// The cell to fill, or null if the queue is full.
+  Queue::Cell* next() {
+    if (written_ - read_ == Queue::kCells) read_ = queue_->read.load(std::memory_order_acquire);
+    return written_ - read_ == Queue::kCells ? nullptr : &current();
+  }
+  Queue::Cell& current() { return queue_->cells[written_ % Queue::kCells]; }
+  void publish(int slot) {
+    Queue::Cell& cell = current();
+    cell.slot = slot;
+    if (slot >= 0) lent_ ^= std::uint64_t{1} << slot;
+    cell.stamp.store(static_cast<std::uint32_t>(++written_), std::memory_order_release);
+  }
+  /// A bit for each slot that the reader may still read.
+  std::uint64_t slots_held() const {
+    return lent_ ^ queue_->returned.load(std::memory_order_acquire);
+  }
+
+ private:
+  Queue* queue_;
+  std::uint64_t written_ = 0;
+  std::uint64_t read_ = 0;  // As last seen, so that the reader's line is seldom fetched.
+  std::uint64_t lent_ = 0;  // Bit s flips each time that slot s is lent.
+};
+
+class QueueReader {
+ public:
+  explicit QueueReader(Queue& queue) : queue_(&queue) {}
+
+  /// The oldest cell, or null.
+  const Queue::Cell* front() const {
+    const Queue::Cell& cell = queue_->cells[read_ % Queue::kCells];
+    const auto stamp = static_cast<std::uint32_t>(read_ + 1);
+    return cell.stamp.load(std::memory_order_acquire) == stamp ? &cell : nullptr;
+  }
+  void pop() { queue_->read.store(++read_, std::memory_order_release); }
+  /// Slots may go back in any order, and later than their cells.
+  void give_back(int slot) {
+    returned_ ^= std::uint64_t{1} << slot;
+    queue_->returned.store(returned_, std::memory_order_release);
+  }
+
+ private:
+  Queue* queue_;
+  std::uint64_t read_ = 0;
+  std::uint64_t returned_ = 0;
+};
+
+}  // namespace ringlet

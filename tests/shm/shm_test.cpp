@@ -1,0 +1,78 @@
+#include <gtest/gtest.h>
+#include <sys/wait.h>
+
+#include <cstring>
+#include <random>
+#include <thread>
+
+#include "shm/mailbox.hpp"
+
+namespace ringlet {
+namespace {
+
+using namespace std::chrono_literals;
+
+std::uint64_t new_id() {
+  std::random_device source;
+  return std::uniform_int_distribution<std::uint64_t>(1)(source);
+}
+
+TEST(Queue, KeepsOrderAndContentsBetweenThreads) {
+  constexpr std::uint64_t kMessages = 50000;
+  const auto queue = std::make_unique<Queue>();
+  std::jthread producer([&] {
+    QueueWriter writer(*queue);
+    for (std::uint64_t i = 0; i < kMessages; ++i) {
+      while (writer.next() == nullptr) std::this_thread::yield();
+      std::memcpy(&writer.current().body[200], &i, sizeof i);
+      writer.publish(-1);
+    }
+  });
+  QueueReader reader(*queue);
+  std::uint64_t in_order = 0;
+  for (std::uint64_t i = 0; i < kMessages; ++i) {
+    while (reader.front() == nullptr) std::this_thread::yield();
+    in_order += std::memcmp(&reader.front()->body[200], &i, sizeof i) == 0 ? 1 : 0;
+    reader.pop();
+  }
+  EXPECT_EQ(in_order, kMessages);
+}
+
+TEST(Mailbox, ReusesASlotOnlyWhenAllItsReadersAreDone) {
+  const auto mailbox = Mailbox::create(new_id());
+  ASSERT_TRUE(mailbox && mailbox->reserve_pool(3));
+  for (int slot = 0; (slot = mailbox->free_slot()) >= 0; mailbox->mark_lent(slot)) {
+    for (const std::uint64_t reader : {1, 2}) mailbox->writer_to(reader)->publish(slot);
+  }
+  EXPECT_TRUE(mailbox->layout().dry);
+  QueueReader(*mailbox->queue_to(1)).give_back(5);
+  EXPECT_LT(mailbox->free_slot(), 0);
+  QueueReader(*mailbox->queue_to(2)).give_back(5);
+  EXPECT_EQ(mailbox->free_slot(), 5);
+  EXPECT_FALSE(mailbox->layout().dry);
+}
+
+TEST(Segment, IsReclaimedOnlyOnceItsOwnerIsDead) {
+  const std::uint64_t living = new_id();
+  const std::uint64_t dead = new_id();
+  const auto mine = Segment::create(living, 4096);
+  const pid_t child = fork();
+  if (child == 0) _exit(Segment::create(dead, 4096).release() != nullptr ? 0 : 1);
+  int status = -1;
+  waitpid(child, &status, 0);
+  ASSERT_EQ(status, 0);
+  Segment::reclaim();
+  EXPECT_EQ(Segment::open(dead, 4096), nullptr);
+  EXPECT_TRUE(Segment::open(living, 4096)->owner_lives());
+}
+
+TEST(Doorbell, LosesNoRingThatComesBeforeTheSleep) {
+  Doorbell bell{};
+  const std::uint32_t ticket = bell.arm();
+  bell.ring();
+  bell.sleep(ticket, 24h);
+  EXPECT_NE(bell.arm(), ticket);
+}
+
+}  // namespace
+}  // namespace ringlet

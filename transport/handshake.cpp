@@ -1,0 +1,238 @@
+#include "transport/handshake.hpp"
+
+#include <random>
+#include <set>
+
+#include "base/log.hpp"
+#include "base/wire.hpp"
+#include "topology/machine.hpp"
+#include "transport/ucx/devices.hpp"
+
+namespace ringlet {
+namespace {
+
+/// Something that all ranks must share.
+struct Term {
+  std::string name;
+  std::string value;
+  static void fields(auto& self, auto& visit) { visit(self.name, self.value); }
+};
+
+struct Card {
+  std::uint64_t id = 0;
+  std::uint64_t nonce = 0;
+  bool offers_memory = false;
+  std::vector<int> cpus;
+  NetworkStack stack;
+  static void fields(auto& self, auto& visit) {
+    visit(self.id, self.nonce, self.offers_memory, self.cpus, self.stack);
+  }
+};
+
+struct Attachment {
+  std::vector<int> neighbours;  ///< The ranks that it is ready to share memory with, ascending.
+  std::size_t tile = 0;
+  static void fields(auto& self, auto& visit) { visit(self.neighbours, self.tile); }
+};
+
+/// What every round carries. Its layout never changes, so that any two versions can refuse each
+/// other.
+struct Turn {
+  std::string host_name;
+  std::vector<Term> terms;
+  std::string problem;
+  std::string body;
+  static void fields(auto& self, auto& visit) {
+    visit(self.host_name, self.terms, self.problem, self.body);
+  }
+};
+
+class Handshake {
+ public:
+  Handshake(Transport& transport, FairMutex& mutex, const Bootstrap& bootstrap,
+            const Settings& settings)
+      : transport_(transport), mutex_(mutex), bootstrap_(bootstrap), settings_(settings) {}
+
+  Roster run(const std::string& problem) {
+    cards_ = round(shared_settings(), [&] {
+      if (!problem.empty()) throw Error(ErrorCode::startup, problem);
+      return introduce();
+    });
+    attachments_ = round({}, [&] { return attach(); });
+    for (auto& [rank, mailbox] : mailboxes_) {
+      if (!share_memory(me_, rank)) continue;
+      transport_.add_neighbour(cards_[rank].id, host_names_[rank], std::move(mailbox));
+    }
+    const auto reaches_all = [&](const Attachment& a) {
+      return std::ssize(a.neighbours) == size_ - 1;
+    };
+    if (!std::ranges::all_of(attachments_, reaches_all)) connect_network();
+    return roster();
+  }
+
+ private:
+  /// Gives every rank what `make` returns on each, or throws on every rank.
+  template <class Make>
+  std::vector<std::invoke_result_t<Make>> round(std::vector<Term> terms, Make make) {
+    Turn mine{this_machine().name, std::move(terms), {}, {}};
+    try {
+      mine.body = pack(make());
+    } catch (const std::exception& error) {
+      mine.problem = error.what();
+    }
+    const Unlocked waiting(mutex_);
+    std::vector<Turn> turns;
+    for (const std::string& bytes : bootstrap_.exchange(pack(mine)))
+      turns.push_back(unpack<Turn>(bytes));
+    check(turns);
+    std::vector<std::invoke_result_t<Make>> bodies;
+    for (const Turn& turn : turns) bodies.push_back(unpack<std::invoke_result_t<Make>>(turn.body));
+    return bodies;
+  }
+
+  void check(const std::vector<Turn>& turns) {
+    host_names_.clear();
+    for (const Turn& turn : turns) host_names_.push_back(turn.host_name);
+    const auto who = [&](int rank) { return fmt::format("rank {} ({})", rank, host_names_[rank]); };
+    for (int rank = 0; rank < size_; ++rank) {
+      if (turns[rank].problem.empty()) continue;
+      throw Error(ErrorCode::startup, who(rank) + " could not start: " + turns[rank].problem,
+                  {rank});
+    }
+    for (int rank = 1; rank < size_; ++rank) {
+      const auto [first, other] =
+          std::ranges::mismatch(turns[0].terms, turns[rank].terms, {}, &Term::value, &Term::value);
+      if (first == turns[0].terms.end() || other == turns[rank].terms.end()) continue;
+      throw Error(ErrorCode::startup,
+                  fmt::format("{} must be the same on all ranks: {} has '{}', {} has '{}'",
+                              first->name, who(rank), other->value, who(0), first->value),
+                  {rank});
+    }
+  }
+
+  std::vector<Term> shared_settings() const {
+    std::vector<Term> terms = {{"Ringlet's version", std::string(version())}};
+    for (const Setting& setting : all_settings()) {
+      if (setting.shared_value == nullptr) continue;
+      terms.push_back({std::string(setting.name), setting.shared_value(settings_)});
+    }
+    return terms;
+  }
+
+  Card introduce() const {
+    std::random_device source("/dev/urandom");
+    return {transport_.id(), std::uniform_int_distribution<std::uint64_t>()(source),
+            settings_.shared_memory && transport_.mailbox() != nullptr, this_machine().cpus,
+            this_network_stack()};
+  }
+
+  // Two processes keep the link that an earlier init gave them.
+  Attachment attach() {
+    Attachment mine;
+    for (int rank = 0; rank < size_; ++rank) {
+      const Card& card = cards_[rank];
+      if (rank == me_) continue;
+      if (card.id == transport_.id()) {
+        fail(ErrorCode::startup, "ranks {} and {} are one process; each needs its own", me_, rank);
+      }
+      if (const Peer* known = transport_.find(card.id)) {
+        if (known->is_neighbour) mine.neighbours.push_back(rank);
+      } else if (card.offers_memory && cards_[me_].offers_memory) {
+        if (auto mailbox = MailboxView::open(card.id))
+          mailboxes_.emplace(rank, std::move(*mailbox));
+      }
+    }
+    Mailbox* own = transport_.mailbox();
+    const std::size_t processes = 1 + mailboxes_.size() + mine.neighbours.size();
+    for (const auto& [rank, mailbox] : mailboxes_) {
+      if (own->reserve_pool(processes) && own->writer_to(cards_[rank].id) != nullptr) {
+        mine.neighbours.push_back(rank);
+      }
+    }
+    if (mine.neighbours.size() + 1 < processes) {
+      log(LogLevel::warning, "/dev/shm is full, so rank {} uses the network within its host", me_);
+    }
+    std::ranges::sort(mine.neighbours);
+
+    // A quarter of the core's cache holds a tile's inputs and outputs together.
+    mine.tile = settings_.tile != 0
+                    ? settings_.tile
+                    : std::bit_floor(std::max<std::size_t>(this_machine().core_cache / 4, 65536));
+    mine.tile = std::min(mine.tile, Network::kMaxMessageBytes);
+    if (!mine.neighbours.empty()) mine.tile = std::min(mine.tile, own->layout().slot_bytes);
+    return mine;
+  }
+
+  bool share_memory(int a, int b) const {
+    return std::ranges::binary_search(attachments_[a].neighbours, b) &&
+           std::ranges::binary_search(attachments_[b].neighbours, a);
+  }
+
+  void connect_network() {
+    std::vector<int> remote;
+    for (int rank = 0; rank < size_; ++rank) {
+      if (rank != me_ && !share_memory(me_, rank)) remote.push_back(rank);
+    }
+    // Unequal segment sizes make UCX abort the receiver.
+    std::vector<Term> terms;
+    for (const char* name : {"UCX_TCP_TX_SEG_SIZE", "UCX_TCP_RX_SEG_SIZE"}) {
+      terms.push_back({name, environment(name).value_or("")});
+    }
+    const auto addresses = round(terms, [&] {
+      if (transport_.network() == nullptr) start_network();
+      for (const int rank : remote) transport_.add_remote(cards_[rank].id, host_names_[rank]);
+      return transport_.network()->address();
+    });
+    for (const int rank : remote)
+      transport_.network()->set_address(cards_[rank].id, addresses[rank]);
+  }
+
+  void start_network() {
+    std::vector<NetworkStack> stacks;
+    for (const Card& card : cards_) stacks.push_back(card.stack);
+    const std::string devices = choose_devices(settings_.interface, stacks[me_], stacks);
+    log(LogLevel::debug, "rank {} starts UCX on '{}'", me_, devices);
+    transport_.start_network(devices);
+  }
+
+  Roster roster() const {
+    Roster roster{cards_[0].nonce, me_, {}};
+    std::map<int, std::set<int>> cpus;
+    std::map<int, int> ranks;
+    for (int rank = 0; rank < size_; ++rank) {
+      int host = rank;
+      for (const int other : attachments_[rank].neighbours) {
+        if (other >= 0 && other < host && share_memory(rank, other)) host = other;
+      }
+      cpus[host].insert(cards_[rank].cpus.begin(), cards_[rank].cpus.end());
+      ++ranks[host];
+      roster.members.push_back(
+          {transport_.find(cards_[rank].id), host, 1, attachments_[rank].tile});
+    }
+    for (Member& member : roster.members) {
+      const int count = static_cast<int>(cpus[member.host].size());
+      if (count > 0) member.crowding = (ranks[member.host] + count - 1) / count;
+    }
+    return roster;
+  }
+
+  Transport& transport_;
+  FairMutex& mutex_;
+  const Bootstrap& bootstrap_;
+  const Settings& settings_;
+  const int me_ = bootstrap_.rank;
+  const int size_ = bootstrap_.size;
+  std::vector<std::string> host_names_;
+  std::vector<Card> cards_;
+  std::vector<Attachment> attachments_;
+  std::map<int, MailboxView> mailboxes_;
+};
+
+}  // namespace
+
+Roster shake_hands(Transport& transport, FairMutex& mutex, const Bootstrap& bootstrap,
+                   const Settings& settings, const std::string& problem) {
+  return Handshake(transport, mutex, bootstrap, settings).run(problem);
+}
+
+}  // namespace ringlet

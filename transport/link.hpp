@@ -1,0 +1,74 @@
+// A link carries messages to and from one other process, in order. It never blocks.
+#pragma once
+
+#include <cstdint>
+#include <string_view>
+#include <utility>
+
+#include "base/buffer_pool.hpp"
+
+namespace ringlet {
+
+enum class Kind : std::uint8_t {
+  data,         ///< For a channel.
+  credit,       ///< Only returns a channel's credits.
+  tagged,       ///< A short tagged message, whole.
+  notice,       ///< A control message, or its last part.
+  notice_part,  ///< An earlier part.
+};
+
+struct Header {
+  std::uint64_t channel = 0;
+  std::uint64_t signature = 0;  ///< What the receiver must expect, or the tag.
+  std::uint32_t length = 0;
+  std::uint16_t terms = 0;  ///< The inputs summed in a reduction's value, or 0 if it is final.
+  std::uint8_t credits = 0;
+  Kind kind = Kind::data;
+};
+
+/// A message this short needs no slot, so no third process can hold it up.
+inline constexpr std::size_t kInlineBytes = 224;
+
+/// A message where it lies. Null if there is none.
+struct Arrival {
+  const Header* header = nullptr;
+  const std::byte* data = nullptr;
+  explicit operator bool() const { return header != nullptr; }
+};
+
+/// A message that has left its link. Its bytes are in a buffer of ours, or in the sender's slot.
+struct Message {
+  Header header;
+  const std::byte* data = nullptr;
+  Buffer buffer;
+  int slot = -1;
+};
+
+class Link {
+ public:
+  Link() = default;
+  Link(const Link&) = delete;
+  Link& operator=(const Link&) = delete;
+  virtual ~Link() = default;
+
+  /// Lends room for the next message, or null if there is none now. Reserving binds to nothing.
+  /// To send one message to many, reserve on all links, fill each distinct address, then commit.
+  virtual std::byte* reserve(std::size_t bytes) = 0;
+  virtual void commit(const Header& header) = 0;
+  /// Whether all that was committed arrives with no more work by this process.
+  virtual bool settled() const { return true; }
+
+  /// The oldest message. Follow with `pop` once it is read, or with `take` to read it later.
+  virtual Arrival front() = 0;
+  virtual void pop() = 0;
+  virtual Message take() = 0;
+  /// Ends a taken message's hold on the sender's memory.
+  virtual void give_back(Message& /*message*/) {}
+  /// Whether the sender is short of the memory that taken messages hold.
+  virtual bool wants_memory_back() const { return false; }
+
+  /// Why the other process is certainly out of reach, or empty. It may make a system call.
+  virtual std::string_view broken() = 0;
+};
+
+}  // namespace ringlet

@@ -1,0 +1,11 @@
+subdir('bootstrap')
+core_sources += files(
+  'handshake.cpp',
+  'peer.cpp',
+  'shm_link.cpp',
+  'transport.cpp',
+  'ucx/devices.cpp',
+  'ucx/library.cpp',
+  'ucx/network.cpp',
+  'ucx/ucx_link.cpp',
+)

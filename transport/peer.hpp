@@ -1,0 +1,166 @@
+// Another process, and the channels that share the link to it.
+#pragma once
+
+#include <algorithm>
+#include <deque>
+#include <functional>
+#include <list>
+#include <string>
+#include <unordered_map>
+
+#include "transport/link.hpp"
+
+namespace ringlet {
+
+class Peer;
+
+/// A channel's key is its communicator's id plus a lane below this.
+inline constexpr std::uint64_t kChannelsPerPeer = 8;
+/// A channel takes this many messages, of any size, before its reader has to make room.
+inline constexpr int kChannelDepth = 2;
+
+/// Messages in order, both ways, with credits of their own, so that no channel blocks another.
+class Channel {
+ public:
+  Channel(Peer& peer, std::uint64_t key) : peer_(peer), key_(key) {}
+  Peer& peer() const { return peer_; }
+
+  /// Ask this before peeking at any channel, since it may move messages that have arrived.
+  bool has_credit();
+  /// As Link::reserve and Link::commit. The channel must have credit.
+  std::byte* reserve(std::size_t bytes);
+  void commit(std::uint64_t signature, std::size_t length, int terms = 0);
+
+  /// The oldest message. It stays in place until the next use of this peer's channels.
+  Arrival peek();
+  /// Drops the message just peeked at.
+  void release(Arrival arrival);
+
+ private:
+  friend class Peer;
+
+  // A message costs 1 to 16 credits, by its size. The reader returns them with its own messages,
+  // or at the latest by the half window, so the other half is always there to be filled.
+  static constexpr int kLargestCost = 16;
+  static constexpr int kWindow = 2 * kChannelDepth * kLargestCost;
+  static int cost(std::size_t length) {
+    return static_cast<int>(std::min<std::size_t>(1 + length / 8192, kLargestCost));
+  }
+
+  Peer& peer_;
+  std::uint64_t key_;
+  int spent_ = 0;
+  int owed_ = 0;
+  std::list<Message> inbox_;  // Messages that stood in the way of another channel's.
+};
+
+/// A tagged message or a notice. These belong to no channel, and are handled as they come.
+struct Post {
+  Peer* from;
+  Header header;
+  std::string bytes;
+};
+
+/// What all peers of a process share.
+struct PostOffice {
+  BufferPool buffers;
+  std::deque<Post> posts;
+  /// Whether messages for this communicator are to be dropped.
+  std::function<bool(std::uint64_t id)> has_ended;
+};
+
+class Peer {
+ public:
+  Peer(std::string host_name, std::unique_ptr<Link> link, bool is_neighbour, PostOffice& office)
+      : host_name(std::move(host_name)),
+        is_neighbour(is_neighbour),
+        link_(std::move(link)),
+        office_(office) {}
+
+  Link& link() const { return *link_; }
+  /// Made on first use. Its messages may have come before.
+  Channel& channel(std::uint64_t key);
+  /// Drops a communicator's channels, and their messages.
+  void close_channels(std::uint64_t id);
+
+  /// Sends a control message of any length, after all that was sent before. It never fails.
+  void notify(std::uint64_t id, std::string_view notice);
+  /// False if there is no room now. It keeps its place among notices.
+  bool send_tagged(std::uint64_t id, std::uint64_t tag, const std::byte* data, std::size_t bytes);
+  bool has_backlog() const { return !backlog_.empty(); }
+
+  /// Sorts all arrivals, sends the backlog, and frees the peer's memory if it asks. True if
+  /// anything moved.
+  bool serve();
+
+  const std::string host_name;
+  const bool is_neighbour;  ///< Reached through shared memory.
+  std::uint64_t heard = 0;  ///< Counts its messages, as a sign of life.
+  bool in_touch = false;    ///< A message has gone one way or the other.
+  bool said_goodbye = false;
+
+ private:
+  friend class Channel;
+
+  /// Sorts arrivals until one is for `wanted`, and leaves that one in the link.
+  Arrival sort_until(const Channel* wanted);
+  void sort(Arrival arrival);
+  void send_short(Header header, std::string_view bytes);
+  bool try_send(Header header, const void* data);
+  bool send_backlog();
+  bool copy_out();
+
+  std::unique_ptr<Link> link_;
+  PostOffice& office_;
+  std::unordered_map<std::uint64_t, Channel> channels_;
+  std::list<std::pair<Header, std::string>> backlog_;  // Short messages that found the link full.
+  std::string notice_;                                 // The parts so far.
+};
+
+inline Arrival Peer::sort_until(const Channel* wanted) {
+  while (const Arrival arrival = link_->front()) {
+    const Header& header = *arrival.header;
+    if (wanted != nullptr && header.channel == wanted->key_ && header.kind == Kind::data) {
+      return arrival;
+    }
+    sort(arrival);
+  }
+  return {};
+}
+
+inline bool Channel::has_credit() {
+  if (spent_ >= kWindow) peer_.sort_until(nullptr);
+  return spent_ < kWindow;
+}
+
+inline std::byte* Channel::reserve(std::size_t bytes) { return peer_.link_->reserve(bytes); }
+
+inline void Channel::commit(std::uint64_t signature, std::size_t length, int terms) {
+  peer_.link_->commit({key_, signature, static_cast<std::uint32_t>(length),
+                       static_cast<std::uint16_t>(terms), static_cast<std::uint8_t>(owed_)});
+  spent_ += cost(length);
+  owed_ = 0;
+}
+
+inline Arrival Channel::peek() {
+  if (inbox_.empty()) return peer_.sort_until(this);
+  return {&inbox_.front().header, inbox_.front().data};
+}
+
+inline void Channel::release(Arrival arrival) {
+  owed_ += cost(arrival.header->length);
+  if (inbox_.empty()) {
+    spent_ -= arrival.header->credits;
+    ++peer_.heard;
+    peer_.link_->pop();
+  } else {
+    peer_.link_->give_back(inbox_.front());
+    inbox_.pop_front();
+  }
+  if (owed_ >= kWindow / 2) {
+    const auto credits = static_cast<std::uint8_t>(std::exchange(owed_, 0));
+    peer_.send_short({.channel = key_, .credits = credits, .kind = Kind::credit}, {});
+  }
+}
+
+}  // namespace ringlet

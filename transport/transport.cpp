@@ -1,0 +1,63 @@
+#include "transport/transport.hpp"
+
+#include <random>
+
+namespace ringlet {
+namespace {
+
+std::uint64_t random_id() {
+  std::random_device source("/dev/urandom");
+  return std::uniform_int_distribution<std::uint64_t>(1)(source);
+}
+
+}  // namespace
+
+Transport::Transport(std::function<bool(std::uint64_t)> has_ended)
+    : id_(random_id()), mailbox_(Mailbox::create(id_)) {
+  office_.has_ended = std::move(has_ended);
+}
+
+Peer* Transport::find(std::uint64_t id) {
+  const auto found = peers_.find(id);
+  return found == peers_.end() ? nullptr : &found->second;
+}
+
+void Transport::add_neighbour(std::uint64_t id, const std::string& host_name, MailboxView mailbox) {
+  if (peers_.contains(id)) return;
+  auto link =
+      std::make_unique<ShmLink>(*mailbox_, id_, std::move(mailbox), id, wakeups_, buffers());
+  peers_.try_emplace(id, host_name, std::move(link), true, office_);
+}
+
+void Transport::add_remote(std::uint64_t id, const std::string& host_name) {
+  if (!peers_.contains(id))
+    peers_.try_emplace(id, host_name, network_->add_link(id), false, office_);
+}
+
+void Transport::start_network(const std::string& devices) {
+  network_ = std::make_unique<Network>(id_, devices, buffers());
+}
+
+bool Transport::serve() {
+  bool moved = network_ && network_->progress();
+  for (auto& [id, peer] : peers_) moved |= peer.serve();
+  return moved;
+}
+
+bool Transport::settled() {
+  return std::ranges::all_of(peers_, [](auto& entry) {
+    Peer& peer = entry.second;
+    return (!peer.has_backlog() && peer.link().settled()) || peer.said_goodbye ||
+           !peer.link().broken().empty();
+  });
+}
+
+void Transport::close() {
+  wake_neighbours();
+  office_.posts.clear();
+  peers_.clear();
+  network_.reset();
+  if (mailbox_) mailbox_->segment().unlink();
+}
+
+}  // namespace ringlet

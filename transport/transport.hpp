@@ -1,0 +1,52 @@
+// All of a process's links. Its communicators share them. The caller provides the locking.
+#pragma once
+
+#include <map>
+
+#include "transport/peer.hpp"
+#include "transport/shm_link.hpp"
+#include "transport/ucx/network.hpp"
+
+namespace ringlet {
+
+class Transport {
+ public:
+  explicit Transport(std::function<bool(std::uint64_t id)> has_ended);
+
+  /// Random, and so different from every other process's.
+  std::uint64_t id() const { return id_; }
+  /// Null where there is no shared memory.
+  Mailbox* mailbox() const { return mailbox_.get(); }
+  /// Null until some peer needs it.
+  Network* network() const { return network_.get(); }
+  Doorbell& bell() { return mailbox_ ? mailbox_->layout().bell : private_bell_; }
+  BufferPool& buffers() { return office_.buffers; }
+  std::deque<Post>& posts() { return office_.posts; }
+
+  Peer* find(std::uint64_t id);
+  std::map<std::uint64_t, Peer>& peers() { return peers_; }
+  /// These keep the link of a peer that is already known.
+  void add_neighbour(std::uint64_t id, const std::string& host_name, MailboxView mailbox);
+  void add_remote(std::uint64_t id, const std::string& host_name);
+  void start_network(const std::string& devices);
+
+  /// Serves every peer. True if anything moved.
+  bool serve();
+  /// Wakes the neighbours that may be waiting for what was just sent or read.
+  void wake_neighbours() { wakeups_.ring(); }
+  /// Whether all that was sent to living peers is on its way.
+  bool settled();
+  /// Ends all links, and removes the mailbox's name.
+  void close();
+
+ private:
+  std::uint64_t id_;
+  PostOffice office_;
+  Wakeups wakeups_;
+  Doorbell private_bell_{};
+  std::unique_ptr<Mailbox> mailbox_;
+  std::unique_ptr<Network> network_;
+  std::map<std::uint64_t, Peer> peers_;
+};
+
+}  // namespace ringlet
