@@ -25,12 +25,13 @@ Overrides parse_overrides(std::string_view text) {
       fail(ErrorCode::invalid_argument, "'{}' is not like ring or allreduce=ring", entry);
     }
     // A collective stands for its v-form too.
-    const auto named = words.size() == 2 ? std::optional(collective_named(words[0])) : std::nullopt;
+    const bool for_all = words.size() == 1;
+    const Collective named = for_all ? Collective{} : collective_named(words[0]);
     std::vector<std::string_view> known;
     for (std::size_t i = 0; i < kCollectives; ++i) {
       const auto collective = static_cast<Collective>(i);
       const Shape& shape = shape_of(collective);
-      if (named && *named != collective && !(shape.listed && *named == shape.family)) continue;
+      if (!for_all && named != collective && !(shape.listed && named == shape.family)) continue;
       for (const Algorithm& algorithm : algorithms_for(collective)) {
         if (algorithm.name == words.back()) overrides[i] = &algorithm;
         if (std::ranges::count(known, algorithm.name) == 0) known.push_back(algorithm.name);
