@@ -2,26 +2,37 @@
 
 #include <atomic>
 #include <mutex>
+#include <thread>
 
 namespace ringlet {
 
-/// A mutex that a thread cannot keep from others by locking it again and again.
+/// A mutex that a thread cannot keep from others by locking it again and again. It costs one atomic
+/// exchange, where std::mutex costs two. Waiters poll, so a holder lets go soon once `wanted`.
 class FairMutex {
  public:
   void lock() {
-    if (!wanted() && mutex_.try_lock()) return;
-    queued_.fetch_add(1, std::memory_order_relaxed);
-    const std::lock_guard next(turnstile_);
-    mutex_.lock();
-    queued_.fetch_sub(1, std::memory_order_relaxed);
+    if (wanted() || !try_take()) queue_up();
   }
-  void unlock() { mutex_.unlock(); }
+  void unlock() { held_.store(false, std::memory_order_release); }
   bool wanted() const { return queued_.load(std::memory_order_relaxed) > 0; }
 
  private:
-  std::mutex mutex_;
+  bool try_take() { return !held_.exchange(true, std::memory_order_acquire); }
+  [[gnu::noinline]] void queue_up() {
+    constexpr int kYields = 20;
+    queued_.fetch_add(1, std::memory_order_relaxed);
+    const std::lock_guard next(turnstile_);
+    for (int tries = 0; !try_take(); ++tries) {
+      tries < kYields ? std::this_thread::yield()
+                      : std::this_thread::sleep_for(std::chrono::microseconds(20));
+    }
+    queued_.fetch_sub(1, std::memory_order_relaxed);
+  }
+
+  std::atomic<bool> held_ =
+      false;                     // Written by the holder. It publishes all that the mutex guards.
+  std::atomic<int> queued_ = 0;  // Written by threads that wait. A hint.
   std::mutex turnstile_;
-  std::atomic<int> queued_ = 0;  // Written by threads that wait. A hint; it publishes nothing.
 };
 
 /// Gives up a held mutex for a scope.

@@ -56,8 +56,9 @@ Status Request::wait() {
 
 bool Request::wait_for(std::chrono::nanoseconds time) {
   if (!batch_) return true;
-  constexpr auto kNever = Engine::Clock::time_point::max();
-  const auto deadline = time > std::chrono::years(100) ? kNever : Engine::Clock::now() + time;
+
+  const auto deadline =
+      time > std::chrono::years(100) ? Engine::kNever : Engine::Clock::now() + time;
   Engine& engine = batch_->context->engine();
   const auto lock = engine.lock();
   if (!engine.wait(*batch_, deadline)) return false;
@@ -121,10 +122,7 @@ int Communicator::host_of(int rank) const {
 Status Communicator::run(const Call& call) {
   Context& self = context();
   const auto lock = self.engine().lock();
-  Job job;
-  self.prepare(call, job);
-  self.engine().run(self, {&job, 1});
-  return job.status;
+  return self.engine().run(self, call);
 }
 
 Status Communicator::run(std::span<const Call> calls) { return prepare(calls).run(); }

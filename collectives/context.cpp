@@ -55,6 +55,20 @@ void Context::prepare(const Call& call, Job& job) {
   }
 }
 
+void Context::prepare_after_shortcut(const Call& call, std::size_t steps_left, Job& job) {
+  Shortcut& shortcut = shortcut_for(call);
+  if (steps_left == kNotBegun) {
+    prepare(call, job);
+    if (!ended_ && !shortcut.takes(call) && Shortcut::suits(call, job, members_))
+      shortcut.aim(call, job, members_);
+    return;
+  }
+  job.recipe = shortcut.recipe();
+  bind(call, members_.rank, members_.size, job.recipe.plan->blocks, job.binding);
+  executor_.begin(job, journal_.latest().history, job.recipe.plan->steps.size() - steps_left);
+  running_ = true;
+}
+
 const Algorithm& Context::algorithm_for(const Call& call) {
   const Signature signature = signature_of(call, members_.size);
   if (is_tagged(call.collective)) {

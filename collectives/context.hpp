@@ -4,6 +4,7 @@
 #include "collectives/executor.hpp"
 #include "collectives/matcher.hpp"
 #include "collectives/monitor.hpp"
+#include "collectives/shortcut.hpp"
 
 namespace ringlet {
 
@@ -28,6 +29,11 @@ class Context {
   /// Checks and plans a call.
   void prepare(const Call& call, Job& job);
   const Algorithm& algorithm_for(const Call& call);
+  /// For a blocking call. Returns the steps that are left, or kNotBegun.
+  std::size_t try_shortcut(const Call& call, int spins);
+  static constexpr std::size_t kNotBegun = SIZE_MAX;
+  /// As prepare, for the rest of that call. Submit the job next.
+  void prepare_after_shortcut(const Call& call, std::size_t steps_left, Job& job);
   /// Each job ends with Engine::finish. Throws, and takes none, if the communicator has ended.
   void submit(std::span<Job> jobs, Completion& completion);
   /// Ends the receives that have not matched: one completion's, or all if it is null.
@@ -61,6 +67,11 @@ class Context {
  private:
   [[noreturn]] void refuse();
   bool advance_collectives();
+  Shortcut& shortcut_for(const Call& call) {
+    const auto kind =
+        static_cast<std::size_t>(call.collective) * 256 + static_cast<std::size_t>(call.op);
+    return shortcuts_[mix(call.count, kind + call.root) % shortcuts_.size()];
+  }
   void end();
   /// Runs a function, and fails the communicator if it throws.
   template <class Function>
@@ -77,6 +88,7 @@ class Context {
   Matcher matcher_;
   Journal journal_;
   Monitor monitor_;
+  std::array<Shortcut, 16> shortcuts_;
 
   // Collectives in the order issued. The first is running, once the journal has it.
   Job* first_ = nullptr;
@@ -87,5 +99,14 @@ class Context {
   std::optional<Error> failure_;
   std::map<std::uint64_t, std::uint64_t> derived_;  // How often each key has been used.
 };
+
+inline std::size_t Context::try_shortcut(const Call& call, int spins) {
+  const Shortcut& shortcut = shortcut_for(call);
+  if (first_ != nullptr || closing_ || ended_ || !shortcut.takes(call)) return kNotBegun;
+  const Record& record = journal_.begin(shortcut.recipe().signature, shortcut.recipe().digest);
+  const std::size_t steps_left = shortcut.run(call, record.history, spins);
+  if (steps_left == 0) journal_.finish();
+  return steps_left;
+}
 
 }  // namespace ringlet

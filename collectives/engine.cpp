@@ -69,7 +69,7 @@ void Engine::tick(Duration now) {
     const bool ended =
         std::erase_if(active_, [](const Context* context) { return context->ended(); }) > 0;
     registry_.sweep();
-    ended ? publish() : transport_.wake_neighbours();
+    if (ended) publish();
   } catch (const std::exception& error) {
     log(LogLevel::warning, "the control thread skipped a tick: {}", error.what());
   }

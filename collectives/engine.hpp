@@ -8,6 +8,7 @@
 #include <condition_variable>
 #include <thread>
 
+#include "collectives/backoff.hpp"
 #include "collectives/context.hpp"
 #include "collectives/registry.hpp"
 #include "collectives/ticker.hpp"
@@ -17,6 +18,7 @@ namespace ringlet {
 class Engine {
  public:
   using Clock = std::chrono::steady_clock;
+  static constexpr Clock::time_point kNever = Clock::time_point::max();
 
   /// Made on first use, and stopped when the process exits. The child of a fork gets a new one.
   static Engine& instance();
@@ -38,13 +40,14 @@ class Engine {
                                std::shared_ptr<const Configuration> configuration);
   void retire(std::uint64_t id, Epitaph epitaph) { registry_.retire(id, std::move(epitaph)); }
 
+  Status run(Context& context, const Call& call);
   void run(Context& context, std::span<Job> jobs);
   void start(const std::shared_ptr<Batch>& batch);
   /// False if the deadline came first.
-  bool wait(const Batch& batch, Clock::time_point deadline = Clock::time_point::max());
+  bool wait(const Batch& batch, Clock::time_point deadline = kNever);
   void close(Context& context, bool wait);
-  /// Lets others see what the caller has just changed.
-  void publish();
+  /// Wakes the process's other threads, to see what the caller has just changed.
+  void publish() { transport_.bell().ring(); }
 
   /// For a context: one job has ended.
   void finish(Job& job, const Error* error) {
@@ -63,12 +66,17 @@ class Engine {
   bool advance_all();
   void tick(Duration now);
   template <class Done>
-  bool drive(Done done, Context* caller, Clock::time_point deadline);
+  bool drive(Done done, Backoff backoff, Context* caller, Clock::time_point deadline);
   template <class Done>
-  bool sleep_unless(Done done, std::chrono::nanoseconds time);
+  bool sleep_unless(Done done, std::chrono::nanoseconds time, std::uint32_t& ticket);
   template <class Done>
   bool wait_until(Done done, Context& caller, Clock::time_point deadline);
   void call_hook(Context& caller);
+  /// Spinning only keeps the peer off a shared CPU, and a poll of the network is a system call
+  /// anyway.
+  int spins_for(const Context& caller) const {
+    return crowded_ || caller.members().uses_network ? 0 : Backoff::kSpins;
+  }
 
   void finish_batch(std::shared_ptr<Batch> batch);
   void wake_progress_thread();

@@ -32,7 +32,7 @@ Executor::Executor(Members& members, BufferPool& buffers)
       arrivals_(members.size),
       rooms_(members.size) {}
 
-void Executor::begin(Job& job, std::uint64_t history) {
+void Executor::begin(Job& job, std::uint64_t history, std::size_t steps_done) {
   const Binding& binding = job.binding;
   const Plan& plan = *job.recipe.plan;
   job_ = &job;
@@ -49,6 +49,7 @@ void Executor::begin(Job& job, std::uint64_t history) {
     lanes_[lanes_used_] = {lanes_used_, lanes_used_ * tile_items_, plan.steps.data()};
   } while (++lanes_used_ < lane_count_ && lanes_used_ * tile_items_ < longest_block_);
   lanes_left_ = lanes_used_;
+  lanes_[0].step += steps_done;
 
   if (plan.scratch_blocks > 0) {
     scratch_stride_ = (std::min(tile_items_, longest_block_) * partial_size_ + 63) / 64 * 64;

@@ -15,7 +15,7 @@ class Executor {
   Executor(Members& members, BufferPool& buffers);
 
   /// `history` is the call's Record::history, which its messages carry.
-  void begin(Job& job, std::uint64_t history);
+  void begin(Job& job, std::uint64_t history, std::size_t steps_done = 0);
   /// Takes each lane at most to the end of its pass. True if any step ran.
   bool advance();
   bool done() const { return lanes_left_ == 0 && unsettled_.empty(); }

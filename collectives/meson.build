@@ -22,6 +22,7 @@ core_sources += files(
   'progress.cpp',
   'registry.cpp',
   'selector.cpp',
+  'shortcut.cpp',
   'signature.cpp',
   'ticker.cpp',
   'verifier.cpp',

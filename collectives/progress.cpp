@@ -9,10 +9,6 @@ namespace {
 
 using namespace std::chrono_literals;
 
-// A waiter spins, then yields its CPU, then sleeps.
-constexpr int kSpins = 200;
-constexpr auto kYieldTime = 2ms;
-constexpr int kYieldsPerThoroughPoll = 8;
 constexpr auto kLongestSleep = 1s;
 constexpr auto kLongestSleepWithHook = 1ms;
 constexpr auto kGoodbyeTime = 1s;
@@ -24,11 +20,6 @@ thread_local bool on_progress_thread = false;
 inline void Engine::activate(Context& context) {
   if (context.busy() && std::ranges::find(active_, &context) == active_.end())
     active_.push_back(&context);
-}
-
-void Engine::publish() {
-  transport_.wake_neighbours();
-  transport_.bell().ring();
 }
 
 // A quick poll looks only where calls wait. A thorough one also serves all peers and their posts.
@@ -52,7 +43,7 @@ bool Engine::poll(bool thorough) {
     news = true;
     moved = advance_all();
   }
-  moved || news ? publish() : transport_.wake_neighbours();
+  if (moved || news) publish();
   return moved;
 }
 
@@ -71,47 +62,38 @@ inline bool Engine::advance_all() {
   return moved;
 }
 
-/// `caller` is null on the progress thread. That one never yields, since it shares its CPU with a
-/// thread that computes and would get it back only after a whole time slice.
+/// `caller` is null on the progress thread.
 template <class Done>
-bool Engine::drive(Done done, Context* caller, Clock::time_point deadline) {
+bool Engine::drive(Done done, Backoff backoff, Context* caller, Clock::time_point deadline) {
   const bool hooked = caller != nullptr && caller->configuration().while_waiting;
-  const bool slow_links =
-      caller == nullptr ? transport_.network() != nullptr : caller->members().uses_network;
-  const int spins = crowded_ || slow_links ? 0 : kSpins;
-  Clock::time_point idle_since;
-  for (int idle = 0;;) {
-    const bool thorough = idle > spins && (idle - spins) % kYieldsPerThoroughPoll == 0;
-    idle = poll(thorough) ? 0 : idle + 1;
-    if (done()) return true;
+  std::uint32_t ticket = 0;
+  while (true) {
     if (mutex_.wanted()) Unlocked{mutex_};
-    if (idle <= spins && deadline == Clock::time_point::max()) {
-      if (idle > 0) relax();
-      continue;
-    }
-    const Clock::time_point now = Clock::now();
-    if (now >= deadline) return false;
-    if (idle <= spins + 1) idle_since = now;
-    if (idle <= spins) continue;
+    const bool moved = poll(backoff.look_around());
+    if (done()) return true;
+    const Clock::duration left = deadline == kNever ? kLongestSleep : deadline - Clock::now();
+    if (left <= 0s) return false;
+    const Backoff::Action action = moved ? backoff.reset() : backoff.next();
+    if (hooked && (backoff.look_around() || action == Backoff::sleep)) call_hook(*caller);
 
-    const bool tired = caller == nullptr || now - idle_since > kYieldTime;
-    if (hooked && (thorough || tired)) call_hook(*caller);
-    if (tired) {
-      const Clock::duration longest =
-          hooked ? std::min<Clock::duration>((now - idle_since) / 16, kLongestSleepWithHook)
-                 : kLongestSleep;
-      if (!sleep_unless(done, std::min(longest, deadline - now))) idle = 0;
-    } else {
+    if (action == Backoff::spin) {
+      relax();
+    } else if (action == Backoff::yield) {
       const Unlocked yielding(mutex_);
       sched_yield();
+    } else if (action == Backoff::sleep) {
+      const auto nap = std::min<Clock::duration>(backoff.idle_time() / 16, kLongestSleepWithHook);
+      if (!sleep_unless(done, hooked ? std::min(left, nap) : left, ticket)) backoff.reset();
     }
   }
 }
 
-/// False if a call moved instead.
+/// False if a call moved instead. `ticket` is the one that this thread last slept on.
 template <class Done>
-bool Engine::sleep_unless(Done done, std::chrono::nanoseconds time) {
-  const std::uint32_t ticket = transport_.bell().arm();
+bool Engine::sleep_unless(Done done, std::chrono::nanoseconds time, std::uint32_t& ticket) {
+  if (const std::uint32_t last = std::exchange(ticket, transport_.bell().arm()); last != ticket) {
+    time = std::min<std::chrono::nanoseconds>(time, Doorbell::kFirstSleep);
+  }
   if (poll(true) || done()) return false;
   if (Network* network = transport_.network(); network != nullptr && ticker_) {
     if (!network->arm()) return true;
@@ -132,7 +114,7 @@ bool Engine::wait_until(Done done, Context& caller, Clock::time_point deadline) 
   };
   ++waiters_;
   const Waiter waiter{*this};
-  return drive(done, &caller, deadline);
+  return drive(done, Backoff(spins_for(caller), Backoff::kYieldTime), &caller, deadline);
 }
 
 void Engine::call_hook(Context& caller) {
@@ -148,12 +130,21 @@ void Engine::call_hook(Context& caller) {
   }
 }
 
+Status Engine::run(Context& context, const Call& call) {
+  const std::size_t steps_left = context.try_shortcut(call, spins_for(context));
+  if (steps_left == 0) return {};
+  Job job;
+  context.prepare_after_shortcut(call, steps_left, job);
+  run(context, {&job, 1});
+  return job.status;
+}
+
 void Engine::run(Context& context, std::span<Job> jobs) {
   Completion completion;
   context.submit(jobs, completion);
   activate(context);
   try {
-    wait_until([&] { return completion.pending == 0; }, context, Clock::time_point::max());
+    wait_until([&] { return completion.pending == 0; }, context, kNever);
   } catch (const std::exception& error) {
     context.abort(error.what());  // The jobs are on this stack.
     throw;
@@ -190,7 +181,7 @@ void Engine::close(Context& context, bool wait) {
   activate(context);
   poll(true);
   publish();
-  if (wait) wait_until([&] { return context.ended(); }, context, Clock::time_point::max());
+  if (wait) wait_until([&] { return context.ended(); }, context, kNever);
 }
 
 void Engine::say_goodbye(std::span<const std::shared_ptr<Context>> contexts) {
@@ -228,7 +219,9 @@ void Engine::carry_on() {
       if (!callbacks_.empty()) {
         run_callback();
       } else if (should_drive()) {
-        drive([&] { return !should_drive(); }, nullptr, Clock::time_point::max());
+        // It shares its CPU with a thread that computes, and after a yield would get it back only a
+        // whole time slice later.
+        drive([&] { return !should_drive(); }, Backoff(0, 0s), nullptr, kNever);
       } else {
         work_.wait(lock);
       }

@@ -10,11 +10,7 @@
 
 namespace ringlet {
 
-std::uint32_t Doorbell::arm() {
-  const std::uint32_t ticket = word_.fetch_or(1, std::memory_order_relaxed) | 1;
-  full_fence();
-  return ticket;
-}
+std::uint32_t Doorbell::arm() { return word_.fetch_or(1) | 1; }
 
 void Doorbell::sleep(std::uint32_t ticket, std::chrono::nanoseconds time) {
   constexpr long kSecond = 1'000'000'000;

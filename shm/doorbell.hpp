@@ -7,16 +7,23 @@
 
 namespace ringlet {
 
-/// A sleeper arms the bell, looks for news once more, and then sleeps on its ticket.
-/// A waker publishes its news, passes a full_fence, and rings. One of them sees the other.
+/// A sleeper arms the bell, looks for news once more, and then sleeps on its ticket. A waker
+/// publishes its news and rings.
+///
+/// Wakers pass no fence, which would cost a tenth of a short call. So one may find the bell unarmed
+/// just before its news becomes visible, and the first sleep on a ticket must not outlast
+/// kFirstSleep.
 class Doorbell {
  public:
+  static constexpr std::chrono::microseconds kFirstSleep{500};
+
   std::uint32_t arm();
   /// Returns when the bell has rung since the ticket was given, when the time is up, or for
   /// nothing.
   void sleep(std::uint32_t ticket, std::chrono::nanoseconds time);
   /// One load, unless someone has armed the bell.
   void ring() {
+    std::atomic_signal_fence(std::memory_order_seq_cst);
     if (const std::uint32_t seen = word_.load(std::memory_order_relaxed); seen % 2 == 1) wake(seen);
   }
 
@@ -26,15 +33,6 @@ class Doorbell {
   // A sleeper makes it odd, a waker the next even number. The news has its own atomics.
   std::atomic<std::uint32_t> word_;
 };
-
-inline void full_fence() {
-#ifdef __SANITIZE_THREAD__  // It has no fences, and follows no other process anyway.
-  static std::atomic<int> stand_in;
-  ++stand_in;
-#else
-  std::atomic_thread_fence(std::memory_order_seq_cst);
-#endif
-}
 
 /// For the body of a spin loop.
 inline void relax() {

@@ -31,8 +31,8 @@ inline constexpr std::size_t kInlineBytes = 224;
 
 /// A message where it lies. Null if there is none.
 struct Arrival {
-  const Header* header = nullptr;
-  const std::byte* data = nullptr;
+  const Header* header;
+  const std::byte* data;
   explicit operator bool() const { return header != nullptr; }
 };
 

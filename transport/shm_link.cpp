@@ -8,14 +8,13 @@ namespace ringlet {
 static_assert(sizeof(Header) + kInlineBytes == sizeof(Queue::Cell::body));
 
 ShmLink::ShmLink(Mailbox& mine, std::uint64_t my_id, MailboxView theirs, std::uint64_t their_id,
-                 Wakeups& wakeups, BufferPool& buffers)
+                 BufferPool& buffers)
     : mine_(mine),
       theirs_(std::move(theirs)),
       their_id_(their_id),
       writer_(*mine.writer_to(their_id)),
       reader_(*theirs_.queue_to(my_id)),
-      wakeups_(wakeups),
-      wakeup_{&theirs_.layout().bell},
+      their_bell_(theirs_.layout().bell),
       buffers_(buffers) {}
 
 std::byte* ShmLink::reserve(std::size_t bytes) {
@@ -33,7 +32,7 @@ void ShmLink::commit(const Header& header) {
   std::memcpy(writer_.current().body.data(), &header, sizeof header);
   writer_.publish(reserved_slot_);
   if (reserved_slot_ >= 0) mine_.mark_lent(reserved_slot_);
-  wakeups_.add(wakeup_);
+  their_bell_.ring();
 }
 
 Arrival ShmLink::front() {
@@ -53,7 +52,7 @@ Arrival ShmLink::front() {
 void ShmLink::pop() {
   if (const int slot = reader_.front()->slot; slot >= 0) reader_.give_back(slot);
   reader_.pop();
-  wakeups_.add(wakeup_);
+  their_bell_.ring();
 }
 
 Message ShmLink::take() {
@@ -64,14 +63,14 @@ Message ShmLink::take() {
     message.data = message.buffer.get();
   }
   reader_.pop();
-  wakeups_.add(wakeup_);
+  their_bell_.ring();
   return message;
 }
 
 void ShmLink::give_back(Message& message) {
   if (message.slot < 0) return;
   reader_.give_back(std::exchange(message.slot, -1));
-  wakeups_.add(wakeup_);
+  their_bell_.ring();
 }
 
 bool ShmLink::wants_memory_back() const {

@@ -24,8 +24,7 @@ Peer* Transport::find(std::uint64_t id) {
 
 void Transport::add_neighbour(std::uint64_t id, const std::string& host_name, MailboxView mailbox) {
   if (peers_.contains(id)) return;
-  auto link =
-      std::make_unique<ShmLink>(*mailbox_, id_, std::move(mailbox), id, wakeups_, buffers());
+  auto link = std::make_unique<ShmLink>(*mailbox_, id_, std::move(mailbox), id, buffers());
   peers_.try_emplace(id, host_name, std::move(link), true, office_);
 }
 
@@ -53,7 +52,6 @@ bool Transport::settled() {
 }
 
 void Transport::close() {
-  wake_neighbours();
   office_.posts.clear();
   peers_.clear();
   network_.reset();

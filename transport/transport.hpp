@@ -32,8 +32,6 @@ class Transport {
 
   /// Serves every peer. True if anything moved.
   bool serve();
-  /// Wakes the neighbours that may be waiting for what was just sent or read.
-  void wake_neighbours() { wakeups_.ring(); }
   /// Whether all that was sent to living peers is on its way.
   bool settled();
   /// Ends all links, and removes the mailbox's name.
@@ -42,7 +40,7 @@ class Transport {
  private:
   std::uint64_t id_;
   PostOffice office_;
-  Wakeups wakeups_;
+
   Doorbell private_bell_{};
   std::unique_ptr<Mailbox> mailbox_;
   std::unique_ptr<Network> network_;

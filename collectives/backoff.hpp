@@ -1,0 +1,42 @@
+// How long a thread has found nothing to do, and what it should do about it.
+#pragma once
+
+#include <chrono>
+
+namespace ringlet {
+
+/// A waiter spins, then yields its CPU, then sleeps.
+class Backoff {
+ public:
+  using Clock = std::chrono::steady_clock;
+  enum Action { go_on, spin, yield, sleep };
+
+  /// A few microseconds: more than a neighbour needs to answer, less than a context switch costs.
+  static constexpr int kSpins = 150;
+  static constexpr std::chrono::milliseconds kYieldTime{2};
+
+  Backoff(int spins, Clock::duration yield_time) : spins_(spins), yield_time_(yield_time) {}
+
+  Action reset() {
+    rounds_ = 0;
+    return go_on;
+  }
+  Action next() {
+    if (++rounds_ <= spins_) return spin;
+    now_ = Clock::now();
+    if (rounds_ == spins_ + 1) since_ = now_;
+    return idle_time() < yield_time_ ? yield : sleep;
+  }
+  /// Whether it is time to look beyond the messages waited for.
+  bool look_around() const { return rounds_ > spins_ && (rounds_ - spins_) % 8 == 0; }
+  Clock::duration idle_time() const { return now_ - since_; }
+
+ private:
+  long spins_;
+  Clock::duration yield_time_;
+  long rounds_ = 0;
+  Clock::time_point since_;
+  Clock::time_point now_;
+};
+
+}  // namespace ringlet
