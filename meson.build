@@ -57,6 +57,12 @@ libringlet = shared_library('ringlet',
 # What a user links.
 ringlet_dep = declare_dependency(link_with: libringlet, include_directories: public_headers)
 
+mpi = dependency('mpi', language: 'c', required: false, include_type: 'system')
+mpi_args = ['-DOMPI_SKIP_MPICXX', '-DMPICH_SKIP_MPICXX']
+if mpi.found()
+  subdir('bindings/mpi')
+endif
+
 subdir('packaging')
 subdir('cli')
 subdir('perf')

@@ -1,11 +1,14 @@
-mpi = dependency('mpi', language: 'c', required: false, include_type: 'system')
-
 # It times the shared library, as users link it.
 ringlet_perf = executable('ringlet-perf',
   'main.cpp', 'measure.cpp', 'memory.cpp', 'options.cpp', 'pattern.cpp', 'report.cpp',
   'workload.cpp', '../base/text.cpp', mpi.found() ? 'mpi.cpp' : 'mpi_absent.cpp',
-  cpp_args: ['-DOMPI_SKIP_MPICXX', '-DMPICH_SKIP_MPICXX'],
+  cpp_args: mpi_args,
   include_directories: all_headers,
   dependencies: [ringlet_dep, fmt, mpi, dependency('CLI11'), dependency('nlohmann_json')],
   install: true,
   install_rpath: program_rpath)
+
+if mpi.found()
+  mpi_bench = executable('mpi_bench', 'race/mpi_bench.cpp',
+    cpp_args: mpi_args, include_directories: all_headers, dependencies: mpi)
+endif

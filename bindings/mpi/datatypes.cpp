@@ -1,0 +1,168 @@
+#include "bindings/mpi/datatypes.hpp"
+
+#include <array>
+#include <bit>
+#include <climits>
+
+namespace ringlet::mpi {
+namespace {
+
+/// The standard's groups of types, as bits.
+enum Family : std::uint8_t { integer = 1, real = 2, complex = 4, logical = 8, raw = 16, text = 32 };
+
+struct Predefined {
+  MPI_Datatype handle;
+  DataType type;
+  Family family;
+};
+
+template <class T>
+Predefined integer_type(MPI_Datatype handle) {
+  using enum DataType;
+  constexpr DataType kTypes[][2] = {{u8, i8}, {u16, i16}, {u32, i32}, {u64, i64}};
+  return {handle, kTypes[std::countr_zero(sizeof(T))][std::is_signed_v<T>], integer};
+}
+
+// The commonest come first. Fortran's types are left to MPI, which knows their sizes.
+const Predefined kPredefined[] = {
+    {MPI_FLOAT, DataType::f32, real},
+    {MPI_DOUBLE, DataType::f64, real},
+    integer_type<int>(MPI_INT),
+    {MPI_BYTE, DataType::byte, raw},
+    {MPI_CHAR, DataType::byte, text},
+    integer_type<long>(MPI_LONG),
+    integer_type<long long>(MPI_LONG_LONG),
+    integer_type<unsigned>(MPI_UNSIGNED),
+    integer_type<unsigned long>(MPI_UNSIGNED_LONG),
+    integer_type<unsigned long long>(MPI_UNSIGNED_LONG_LONG),
+    integer_type<short>(MPI_SHORT),
+    integer_type<unsigned short>(MPI_UNSIGNED_SHORT),
+    integer_type<signed char>(MPI_SIGNED_CHAR),
+    integer_type<unsigned char>(MPI_UNSIGNED_CHAR),
+    integer_type<std::int8_t>(MPI_INT8_T),
+    integer_type<std::int16_t>(MPI_INT16_T),
+    integer_type<std::int32_t>(MPI_INT32_T),
+    integer_type<std::int64_t>(MPI_INT64_T),
+    integer_type<std::uint8_t>(MPI_UINT8_T),
+    integer_type<std::uint16_t>(MPI_UINT16_T),
+    integer_type<std::uint32_t>(MPI_UINT32_T),
+    integer_type<std::uint64_t>(MPI_UINT64_T),
+    {MPI_C_BOOL, DataType::boolean, logical},
+    {MPI_CXX_BOOL, DataType::boolean, logical},
+    {MPI_C_FLOAT_COMPLEX, DataType::c64, complex},
+    {MPI_C_DOUBLE_COMPLEX, DataType::c128, complex},
+    {MPI_CXX_FLOAT_COMPLEX, DataType::c64, complex},
+    {MPI_CXX_DOUBLE_COMPLEX, DataType::c128, complex},
+};
+
+const struct {
+  MPI_Op handle;
+  Op op;
+  int families;
+} kOperators[] = {
+    {MPI_SUM, Op::sum, integer | real | complex},
+    {MPI_MAX, Op::max, integer | real},
+    {MPI_MIN, Op::min, integer | real},
+    {MPI_PROD, Op::product, integer | real | complex},
+    {MPI_LAND, Op::logical_and, integer | logical},
+    {MPI_LOR, Op::logical_or, integer | logical},
+    {MPI_LXOR, Op::logical_xor, integer | logical},
+    {MPI_BAND, Op::bit_and, integer | raw},
+    {MPI_BOR, Op::bit_or, integer | raw},
+    {MPI_BXOR, Op::bit_xor, integer | raw},
+};
+
+const Predefined* find_predefined(MPI_Datatype type) {
+  for (const Predefined& known : kPredefined) {
+    if (known.handle == type) return &known;
+  }
+  return nullptr;
+}
+
+int combiner_of(MPI_Datatype type) {
+  int ignored = 0;
+  int combiner = MPI_UNDEFINED;
+  PMPI_Type_get_envelope(type, &ignored, &ignored, &ignored, &combiner);
+  return combiner;
+}
+
+// A type with no gaps may still list its parts out of order, so only plain constructions count.
+bool is_in_order(MPI_Datatype type) {
+  const int combiner = combiner_of(type);
+  if (combiner != MPI_COMBINER_CONTIGUOUS && combiner != MPI_COMBINER_DUP)
+    return combiner == MPI_COMBINER_NAMED;
+  int count = 0;
+  MPI_Aint no_address = 0;
+  MPI_Datatype part = MPI_DATATYPE_NULL;
+  PMPI_Type_get_contents(type, 1, 0, 1, &count, &no_address, &part);
+  const bool dense = info_of(part).dense;
+  if (combiner_of(part) != MPI_COMBINER_NAMED) PMPI_Type_free(&part);
+  return dense;
+}
+
+/// MPI_Pack counts bytes in an int. A message to oneself has no such limit.
+void convert_huge(const void* from, void* to, std::size_t count, MPI_Datatype type, bool packing) {
+  constexpr std::size_t kChunk = std::size_t{1} << 30;
+  const std::size_t bytes = count * info_of(type).size;
+  std::array<MPI_Datatype, 2> parts = {MPI_DATATYPE_NULL, MPI_PACKED};
+  PMPI_Type_contiguous(kChunk, MPI_PACKED, parts.data());
+  const std::array lengths = {static_cast<int>(bytes / kChunk), static_cast<int>(bytes % kChunk)};
+  const std::array<MPI_Aint, 2> offsets = {0, static_cast<MPI_Aint>(bytes - bytes % kChunk)};
+  MPI_Datatype packed = MPI_DATATYPE_NULL;
+  PMPI_Type_create_struct(2, lengths.data(), offsets.data(), parts.data(), &packed);
+  PMPI_Type_commit(&packed);
+  MPI_Comm self = MPI_COMM_NULL;
+  PMPI_Comm_split(MPI_COMM_SELF, 0, 0, &self);
+  const int elements = static_cast<int>(count);
+  PMPI_Sendrecv(from, packing ? elements : 1, packing ? type : packed, 0, 0, to,
+                packing ? 1 : elements, packing ? packed : type, 0, 0, self, MPI_STATUS_IGNORE);
+  PMPI_Comm_free(&self);
+  PMPI_Type_free(&packed);
+  PMPI_Type_free(parts.data());
+}
+
+void check(int code) {
+  if (code != MPI_SUCCESS)
+    throw Error(ErrorCode::invalid_argument, "MPI could not pack or unpack a datatype");
+}
+
+}  // namespace
+
+std::optional<Reduction> reduction_for(MPI_Datatype type, MPI_Op op) {
+  const Predefined* known = find_predefined(type);
+  if (known == nullptr) return std::nullopt;
+  for (const auto& entry : kOperators) {
+    if (entry.handle == op && (entry.families & known->family) != 0)
+      return Reduction{known->type, entry.op};
+  }
+  return std::nullopt;
+}
+
+TypeInfo info_of(MPI_Datatype type) {
+  if (const Predefined* known = find_predefined(type)) {
+    return {size_of(known->type), static_cast<MPI_Aint>(size_of(known->type)), true};
+  }
+  MPI_Count size = 0;
+  MPI_Aint lower = 0;
+  MPI_Aint extent = 0;
+  PMPI_Type_size_x(type, &size);
+  PMPI_Type_get_extent(type, &lower, &extent);
+  return {static_cast<std::size_t>(size), extent,
+          size == extent && lower == 0 && is_in_order(type)};
+}
+
+void pack(const void* elements, std::size_t count, MPI_Datatype type, std::byte* data) {
+  const std::size_t bytes = count * info_of(type).size;
+  if (bytes > INT_MAX) return convert_huge(elements, data, count, type, true);
+  int position = 0;
+  if (bytes > 0) check(PMPI_Pack(elements, count, type, data, bytes, &position, MPI_COMM_SELF));
+}
+
+void unpack(const std::byte* data, void* elements, std::size_t count, MPI_Datatype type) {
+  const std::size_t bytes = count * info_of(type).size;
+  if (bytes > INT_MAX) return convert_huge(data, elements, count, type, false);
+  int position = 0;
+  if (bytes > 0) check(PMPI_Unpack(data, bytes, &position, elements, count, type, MPI_COMM_SELF));
+}
+
+}  // namespace ringlet::mpi

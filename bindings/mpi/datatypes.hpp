@@ -1,0 +1,30 @@
+// What MPI's datatypes and operators are to Ringlet.
+#pragma once
+
+#include <mpi.h>
+#include <ringlet/types.hpp>
+
+namespace ringlet::mpi {
+
+struct Reduction {
+  DataType type;
+  Op op;
+};
+
+/// Empty unless both are predefined, MPI allows the pair, and Ringlet has it.
+std::optional<Reduction> reduction_for(MPI_Datatype type, MPI_Op op);
+
+struct TypeInfo {
+  std::size_t size = 0;  ///< The bytes of data in an element.
+  MPI_Aint extent = 0;
+  bool dense = false;  ///< An array of it is just its data, in order.
+};
+
+/// The type must not be null.
+TypeInfo info_of(MPI_Datatype type);
+
+/// Between elements where they lie and their data alone. On one byte order, that is MPI_PACKED.
+void pack(const void* elements, std::size_t count, MPI_Datatype type, std::byte* data);
+void unpack(const std::byte* data, void* elements, std::size_t count, MPI_Datatype type);
+
+}  // namespace ringlet::mpi

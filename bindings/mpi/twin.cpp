@@ -1,0 +1,168 @@
+#include "bindings/mpi/twin.hpp"
+
+#include <algorithm>
+#include <array>
+#include <atomic>
+#include <climits>
+
+namespace ringlet::mpi {
+namespace {
+
+// Written when a twin is deleted, since MPI may reuse its handle. The program orders that before
+// the handle's next use, so it publishes nothing.
+std::atomic<std::uint64_t> deletions = 1;
+// Written once Ringlet could not start. A hint: the ranks still agree for each communicator.
+std::atomic<bool> given_up = false;
+
+struct Recent {
+  MPI_Comm comm;
+  Twin* twin;
+  std::uint64_t deletions;
+};
+thread_local std::array<Recent, 2> recent;
+
+int attribute_key() {
+  static const int key = [] {
+    const auto on_delete = [](MPI_Comm /*comm*/, int /*key*/, void* twin, void* /*state*/) {
+      deletions.fetch_add(1, std::memory_order_relaxed);
+      delete static_cast<Twin*>(twin);
+      return MPI_SUCCESS;
+    };
+    int made = MPI_KEYVAL_INVALID;
+    PMPI_Comm_create_keyval(MPI_COMM_NULL_COPY_FN, on_delete, &made, nullptr);
+    return made;
+  }();
+  return key;
+}
+
+/// A probe that finds nothing advances the program's own sends and receives.
+void advance_mpi() {
+  static const auto silent = [] {
+    MPI_Comm comm = MPI_COMM_NULL;
+    PMPI_Comm_split(MPI_COMM_SELF, 0, 0, &comm);  // Unlike a dup, it copies no attributes.
+    return comm;
+  }();
+  int found = 0;
+  PMPI_Iprobe(MPI_ANY_SOURCE, 0, silent, &found, MPI_STATUS_IGNORE);
+}
+
+Communicator connect(MPI_Comm comm, int rank, int size) {
+  std::array<char, MPI_MAX_OBJECT_NAME> name{};
+  int length = 0;
+  PMPI_Comm_get_name(comm, name.data(), &length);
+  // A rank may wait at a barrier for hours, or sit in a debugger.
+  const Options options{length > 0 ? name.data() : "an MPI communicator", {}, {}, advance_mpi};
+  const auto all_gather = [comm](const void* mine, void* all, std::size_t bytes) {
+    const int count = static_cast<int>(bytes);
+    if (PMPI_Allgather(mine, count, MPI_BYTE, all, count, MPI_BYTE, comm) != MPI_SUCCESS) {
+      throw Error(ErrorCode::startup, "MPI_Allgather failed");
+    }
+  };
+  return init(rank, size, AllGather(all_gather), options);
+}
+
+/// Whether the step worked on all ranks. The first rank where it did not gives the one warning.
+template <class Step>
+bool all_can(MPI_Comm comm, int rank, Step step) {
+  constexpr int kWarned = -1;
+  int mine = given_up ? kWarned : INT_MAX;
+  std::string problem;
+  try {
+    if (mine != kWarned) step();
+  } catch (const std::exception& error) {
+    mine = rank;
+    problem = error.what();
+  }
+  int first = kWarned;
+  PMPI_Allreduce(&mine, &first, 1, MPI_INT, MPI_MIN, comm);
+  if (first == rank) warn("MPI runs its own collectives, since Ringlet cannot start: " + problem);
+  if (first != INT_MAX) given_up = true;
+  return first == INT_MAX;
+}
+
+Route start(MPI_Comm comm, Twin& twin) {
+  int inter = 0;
+  PMPI_Comm_test_inter(comm, &inter);
+  if (inter != 0) return Route::intercommunicator;
+  PMPI_Comm_rank(comm, &twin.rank);
+  PMPI_Comm_size(comm, &twin.size);
+  if (twin.size == 1) return Route::one_rank;
+  // First alone, so that a rank that cannot even begin leaves nobody waiting in an exchange.
+  const auto try_alone = [] {
+    static const bool started = bool(init(0, 1, [](const void* mine, void* all, std::size_t bytes) {
+      std::copy_n(static_cast<const std::byte*>(mine), bytes, static_cast<std::byte*>(all));
+    }));
+    return started;
+  };
+  const auto join = [&] { twin.communicator = connect(comm, twin.rank, twin.size); };
+  return all_can(comm, twin.rank, try_alone) && all_can(comm, twin.rank, join) ? Route::taken
+                                                                               : Route::not_started;
+}
+
+bool is_our_mpi() {
+#ifdef OPEN_MPI
+  static const bool ours = [] {
+    std::string text(std::size_t{1} << 16, '\0');  // Another MPI's limit is not ours.
+    int length = 0;
+    PMPI_Get_library_version(text.data(), &length);
+    const bool foreign =
+        text.starts_with("MPICH") || text.starts_with("Intel") || text.starts_with("MVAPICH");
+    if (foreign)
+      warn("libringlet_mpi.so was built for Open MPI, so this MPI runs its own collectives");
+    return !foreign;
+  }();
+  return ours;
+#else
+  return true;
+#endif
+}
+
+[[gnu::noinline]] Twin& look_up(MPI_Comm comm) {
+  static Twin unusable{Route::bad_argument, 0, 0, {}};
+  if (comm == MPI_COMM_NULL || !mpi_is_usable()) return unusable;
+  Twin* twin = nullptr;
+  int found = 0;
+  if (PMPI_Comm_get_attr(comm, attribute_key(), &twin, &found) != MPI_SUCCESS) return unusable;
+  if (found == 0) {
+    auto made = std::make_unique<Twin>();
+    made->route = start(comm, *made);
+    twin = made.release();
+    PMPI_Comm_set_attr(comm, attribute_key(), twin);
+  }
+  recent = {Recent{comm, twin, deletions.load(std::memory_order_relaxed)}, recent[0]};
+  return *twin;
+}
+
+}  // namespace
+
+Twin& twin_of(MPI_Comm comm) {
+  for (const Recent& entry : recent) {
+    if (entry.comm == comm && entry.deletions == deletions.load(std::memory_order_relaxed))
+      return *entry.twin;
+  }
+  return look_up(comm);
+}
+
+bool mpi_is_usable() {
+  int initialised = 0;
+  int finalised = 0;
+  PMPI_Initialized(&initialised);
+  PMPI_Finalized(&finalised);
+  return initialised != 0 && finalised == 0 && is_our_mpi();
+}
+
+int raise(MPI_Comm comm, const std::exception& error) noexcept {
+  static const int code = [] {
+    int added = MPI_ERR_OTHER;
+    PMPI_Add_error_code(MPI_ERR_OTHER, &added);
+    return added;
+  }();
+  std::array<char, MPI_MAX_ERROR_STRING> text{};
+  std::string_view(error.what()).copy(text.data(), text.size() - 1);
+  PMPI_Add_error_string(code, text.data());
+  warn(error.what());  // A fatal handler may not print it.
+  PMPI_Comm_call_errhandler(comm, code);
+  return code;
+}
+
+}  // namespace ringlet::mpi
