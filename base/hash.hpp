@@ -12,4 +12,7 @@ constexpr std::uint64_t mix(std::uint64_t digest, std::uint64_t value) {
   return x ^ (x >> 32);
 }
 
+/// Not zero, and in practice unlike any other.
+std::uint64_t random_id();
+
 }  // namespace ringlet

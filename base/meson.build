@@ -1,1 +1,1 @@
-core_sources += files('buffer_pool.cpp', 'log.cpp', 'names.cpp', 'settings.cpp', 'text.cpp')
+core_sources += files('buffer_pool.cpp', 'hash.cpp', 'log.cpp', 'names.cpp', 'settings.cpp', 'text.cpp')

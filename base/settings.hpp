@@ -14,6 +14,7 @@ struct Settings {
   std::string algorithm;
   std::string interface;
   bool shared_memory = true;
+  bool single_copy = false;
   std::size_t tile = 0;  ///< Zero chooses by the machine.
   LogLevel log = LogLevel::warning;
   std::string rendezvous;

@@ -1,9 +1,25 @@
 // How long a thread has found nothing to do, and what it should do about it.
 #pragma once
 
+#include <algorithm>
 #include <chrono>
 
 namespace ringlet {
+
+/// Spinning keeps a peer off a CPU that it shares with us. Containers and test hosts hide who
+/// shares what, so this goes by whether recent yields have let anyone else run.
+class CpuSense {
+ public:
+  /// Enough for a peer to answer, and about what a few context switches cost.
+  int spins(bool over_network) const { return doubt_ > 0 ? 0 : over_network ? 64 : 150; }
+  void note_yield(std::chrono::nanoseconds time) {
+    constexpr std::chrono::nanoseconds kSwitch{1500};
+    doubt_ = time > kSwitch ? 16 : std::max(doubt_ - 1, 0);
+  }
+
+ private:
+  int doubt_ = 0;
+};
 
 /// A waiter spins, then yields its CPU, then sleeps.
 class Backoff {
@@ -11,8 +27,6 @@ class Backoff {
   using Clock = std::chrono::steady_clock;
   enum Action { go_on, spin, yield, sleep };
 
-  /// A few microseconds: more than a neighbour needs to answer, less than a context switch costs.
-  static constexpr int kSpins = 150;
   static constexpr std::chrono::milliseconds kYieldTime{2};
 
   Backoff(int spins, Clock::duration yield_time) : spins_(spins), yield_time_(yield_time) {}
@@ -29,6 +43,7 @@ class Backoff {
   }
   /// Whether it is time to look beyond the messages waited for.
   bool look_around() const { return rounds_ > spins_ && (rounds_ - spins_) % 8 == 0; }
+
   Clock::duration idle_time() const { return now_ - since_; }
 
  private:

@@ -119,7 +119,7 @@ Plan Algorithm::plan(const Task& task) const {
   } else {
     write(plan, task);
   }
-  plan.finish();
+  plan.finish(shape_of(family).reduces);
   return plan;
 }
 

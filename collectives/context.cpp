@@ -10,7 +10,7 @@ Context::Context(Engine& engine, Roster roster, std::string name,
     : engine_(engine),
       configuration_(std::move(configuration)),
       members_(std::move(roster), std::move(name)),
-      selector_(members_.topology, members_.rank, configuration_->overrides),
+      selector_(members_.topology, members_.rank, members_.tile, configuration_->overrides),
       executor_(members_, engine.transport().buffers()),
       matcher_(members_, [&engine](Job& job) { engine.finish(job, nullptr); }),
       monitor_(members_, journal_, configuration_->settings) {}
@@ -209,6 +209,8 @@ void Context::fail(const Error& error) {
   const bool unheard = abandoned && !has_jobs() && error.code() == ErrorCode::mismatch;
   log(unheard ? LogLevel::warning : LogLevel::debug, "{}", error.what());
   monitor_.spread(error);
+  if (Mailbox* mailbox = engine_.transport().mailbox(); mailbox != nullptr && running_)
+    revoke_loans(mailbox->layout(), members_.id);
   std::vector<Job*> jobs = matcher_.clear();
   for (; first_ != nullptr; first_ = first_->next) jobs.push_back(first_);
   running_ = false;

@@ -15,11 +15,11 @@ struct LinkCost {
   std::uint64_t per_byte;     ///< CPU time at each end.
 };
 
-// A current server CPU, and TCP at 10 Gbit/s.
+// A current server CPU, and TCP at 5 Gbit/s, which is what clouds give one flow.
 constexpr LinkCost kShared = {150'000, 30'000, 20};
 constexpr LinkCost kNetwork = {10'000'000, 3'000'000, 120};
 constexpr std::uint64_t kPrivatePerByte = 5;
-constexpr std::uint64_t kWirePerByte = 800;
+constexpr std::uint64_t kWirePerByte = 1600;
 constexpr std::uint64_t kContextSwitch = 1'500'000;
 
 // Not the tile in use, which depends on free memory: the choice, and so the bits, must not.
@@ -27,19 +27,26 @@ constexpr std::uint64_t kNominalTile = 256 << 10;
 // Choices stop changing long before this, and prices stay within 64 bits.
 constexpr std::uint64_t kLargestBlock = std::uint64_t{1} << 32;
 
-std::set<int> first_two_and_last(int count) { return {0, std::min(1, count - 1), count - 1}; }
+/// Which of so many hosts or ranks to look at: the first ones, which have the special roles, and
+/// the last.
+std::set<int> sample_of(int count, int most) {
+  std::set<int> chosen = {count - 1};
+  for (int i = 0; i < std::min(count, most - 1); ++i) chosen.insert(i);
+  return chosen;
+}
 
 }  // namespace
 
 Load::Load(const Algorithm& algorithm, const Topology& topology) : crowding_(topology.crowding()) {
   const Hosts& hosts = topology.hosts();
-  for (const int host : first_two_and_last(static_cast<int>(hosts.size()))) {
+  const int most_ranks = topology.size() <= 256 ? 16 : 3;  // Plans grow with the ranks.
+  for (const int host : sample_of(static_cast<int>(hosts.size()), 3)) {
     const int size = static_cast<int>(hosts[host].size());
     auto& samples = hosts_.emplace_back();
-    for (const int position : first_two_and_last(size)) {
+    for (const int position : sample_of(size, most_ranks)) {
       const Task task{topology, hosts[host][position]};
       const Plan plan = algorithm.plan(task);
-      const int stands_for = position == 1 ? std::max(size - 2, 1) : 1;
+      const int stands_for = position == size - 1 ? std::max(size - most_ranks + 1, 1) : 1;
       samples.push_back({work_of(plan, task), static_cast<std::uint64_t>(stands_for)});
       for (std::size_t level = 0; level < rounds_.size(); ++level) {
         rounds_[level] = std::max<std::uint64_t>(rounds_[level], plan.rounds[level]);

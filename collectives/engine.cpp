@@ -42,7 +42,7 @@ std::shared_ptr<Context> Engine::join(const Bootstrap& bootstrap, std::string na
                                       const std::string& problem) {
   if (stopped_) fail(ErrorCode::startup, "the process is exiting");
   Roster roster = shake_hands(transport_, mutex_, bootstrap, configuration->settings, problem);
-  crowded_ |= roster.members[roster.rank].crowding > 1;
+
   auto context = add(std::move(roster), std::move(name), std::move(configuration));
   const Members& members = context->members();
   log(members.rank == 0 ? LogLevel::info : LogLevel::debug,

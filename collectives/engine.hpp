@@ -72,11 +72,8 @@ class Engine {
   template <class Done>
   bool wait_until(Done done, Context& caller, Clock::time_point deadline);
   void call_hook(Context& caller);
-  /// Spinning only keeps the peer off a shared CPU, and a poll of the network is a system call
-  /// anyway.
-  int spins_for(const Context& caller) const {
-    return crowded_ || caller.members().uses_network ? 0 : Backoff::kSpins;
-  }
+  int spins_for(const Context& caller) const { return cpu_.spins(caller.members().uses_network); }
+  void yield();
 
   void finish_batch(std::shared_ptr<Batch> batch);
   void wake_progress_thread();
@@ -89,7 +86,7 @@ class Engine {
   Transport transport_;
   Registry registry_;
   std::vector<Context*> active_;  // Those that may be busy. The registry keeps them alive.
-  bool crowded_ = false;
+  CpuSense cpu_;
 
   int waiters_ = 0;                // Threads of the program that drive the engine now.
   std::size_t in_background_ = 0;  // Non-blocking batches under way.

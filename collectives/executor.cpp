@@ -38,7 +38,7 @@ void Executor::begin(Job& job, std::uint64_t history, std::size_t steps_done) {
   job_ = &job;
   history_ = history;
   partial_size_ = std::max(job.recipe.reducer.partial_size, binding.item_size);
-  tile_items_ = members_.tile >> std::countr_zero(partial_size_);
+  tile_items_ = job.recipe.tile >> std::countr_zero(partial_size_);
   longest_block_ = std::max(binding.input.longest, binding.output.longest);
   // In place, the output's lines have just been read, and are in the cache anyway.
   stream_ = (binding.input.total + binding.output.total) * binding.item_size > stream_from_ &&
@@ -61,6 +61,7 @@ void Executor::begin(Job& job, std::uint64_t history, std::size_t steps_done) {
 void Executor::end() {
   job_ = nullptr;
   scratch_.reset();
+  unsettled_.clear();
 }
 
 bool Executor::advance() {
@@ -77,8 +78,7 @@ bool Executor::advance() {
     }
   }
   if (!unsettled_.empty()) {
-    moved |= std::erase_if(unsettled_,
-                           [&](int rank) { return members_.peer(rank).link().settled(); }) > 0;
+    moved |= std::erase_if(unsettled_, [](Channel* channel) { return channel->settled(); }) > 0;
   }
   return moved;
 }
@@ -94,22 +94,19 @@ inline bool Executor::try_step(const Lane& lane) {
   if (terms < 0) return false;
   const int terms_out = terms == members_.size ? 0 : terms;
   const std::size_t bytes = tile->items * width(terms_out);
-  if (!reserve(lane, bytes)) return false;
+  const Place kept = step.lendable[job_->binding.in_place ? 1 : 0];
+  const std::byte* lendable =
+      bytes >= kShortestLoan && kept.area != Place::none ? address(lane, kept) : nullptr;
+  if (!reserve(lane, lendable, terms_out, bytes)) return false;
 
   if (terms_out > 0 && step.store.area == Place::output) {
     fail(ErrorCode::system, "a peer sent a damaged message");
   }
   if (bytes > 0) compute(lane, *tile, terms, bytes);
+  if (!loans_stand(lane)) return false;
   if (step.store.area == Place::scratch) scratch_terms(lane, step.store) = terms_out;
 
-  for (const int to : step.sends) {
-    Channel& channel = members_.channel(to, lane.number);
-    channel.commit(tile->signature, bytes, terms_out);
-    if (members_.uses_network && !channel.peer().link().settled() &&
-        std::ranges::count(unsettled_, to) == 0) {
-      unsettled_.push_back(to);
-    }
-  }
+  send(lane, *tile, lendable, terms_out, bytes);
   for (std::size_t i = 0; i < step.sources.size(); ++i) {
     const Source& source = step.sources[i];
     if (source.is_message()) members_.channel(source.peer, lane.number).release(arrivals_[i]);
@@ -142,7 +139,9 @@ inline int Executor::gather_operands(const Lane& lane, const Tile& tile) {
       }
       arrivals_[i] = arrival;
       own = arrival.header->terms;
-      operands_[i].data = arrival.data;
+      operands_[i].data =
+          arrival.header->kind == Kind::loan ? borrow(lane, source.peer, arrival) : arrival.data;
+      if (operands_[i].data == nullptr) return -1;
     } else {
       if (source.place.area == Place::scratch) own = scratch_terms(lane, source.place);
       if (source.place.area == Place::input) own = job_->recipe.reducer.combine != nullptr ? 1 : 0;
@@ -152,6 +151,28 @@ inline int Executor::gather_operands(const Lane& lane, const Tile& tile) {
     terms += own;
   }
   return terms;
+}
+
+// Private memory is lent only as a final value, which can go straight to where it is stored.
+const std::byte* Executor::borrow(const Lane& lane, int peer, Arrival loan) {
+  const bool is_stored = loan.header->terms == 0 && lane.step->store.area != Place::none;
+  const std::byte* data = members_.peer(peer).link().borrow(
+      loan, is_stored ? address(lane, lane.step->store) : nullptr);
+  if (data == nullptr) members_.channel(peer, lane.number).stall();
+  return data;
+}
+
+// If one does not, the lender's failure is on its way here.
+inline bool Executor::loans_stand(const Lane& lane) {
+  for (std::size_t i = 0; i < lane.step->sources.size(); ++i) {
+    const int peer = lane.step->sources[i].peer;
+    if (peer < 0 || arrivals_[i].header->kind != Kind::loan ||
+        members_.peer(peer).link().still_stands(arrivals_[i]))
+      continue;
+    members_.channel(peer, lane.number).stall();
+    return false;
+  }
+  return true;
 }
 
 inline bool Executor::expects(const Header& header, const Tile& tile) const {
@@ -168,25 +189,49 @@ void Executor::check_length(const Header& header, const Tile& tile, int peer) co
               {peer, members_.rank});
 }
 
-inline bool Executor::reserve(const Lane& lane, std::size_t bytes) {
+inline bool Executor::reserve(const Lane& lane, const std::byte* lendable, int terms,
+                              std::size_t bytes) {
   std::size_t i = 0;
   for (const int to : lane.step->sends) {
-    if ((rooms_[i++] = members_.channel(to, lane.number).reserve(bytes)) == nullptr) return false;
+    Link& link = members_.peer(to).link();
+    const bool lends = lendable != nullptr && link.can_lend(lendable, terms > 0);
+    std::byte* room = link.reserve(lends ? kInlineBytes : bytes);
+    if (room == nullptr) return false;
+    rooms_[i++] = lends ? nullptr : room;
   }
   return true;
 }
 
+inline void Executor::send(const Lane& lane, const Tile& tile, const std::byte* lendable, int terms,
+                           std::size_t bytes) {
+  std::size_t i = 0;
+  for (const int to : lane.step->sends) {
+    Channel& channel = members_.channel(to, lane.number);
+    const bool lends = rooms_[i++] == nullptr;
+    lends ? channel.lend(tile.signature, lendable, bytes, terms)
+          : channel.commit(tile.signature, bytes, terms);
+    const bool unsettled = lends || (members_.uses_network && !channel.peer().link().settled());
+    if (unsettled && std::ranges::count(unsettled_, &channel) == 0) unsettled_.push_back(&channel);
+  }
+}
+
 inline void Executor::compute(const Lane& lane, const Tile& tile, int terms, std::size_t bytes) {
   const Step& step = *lane.step;
+  const std::span rooms(rooms_.data(), step.sends.size());
   std::byte* stored = step.store.area == Place::none ? nullptr : address(lane, step.store);
-  std::byte* sent = step.sends.empty() ? nullptr : rooms_[0];
+  std::byte* sent = nullptr;
+  bool read_again = step.read_again;
+  for (std::byte* room : rooms) {
+    sent = sent == nullptr ? room : sent;
+    read_again |= room == nullptr;
+  }
   const bool finish = terms == members_.size;
   const bool only_copies = step.sources.size() == 1 && !finish;
   if (only_copies && stored == operands_[0].data) stored = nullptr;
   std::byte* first = stored != nullptr ? stored : sent;
   std::byte* second = stored != nullptr ? sent : nullptr;
   const bool stream =
-      stream_ && stored != nullptr && step.store.area == Place::output && !step.read_again;
+      stream_ && stored != nullptr && step.store.area == Place::output && !read_again;
 
   if (first == nullptr) return;
   if (only_copies) {
@@ -205,8 +250,10 @@ inline void Executor::compute(const Lane& lane, const Tile& tile, int terms, std
                             std::bit_cast<double>(recipe.signature.scale_bits)});
   }
   // Links of one kind mostly lend the same room.
-  for (std::size_t i = 1; i < step.sends.size(); ++i) {
-    if (rooms_[i] != sent && rooms_[i] != rooms_[i - 1]) std::memcpy(rooms_[i], sent, bytes);
+  const std::byte* filled = sent;
+  for (std::byte* room : rooms) {
+    if (room == nullptr || room == sent || room == filled) continue;
+    filled = static_cast<std::byte*>(std::memcpy(room, sent, bytes));
   }
 }
 
@@ -224,7 +271,8 @@ inline std::uint16_t& Executor::scratch_terms(const Lane& lane, Place place) {
 }
 
 void Executor::list_waits(std::vector<Wait>& waits) {
-  for (const int rank : unsettled_) waits.push_back({rank, job_});
+  for (const Channel* channel : unsettled_)
+    waits.push_back({members_.rank_of(&channel->peer()), job_});
   for (const Lane& lane : std::span(lanes_.data(), lanes_used_)) {
     const std::optional<Tile> tile = lane.step != nullptr ? tile_of(lane) : std::nullopt;
     if (!tile) continue;

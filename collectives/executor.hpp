@@ -41,10 +41,14 @@ class Executor {
   bool try_step(const Lane& lane);
   std::optional<Tile> tile_of(const Lane& lane) const;
   int gather_operands(const Lane& lane, const Tile& tile);
+  const std::byte* borrow(const Lane& lane, int peer, Arrival loan);
   bool expects(const Header& header, const Tile& tile) const;
   void check_length(const Header& header, const Tile& tile, int peer) const;
-  bool reserve(const Lane& lane, std::size_t bytes);
+  bool reserve(const Lane& lane, const std::byte* lendable, int terms, std::size_t bytes);
   void compute(const Lane& lane, const Tile& tile, int terms, std::size_t bytes);
+  bool loans_stand(const Lane& lane);
+  void send(const Lane& lane, const Tile& tile, const std::byte* lendable, int terms,
+            std::size_t bytes);
   std::byte* address(const Lane& lane, Place place) const;
   std::uint16_t& scratch_terms(const Lane& lane, Place place);
   std::size_t width(int terms) const { return terms > 1 ? partial_size_ : job_->binding.item_size; }
@@ -63,7 +67,7 @@ class Executor {
   std::array<Lane, kMaxLanes> lanes_{};
   int lanes_used_ = 0;
   int lanes_left_ = 0;
-  std::vector<int> unsettled_;  // Ranks whose links still hold messages of ours.
+  std::vector<Channel*> unsettled_;
 
   Buffer scratch_;
   std::size_t scratch_stride_ = 0;
@@ -72,7 +76,7 @@ class Executor {
   // For the step in hand, by source and by send.
   std::vector<Operand> operands_;
   std::vector<Arrival> arrivals_;
-  std::vector<std::byte*> rooms_;
+  std::vector<std::byte*> rooms_;  // Null for a loan.
 };
 
 }  // namespace ringlet

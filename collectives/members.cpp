@@ -17,8 +17,11 @@ Topology topology_of(const std::vector<Member>& members) {
 std::size_t tile_of(const std::vector<Member>& members) {
   constexpr std::size_t kLaneBytes = std::size_t{2} << 20;
   constexpr std::size_t kSmallest = std::size_t{8} << 10;
-  return std::min(std::ranges::min(members, {}, &Member::tile).tile,
-                  std::max(std::bit_floor(kLaneBytes / members.size()), kSmallest));
+  const bool one_host =
+      std::ranges::count(members, members[0].host, &Member::host) == std::ssize(members);
+  return std::min({std::ranges::min(members, {}, &Member::tile).tile,
+                   std::max(std::bit_floor(kLaneBytes / members.size()), kSmallest),
+                   one_host ? SIZE_MAX : Network::kMaxMessageBytes});
 }
 
 bool is_remote(const Member& member) {
@@ -28,7 +31,7 @@ bool is_remote(const Member& member) {
 }  // namespace
 
 Members::Members(Roster roster, std::string name)
-    : id(roster.id - roster.id % kChannelsPerPeer),
+    : id(communicator_of(roster.id)),
       name(std::move(name)),
       rank(roster.rank),
       size(static_cast<int>(roster.members.size())),

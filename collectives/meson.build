@@ -17,6 +17,7 @@ core_sources += files(
   'init.cpp',
   'matcher.cpp',
   'members.cpp',
+  'memory.cpp',
   'monitor.cpp',
   'plan.cpp',
   'progress.cpp',

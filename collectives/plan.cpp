@@ -48,6 +48,26 @@ void drop_unread_scratch(std::vector<Step>& steps) {
   }
 }
 
+// An output block is written once. An input block in place lasts until its result is stored, which
+// is late enough if that result can only come about through this one message.
+void find_lendable(std::vector<Step>& steps, bool reduces) {
+  std::set<int> stored_later;
+  std::set<int> read_later;
+  for (auto step = steps.rbegin(); step != steps.rend(); ++step) {
+    const Place only = step->sources.size() == 1 ? step->sources[0].place : Place{};
+    if (step->store.area == Place::output) {
+      step->lendable = {step->store, step->store};
+      stored_later.insert(step->store.block);
+    } else if (only.area == Place::input || only.area == Place::output) {
+      const bool sole_way = reduces && step->sends.size() == 1 && !read_later.contains(only.block);
+      step->lendable = {only, !stored_later.contains(only.block) || sole_way ? only : Place{}};
+    }
+    for (const Source& source : step->sources) {
+      if (source.place.area == Place::input) read_later.insert(source.place.block);
+    }
+  }
+}
+
 int renumber_scratch(std::vector<Step>& steps) {
   std::map<int, int> numbers;
   const auto renumber = [&](Place& place) {
@@ -83,9 +103,10 @@ Plan& Plan::send(Rank to) {
   return *this;
 }
 
-void Plan::finish() {
+void Plan::finish(bool reduces) {
   steps = fuse(std::move(steps));
   drop_unread_scratch(steps);
+  find_lendable(steps, reduces);
   scratch_blocks = renumber_scratch(steps);
 }
 

@@ -46,6 +46,9 @@ struct Step {
 
   Place shape;              ///< A block of the input or output that is as long as the value.
   bool read_again = false;  ///< A later step reads what this one stores.
+  /// Where the value lies once the step is done, and stays until its receivers have read it. They
+  /// may then read it there. The second is for a call in place.
+  std::array<Place, 2> lendable;
 };
 
 class Plan {
@@ -63,7 +66,7 @@ class Plan {
 
   /// Ends the writing. A value that is stored and then sent is sent in the same pass over memory,
   /// and scratch blocks are numbered from 0.
-  void finish();
+  void finish(bool reduces);
 
   std::vector<Step> steps;
   int blocks = 1;  ///< How many a whole buffer is cut into.

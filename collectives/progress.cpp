@@ -79,8 +79,7 @@ bool Engine::drive(Done done, Backoff backoff, Context* caller, Clock::time_poin
     if (action == Backoff::spin) {
       relax();
     } else if (action == Backoff::yield) {
-      const Unlocked yielding(mutex_);
-      sched_yield();
+      yield();
     } else if (action == Backoff::sleep) {
       const auto nap = std::min<Clock::duration>(backoff.idle_time() / 16, kLongestSleepWithHook);
       if (!sleep_unless(done, hooked ? std::min(left, nap) : left, ticket)) backoff.reset();
@@ -115,6 +114,14 @@ bool Engine::wait_until(Done done, Context& caller, Clock::time_point deadline) 
   ++waiters_;
   const Waiter waiter{*this};
   return drive(done, Backoff(spins_for(caller), Backoff::kYieldTime), &caller, deadline);
+}
+
+void Engine::yield() {
+  const Clock::time_point before = Clock::now();
+  mutex_.unlock();
+  sched_yield();
+  mutex_.lock();
+  cpu_.note_yield(Clock::now() - before);
 }
 
 void Engine::call_hook(Context& caller) {

@@ -15,6 +15,16 @@ std::uint64_t bytes_of(const Signature& signature, int size) {
   return signature.collective == Collective::all_to_all_v ? kUnknownBlock : bytes / size;
 }
 
+// Where data flows one way, a rank idles until the first tile comes. That time grows with the tile,
+// and the messages' overhead with their number, so the best tile goes with the root of the size.
+std::size_t pipeline_tile(const Signature& signature, const Topology& topology) {
+  const Shape& shape = shape_of(signature.collective);
+  if (shape.rooted == Shape::no_root || shape.listed) return SIZE_MAX;
+  const int overhead = topology.hosts().size() > 1 ? 16 : 11;  // A message's, as log2 of bytes.
+  const int size = std::bit_width(signature.count * size_of(signature.type));
+  return std::size_t{1} << std::max(overhead + 1, (size + overhead) / 2);
+}
+
 }  // namespace
 
 Overrides parse_overrides(std::string_view text) {
@@ -63,7 +73,9 @@ Recipe Selector::make_recipe(const Signature& signature, const Call& call) {
   const std::tuple key(&algorithm, task.root, task.to, task.from);
   auto plan = plans_.find(key);
   if (plan == plans_.end()) plan = plans_.emplace(key, algorithm.plan(task)).first;
-  return {signature, signature.digest(), &algorithm, &plan->second, reducer};
+  return {signature,  signature.digest(),
+          &algorithm, &plan->second,
+          reducer,    std::min(largest_tile_, pipeline_tile(signature, topology_))};
 }
 
 const Algorithm& Selector::choose(const Signature& signature, std::size_t widening) {

@@ -16,6 +16,7 @@ struct Recipe {
   const Algorithm* algorithm = nullptr;
   const Plan* plan = nullptr;  ///< It lasts as long as the selector.
   Reducer reducer;             ///< None for data movement.
+  std::size_t tile = 0;        ///< The most bytes in one message.
 };
 
 /// RINGLET_ALGORITHM, for each collective. Null leaves the choice to the cost model.
@@ -24,8 +25,8 @@ Overrides parse_overrides(std::string_view text);
 
 class Selector {
  public:
-  Selector(const Topology& topology, int rank, const Overrides& overrides)
-      : topology_(topology), rank_(rank), overrides_(overrides) {}
+  Selector(const Topology& topology, int rank, std::size_t largest_tile, const Overrides& overrides)
+      : topology_(topology), rank_(rank), largest_tile_(largest_tile), overrides_(overrides) {}
 
   /// The result is valid until the next call.
   const Recipe& recipe(const Signature& signature, const Call& call) {
@@ -40,6 +41,7 @@ class Selector {
 
   const Topology& topology_;
   int rank_;
+  std::size_t largest_tile_;
   Overrides overrides_;
   std::array<Recipe, kCollectives> last_;
   std::array<std::vector<Load>, kCollectives> loads_;

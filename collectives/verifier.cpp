@@ -15,6 +15,7 @@ struct Value {
   std::uint64_t order = 0;  ///< A digest of how they were combined. Equal orders give equal bits.
   int terms = 0;
   std::uint64_t length = 0;  ///< Stands for the length of its tile.
+  Place lent = {};           ///< Where a message's sender may keep it until it is read.
 };
 
 struct Fault : std::runtime_error {
@@ -129,6 +130,13 @@ class Run {
     return ready;
   }
 
+  void check_loan(int lender, const Value& message, int tile) {
+    if (message.lent.area == Place::none) return;
+    const int reader = std::exchange(me_, lender);
+    require(load(message.lent, tile).sum == message.sum, "overwrites a block that it has lent");
+    me_ = reader;
+  }
+
   void run_step(const Step& step, int tile) {
     require(step.sources.size() <= 1 || shape_.reduces, "combines data that should only move");
     require(std::ssize(step.sources) <= size_, "has more sources than there are ranks");
@@ -139,6 +147,7 @@ class Run {
         auto& messages = channels_[{source.peer, me_}];
         term = messages.front();
         messages.pop_front();
+        check_loan(source.peer, term, tile);
       } else {
         term = load(source.place, tile);
       }
@@ -148,6 +157,7 @@ class Run {
       value.terms += term.terms;
     }
     if (step.store.area != Place::none) store(step.store, tile, value);
+    value.lent = step.lendable[in_place_ ? 1 : 0];
     for (const int peer : step.sends) channels_[{me_, peer}].push_back(value);
   }
 

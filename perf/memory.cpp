@@ -1,6 +1,7 @@
 #include "perf/memory.hpp"
 
 #include <sys/mman.h>
+#include <ringlet/ringlet.hpp>
 
 #include <cstring>
 #include <fstream>
@@ -20,9 +21,11 @@ std::size_t status_bytes(std::string_view key) {
 
 }  // namespace
 
-Pages::Pages(std::size_t bytes) {
+Pages::Pages(std::size_t bytes, bool shared) : shared_(shared) {
   if (bytes == 0) return;
-  void* start = ::mmap(nullptr, bytes, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
+  void* start =
+      shared ? ringlet::allocate(bytes)
+             : ::mmap(nullptr, bytes, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
   if (start == MAP_FAILED) {
     ringlet::fail(ringlet::ErrorCode::system, "cannot allocate {} bytes: {}", bytes,
                   ringlet::errno_text());
@@ -32,7 +35,8 @@ Pages::Pages(std::size_t bytes) {
 }
 
 Pages::~Pages() {
-  if (!bytes_.empty()) ::munmap(bytes_.data(), bytes_.size());
+  if (bytes_.empty()) return;
+  shared_ ? ringlet::deallocate(bytes_.data()) : void(::munmap(bytes_.data(), bytes_.size()));
 }
 
 std::size_t resident_bytes() { return status_bytes("VmRSS:"); }

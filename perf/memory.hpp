@@ -9,7 +9,8 @@ namespace perf {
 /// Whole pages, all resident, that go back to the system when freed. malloc might keep them.
 class Pages {
  public:
-  explicit Pages(std::size_t bytes);
+  /// Shared ones come from Ringlet's allocator.
+  Pages(std::size_t bytes, bool shared);
   Pages(const Pages&) = delete;
   Pages& operator=(const Pages&) = delete;
   ~Pages();
@@ -18,6 +19,7 @@ class Pages {
 
  private:
   std::span<std::byte> bytes_;
+  bool shared_;
 };
 
 /// These count shared memory and libraries too.

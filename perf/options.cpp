@@ -22,6 +22,7 @@ struct Words {
   double factor = 4;
   int root = 0;
   bool in_place = false;
+  bool shared = false;
   std::string mode{kModes[0]};
   std::string turn = "20ms";
 };
@@ -73,7 +74,7 @@ std::vector<Sweep> parse_sweeps(const Words& words) {
     const bool in_place = words.in_place && !is_tagged(collective);
     for (const DataType type : types) {
       for (const Op op : reduces(collective) ? ops : std::vector{Op::sum}) {
-        sweeps.push_back({{collective, type, op, words.root, in_place}, names});
+        sweeps.push_back({{collective, type, op, words.root, in_place, words.shared}, names});
       }
       if (collective == Collective::barrier) break;
     }
@@ -123,6 +124,7 @@ std::variant<Options, int> parse_options(int argc, char** argv) {
   sizes->type_name("SIZES")->excludes(min, max, factor);
   app.add_option("--root", words.root, "For the collectives that have one");
   app.add_flag("--in-place", words.in_place, "One buffer, except for send and receive");
+  app.add_flag("--shared", words.shared, "Buffers from ringlet::allocate");
   app.add_option("--mode", words.mode, "blocking, nonblocking or persistent")->type_name("MODE");
   app.add_option("--rounds", options.method.rounds, "The best counts")->check(CLI::Range(1, 1000));
   app.add_option("--turn", words.turn, "Each contender's share of a round")->type_name("TIME");

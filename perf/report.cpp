@@ -36,9 +36,10 @@ class Tables : public Report {
  private:
   void begin(const Case& what) override {
     bus_factor_ = bus_factor(what.collective, job_.ranks);
-    fmt::print("\n# {} {}{}{}\n", name_of(what.collective), name_of(what.type),
-               reduces(what.collective) ? fmt::format(" {}", name_of(what.op)) : "",
-               what.in_place ? ", in place" : "");
+    fmt::print(
+        "\n# {} {}{}{}\n", name_of(what.collective), name_of(what.type),
+        reduces(what.collective) ? fmt::format(" {}", name_of(what.op)) : "",
+        std::string(what.in_place ? ", in place" : "") + (what.shared ? ", shared buffers" : ""));
     fmt::print("#{:>11}  {:<26}{:>12}{:>12}{:>12}{:>11}  check\n", "bytes", "algorithm", "time us",
                "algbw GB/s", "busbw GB/s", job_.mpi.empty() ? "extra MiB" : "speedup");
   }
@@ -90,6 +91,7 @@ class Json : public Report {
     sweep()["type"] = name_of(what.type);
     if (reduces(what.collective)) sweep()["op"] = name_of(what.op);
     sweep()["in_place"] = what.in_place;
+    sweep()["shared"] = what.shared;
   }
 
   void add(const Row& row) override {

@@ -50,8 +50,9 @@ Workload::Workload(const Case& what, std::size_t bytes, int rank, int ranks)
       blocks_(blocks_of(rank)),
       own_input_(reduces(what.collective) ? Pattern::operand(what.type, what.op, rank, ranks)
                                           : Pattern::noise(rank)),
-      larger_(std::max(bytes_of(input_extent()), bytes_of(output_extent()))),
-      smaller_(what.in_place ? 0 : std::min(bytes_of(input_extent()), bytes_of(output_extent()))) {
+      larger_(std::max(bytes_of(input_extent()), bytes_of(output_extent())), what.shared),
+      smaller_(what.in_place ? 0 : std::min(bytes_of(input_extent()), bytes_of(output_extent())),
+               what.shared) {
   for (int r = 0; r < ranks; ++r) destinations_.push_back((r + 1) % ranks);
 
   const bool input_is_larger = bytes_of(input_extent()) >= bytes_of(output_extent());
@@ -98,7 +99,7 @@ std::size_t Workload::bytes_of(Extent extent) const {
 std::vector<ringlet::Call> Workload::calls() const {
   const void* in = input_.empty() ? nullptr : input_.data();
   void* out = output_.empty() ? nullptr : output_.data();
-  const auto [collective, type, op, root, in_place] = what_;
+  const auto [collective, type, op, root, in_place, shared] = what_;
   const double scale = op == ringlet::Op::scaled_sum ? kScale : 1;
   const std::size_t own = blocks_.counts[rank_];
   const ringlet::Layout layout = {blocks_.counts, blocks_.offsets};

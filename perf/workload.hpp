@@ -15,6 +15,7 @@ struct Case {
   ringlet::Op op;
   int root;
   bool in_place;
+  bool shared;
 };
 
 bool reduces(ringlet::Collective collective);

@@ -34,6 +34,12 @@ class Doorbell {
   std::atomic<std::uint32_t> word_;
 };
 
+inline void full_fence() {
+#ifndef __SANITIZE_THREAD__  // It has no fences, and follows no other process anyway.
+  std::atomic_thread_fence(std::memory_order_seq_cst);
+#endif
+}
+
 /// For the body of a spin loop.
 inline void relax() {
 #if defined(__x86_64__)

@@ -24,6 +24,11 @@ struct MailboxLayout {
   // Written by the owner during init. The bootstrap's next exchange publishes them.
   std::size_t slot_bytes;
   int slot_count;
+  pid_t pid;
+  std::uintptr_t address_of_id;
+  // Written by the owner: the last keys whose loans it took back. The count publishes them.
+  alignas(kLinePair) std::atomic<std::uint64_t> revocations;
+  std::array<std::atomic<std::uint64_t>, 256> revoked;
   // Written by the owner: the process that reads each queue. It publishes the queue's memory.
   alignas(kLinePair) std::array<std::atomic<std::uint64_t>, kMaxNeighbours> readers;
 

@@ -1,1 +1,1 @@
-core_sources += files('doorbell.cpp', 'mailbox.cpp', 'segment.cpp')
+core_sources += files('doorbell.cpp', 'heap.cpp', 'loan.cpp', 'mailbox.cpp', 'segment.cpp')

@@ -29,11 +29,14 @@ struct Queue {
   alignas(kLinePair) std::atomic<std::uint64_t> read;
   // Written by the reader, which flips bit s each time that it is done with slot s.
   std::atomic<std::uint64_t> returned;
+  // Written once by the reader: it can read the writer's private memory. It publishes nothing.
+  alignas(kLinePair) std::atomic<bool> reads_private_memory;
 };
 
 class QueueWriter {
  public:
   explicit QueueWriter(Queue& queue) : queue_(&queue) {}
+  const Queue& queue() const { return *queue_; }
 
   /// The cell to fill, or null if the queue is full.
   Queue::Cell* next() {

@@ -72,6 +72,8 @@ lightest = ':'.join('*AtEveryRoot*', '*SameBits*', '*Bf16*', '*Placement*')
 broad = '-Huge.*:*LargeTiles*:*EveryType*'
 threaded = 'Requests.*:Messages.*:Communicators.*:LongRun.*'
 tiles = ['RINGLET_TILE=1k']
+loans = '*LargeTiles*:LongRun.*:Communicators.*'
+single_copy = ['TEST_SHARED=1', 'RINGLET_SINGLE_COPY=on']
 long_run = ['TEST_CALLS=20000', 'TEST_SEED=2']
 lost = '*LostRank*:SlowRank*'
 
@@ -87,6 +89,8 @@ runs = {
   '8 ranks': {'ranks': 8, 'only': light + ':LongRun.*'},
   '9 ranks': {'ranks': 9, 'only': light},
   '15 ranks': {'ranks': 15, 'only': lightest},
+  'shared buffers': {'ranks': 3, 'only': loans, 'env': ['TEST_SHARED=1']},
+  'single copy': {'placement': '0100', 'only': loans, 'env': single_copy, 'suite': 'core'},
   'hosts 1+1': {'placement': '01', 'only': everything},
   'hosts 2+1, small tiles': {'placement': '010', 'only': broad, 'env': tiles, 'suite': 'core'},
   'hosts 3+4, block': {'placement': '0001111', 'only': lightest + ':LongRun.*'},

@@ -1,9 +1,10 @@
 #include "transport/handshake.hpp"
 
-#include <random>
 #include <set>
 
+#include "base/hash.hpp"
 #include "base/log.hpp"
+
 #include "base/wire.hpp"
 #include "topology/machine.hpp"
 #include "transport/ucx/devices.hpp"
@@ -47,6 +48,15 @@ struct Turn {
   }
 };
 
+/// The pool is sized once, and the first communicator may hold only some of the host's processes.
+std::size_t processes_launched_here() {
+  for (const char* name : {"OMPI_COMM_WORLD_LOCAL_SIZE", "MPI_LOCALNRANKS", "LOCAL_WORLD_SIZE"}) {
+    if (const auto text = environment(name))
+      return std::clamp<long>(std::strtol(text->c_str(), nullptr, 10), 1, 512);
+  }
+  return 1;
+}
+
 class Handshake {
  public:
   Handshake(Transport& transport, FairMutex& mutex, const Bootstrap& bootstrap,
@@ -61,7 +71,8 @@ class Handshake {
     attachments_ = round({}, [&] { return attach(); });
     for (auto& [rank, mailbox] : mailboxes_) {
       if (!share_memory(me_, rank)) continue;
-      transport_.add_neighbour(cards_[rank].id, host_names_[rank], std::move(mailbox));
+      transport_.add_neighbour(cards_[rank].id, host_names_[rank], std::move(mailbox),
+                               settings_.single_copy);
     }
     const auto reaches_all = [&](const Attachment& a) {
       return std::ssize(a.neighbours) == size_ - 1;
@@ -120,8 +131,7 @@ class Handshake {
   }
 
   Card introduce() const {
-    std::random_device source("/dev/urandom");
-    return {transport_.id(), std::uniform_int_distribution<std::uint64_t>()(source),
+    return {transport_.id(), random_id(),
             settings_.shared_memory && transport_.mailbox() != nullptr, this_machine().cpus,
             this_network_stack()};
   }
@@ -145,7 +155,8 @@ class Handshake {
     Mailbox* own = transport_.mailbox();
     const std::size_t processes = 1 + mailboxes_.size() + mine.neighbours.size();
     for (const auto& [rank, mailbox] : mailboxes_) {
-      if (own->reserve_pool(processes) && own->writer_to(cards_[rank].id) != nullptr) {
+      if (own->reserve_pool(std::max(processes, processes_launched_here())) &&
+          own->writer_to(cards_[rank].id) != nullptr) {
         mine.neighbours.push_back(rank);
       }
     }
@@ -158,7 +169,7 @@ class Handshake {
     mine.tile = settings_.tile != 0
                     ? settings_.tile
                     : std::bit_floor(std::max<std::size_t>(this_machine().core_cache / 4, 65536));
-    mine.tile = std::min(mine.tile, Network::kMaxMessageBytes);
+    mine.tile = std::min(mine.tile, MailboxLayout::kMaxSlotBytes);
     if (!mine.neighbours.empty()) mine.tile = std::min(mine.tile, own->layout().slot_bytes);
     return mine;
   }
@@ -195,23 +206,31 @@ class Handshake {
     transport_.start_network(devices);
   }
 
+  /// A host is named by its lowest rank, and every two of its ranks share memory.
+  int host_of(int rank, const std::map<int, std::vector<int>>& hosts_so_far) const {
+    const auto shares = [&](int other) { return share_memory(rank, other); };
+    for (const int lowest : attachments_[rank].neighbours) {
+      const auto host = hosts_so_far.find(lowest);
+      if (host != hosts_so_far.end() && std::ranges::all_of(host->second, shares)) return lowest;
+    }
+    return rank;
+  }
+
   Roster roster() const {
     Roster roster{cards_[0].nonce, me_, {}};
     std::map<int, std::set<int>> cpus;
-    std::map<int, int> ranks;
+    std::map<int, std::vector<int>> ranks;
     for (int rank = 0; rank < size_; ++rank) {
-      int host = rank;
-      for (const int other : attachments_[rank].neighbours) {
-        if (other >= 0 && other < host && share_memory(rank, other)) host = other;
-      }
+      const int host = host_of(rank, ranks);
       cpus[host].insert(cards_[rank].cpus.begin(), cards_[rank].cpus.end());
-      ++ranks[host];
+      ranks[host].push_back(rank);
       roster.members.push_back(
           {transport_.find(cards_[rank].id), host, 1, attachments_[rank].tile});
     }
     for (Member& member : roster.members) {
       const int count = static_cast<int>(cpus[member.host].size());
-      if (count > 0) member.crowding = (ranks[member.host] + count - 1) / count;
+      if (count > 0)
+        member.crowding = (static_cast<int>(ranks[member.host].size()) + count - 1) / count;
     }
     return roster;
   }

@@ -11,7 +11,8 @@ namespace ringlet {
 
 enum class Kind : std::uint8_t {
   data,         ///< For a channel.
-  credit,       ///< Only returns a channel's credits.
+  loan,         ///< The same, but its bytes stay in the sender's memory.
+  credit,       ///< Returns a channel's credits, and as many loans as its signature says.
   tagged,       ///< A short tagged message, whole.
   notice,       ///< A control message, or its last part.
   notice_part,  ///< An earlier part.
@@ -29,10 +30,17 @@ struct Header {
 /// A message this short needs no slot, so no third process can hold it up.
 inline constexpr std::size_t kInlineBytes = 224;
 
+/// A shorter message is copied sooner than a loan comes back.
+inline constexpr std::size_t kShortestLoan = std::size_t{32} << 10;
+
+/// A channel's key is its communicator's id plus a lane below this.
+inline constexpr std::uint64_t kChannelsPerPeer = 8;
+constexpr std::uint64_t communicator_of(std::uint64_t key) { return key - key % kChannelsPerPeer; }
+
 /// A message where it lies. Null if there is none.
 struct Arrival {
   const Header* header;
-  const std::byte* data;
+  const std::byte* data;  ///< For a loan, pass it to Link::borrow.
   explicit operator bool() const { return header != nullptr; }
 };
 
@@ -66,6 +74,15 @@ class Link {
   virtual void give_back(Message& /*message*/) {}
   /// Whether the sender is short of the memory that taken messages hold.
   virtual bool wants_memory_back() const { return false; }
+
+  /// Whether the other process can read this memory of ours in place. Then `lend` takes the place
+  /// of `commit`, after reserving kInlineBytes. If it is to be summed, it must be mapped there.
+  virtual bool can_lend(const std::byte* /*data*/, bool /*summed*/) const { return false; }
+  virtual void lend(Header /*header*/, const std::byte* /*data*/) {}
+  /// A loan's bytes, mapped or else copied to `spare`. Null if the link is broken.
+  virtual const std::byte* borrow(Arrival /*loan*/, std::byte* /*spare*/) { return nullptr; }
+  /// Ask after reading. False if the lender has given up its call, and may have changed the bytes.
+  virtual bool still_stands(Arrival /*loan*/) const { return false; }
 
   /// Why the other process is certainly out of reach, or empty. It may make a system call.
   virtual std::string_view broken() = 0;

@@ -49,8 +49,9 @@ void Peer::sort(Arrival arrival) {
   in_touch = true;
   switch (header.kind) {
     case Kind::data:
+    case Kind::loan:
       if (channels_.contains(header.channel) ||
-          !office_.has_ended(header.channel - header.channel % kChannelsPerPeer)) {
+          !office_.has_ended(communicator_of(header.channel))) {
         Channel& addressee = channel(header.channel);
         addressee.spent_ -= header.credits;
         addressee.inbox_.push_back(link_->take());
@@ -60,6 +61,7 @@ void Peer::sort(Arrival arrival) {
     case Kind::credit:
       if (const auto found = channels_.find(header.channel); found != channels_.end()) {
         found->second.spent_ -= header.credits;
+        found->second.loans_ -= header.signature;
       }
       break;
     case Kind::tagged: office_.posts.push_back({this, header, std::string(bytes)}); break;

@@ -14,8 +14,6 @@ namespace ringlet {
 
 class Peer;
 
-/// A channel's key is its communicator's id plus a lane below this.
-inline constexpr std::uint64_t kChannelsPerPeer = 8;
 /// A channel takes this many messages, of any size, before its reader has to make room.
 inline constexpr int kChannelDepth = 2;
 
@@ -30,11 +28,17 @@ class Channel {
   /// As Link::reserve and Link::commit. The channel must have credit.
   std::byte* reserve(std::size_t bytes);
   void commit(std::uint64_t signature, std::size_t length, int terms = 0);
+  /// As Link::lend. The memory must stay as it is until the channel has settled.
+  void lend(std::uint64_t signature, const std::byte* data, std::size_t length, int terms);
+  /// Whether all that was sent arrives with no more work by this process, and no loan is out.
+  bool settled();
 
   /// The oldest message. It stays in place until the next use of this peer's channels.
   Arrival peek();
   /// Drops the message just peeked at.
   void release(Arrival arrival);
+  /// After a loan turned out worthless: it stays where it is, and nothing more is seen to arrive.
+  void stall() { stalled_ = true; }
 
  private:
   friend class Peer;
@@ -47,10 +51,14 @@ class Channel {
     return static_cast<int>(std::min<std::size_t>(1 + length / 8192, kLargestCost));
   }
 
+  Header next_header(std::uint64_t signature, std::size_t length, int terms, Kind kind);
+
   Peer& peer_;
   std::uint64_t key_;
   int spent_ = 0;
   int owed_ = 0;
+  std::uint64_t loans_ = 0;
+  bool stalled_ = false;
   std::list<Message> inbox_;  // Messages that stood in the way of another channel's.
 };
 
@@ -120,7 +128,7 @@ class Peer {
 inline Arrival Peer::sort_until(const Channel* wanted) {
   while (const Arrival arrival = link_->front()) {
     const Header& header = *arrival.header;
-    if (wanted != nullptr && header.channel == wanted->key_ && header.kind == Kind::data) {
+    if (wanted != nullptr && header.channel == wanted->key_ && header.kind <= Kind::loan) {
       return arrival;
     }
     sort(arrival);
@@ -135,19 +143,40 @@ inline bool Channel::has_credit() {
 
 inline std::byte* Channel::reserve(std::size_t bytes) { return peer_.link_->reserve(bytes); }
 
-inline void Channel::commit(std::uint64_t signature, std::size_t length, int terms) {
-  peer_.link_->commit({key_, signature, static_cast<std::uint32_t>(length),
-                       static_cast<std::uint16_t>(terms), static_cast<std::uint8_t>(owed_)});
+inline Header Channel::next_header(std::uint64_t signature, std::size_t length, int terms,
+                                   Kind kind) {
   spent_ += cost(length);
-  owed_ = 0;
+  return {key_,
+          signature,
+          static_cast<std::uint32_t>(length),
+          static_cast<std::uint16_t>(terms),
+          static_cast<std::uint8_t>(std::exchange(owed_, 0)),
+          kind};
+}
+
+inline void Channel::commit(std::uint64_t signature, std::size_t length, int terms) {
+  peer_.link_->commit(next_header(signature, length, terms, Kind::data));
+}
+
+inline void Channel::lend(std::uint64_t signature, const std::byte* data, std::size_t length,
+                          int terms) {
+  peer_.link_->lend(next_header(signature, length, terms, Kind::loan), data);
+  ++loans_;
+}
+
+inline bool Channel::settled() {
+  if (loans_ > 0) peer_.sort_until(nullptr);
+  return loans_ == 0 && peer_.link_->settled();
 }
 
 inline Arrival Channel::peek() {
+  if (stalled_) return {};
   if (inbox_.empty()) return peer_.sort_until(this);
   return {&inbox_.front().header, inbox_.front().data};
 }
 
 inline void Channel::release(Arrival arrival) {
+  const bool was_loan = arrival.header->kind == Kind::loan;
   owed_ += cost(arrival.header->length);
   if (inbox_.empty()) {
     spent_ -= arrival.header->credits;
@@ -157,9 +186,13 @@ inline void Channel::release(Arrival arrival) {
     peer_.link_->give_back(inbox_.front());
     inbox_.pop_front();
   }
-  if (owed_ >= kWindow / 2) {
+  if (owed_ >= kWindow / 2 || was_loan) {
     const auto credits = static_cast<std::uint8_t>(std::exchange(owed_, 0));
-    peer_.send_short({.channel = key_, .credits = credits, .kind = Kind::credit}, {});
+    peer_.send_short({.channel = key_,
+                      .signature = was_loan ? 1U : 0U,
+                      .credits = credits,
+                      .kind = Kind::credit},
+                     {});
   }
 }
 

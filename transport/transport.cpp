@@ -1,20 +1,15 @@
 #include "transport/transport.hpp"
 
-#include <random>
+#include "base/hash.hpp"
 
 namespace ringlet {
-namespace {
-
-std::uint64_t random_id() {
-  std::random_device source("/dev/urandom");
-  return std::uniform_int_distribution<std::uint64_t>(1)(source);
-}
-
-}  // namespace
 
 Transport::Transport(std::function<bool(std::uint64_t)> has_ended)
     : id_(random_id()), mailbox_(Mailbox::create(id_)) {
   office_.has_ended = std::move(has_ended);
+  if (!mailbox_) return;
+  mailbox_->layout().pid = getpid();
+  mailbox_->layout().address_of_id = reinterpret_cast<std::uintptr_t>(&id_);
 }
 
 Peer* Transport::find(std::uint64_t id) {
@@ -22,9 +17,11 @@ Peer* Transport::find(std::uint64_t id) {
   return found == peers_.end() ? nullptr : &found->second;
 }
 
-void Transport::add_neighbour(std::uint64_t id, const std::string& host_name, MailboxView mailbox) {
+void Transport::add_neighbour(std::uint64_t id, const std::string& host_name, MailboxView mailbox,
+                              bool single_copy) {
   if (peers_.contains(id)) return;
   auto link = std::make_unique<ShmLink>(*mailbox_, id_, std::move(mailbox), id, buffers());
+  if (single_copy) link->accept_private_loans();
   peers_.try_emplace(id, host_name, std::move(link), true, office_);
 }
 

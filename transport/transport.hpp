@@ -26,7 +26,8 @@ class Transport {
   Peer* find(std::uint64_t id);
   std::map<std::uint64_t, Peer>& peers() { return peers_; }
   /// These keep the link of a peer that is already known.
-  void add_neighbour(std::uint64_t id, const std::string& host_name, MailboxView mailbox);
+  void add_neighbour(std::uint64_t id, const std::string& host_name, MailboxView mailbox,
+                     bool single_copy);
   void add_remote(std::uint64_t id, const std::string& host_name);
   void start_network(const std::string& devices);
 

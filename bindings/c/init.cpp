@@ -85,6 +85,16 @@ ringlet_code ringlet_init_store_sized(int rank, int size, ringlet_set_hook set,
   });
 }
 
+ringlet_code ringlet_allocate(size_t bytes, void** buffer) {
+  return guarded([&] {
+    if (buffer == nullptr)
+      throw Error(ErrorCode::invalid_argument, "the place for the buffer is null");
+    *buffer = allocate(bytes);
+  });
+}
+
+void ringlet_deallocate(void* buffer) { deallocate(buffer); }
+
 const char* ringlet_version() { return RINGLET_VERSION; }
 
 ringlet_code ringlet_set_log_sink(ringlet_log_sink sink, void* user) {

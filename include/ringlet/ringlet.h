@@ -145,6 +145,10 @@ RINGLET_EXPORT const char* ringlet_last_error(void);
 /// Points to the ranks at fault in that failure, up to 256 of them, and returns their number.
 RINGLET_EXPORT size_t ringlet_last_error_ranks(const int** ranks);
 
+/// Buffers that ranks on the same host read in place.
+RINGLET_EXPORT ringlet_code ringlet_allocate(size_t bytes, void** buffer);
+RINGLET_EXPORT void ringlet_deallocate(void* buffer);
+
 RINGLET_EXPORT const char* ringlet_version(void);
 /// A null sink restores stderr.
 RINGLET_EXPORT ringlet_code ringlet_set_log_sink(ringlet_log_sink sink, void* user);

@@ -146,6 +146,12 @@ struct Store {
 RINGLET_EXPORT Communicator init(int rank, int size, const Store& store,
                                  const Options& options = {});
 
+/// Memory that ranks on the same host read in place, which saves large calls a copy. Ranks need not
+/// agree on using it. It is aligned to 64 bytes, and is private memory where /dev/shm has no room.
+/// The child of a fork shares it with its parent.
+RINGLET_EXPORT void* allocate(std::size_t bytes);
+RINGLET_EXPORT void deallocate(void* buffer) noexcept;
+
 /// The names that Call::algorithm and RINGLET_ALGORITHM accept for a collective.
 RINGLET_EXPORT std::vector<std::string_view> algorithms(Collective collective);
 

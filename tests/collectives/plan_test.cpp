@@ -15,7 +15,7 @@ TEST(Plan, SendsAStoredValueInTheSamePass) {
   Plan plan;
   plan.take(x.in(0)).add(Rank{1}).store(x.out(0));
   plan.take(x.out(0)).store(x.out(0)).send({1}).send({2});
-  plan.finish();
+  plan.finish(true);
   ASSERT_EQ(plan.steps.size(), 1U);
   EXPECT_THAT(plan.steps[0].sends, ElementsAre(1, 2));
   EXPECT_FALSE(plan.steps[0].read_again);
@@ -25,7 +25,7 @@ TEST(Plan, NeedsNoScratchForAValueThatIsOnlySent) {
   Plan plan;
   plan.take(x.in(1)).add(Rank{1}).store(x.scratch(1));
   plan.take(x.scratch(1)).send({2});
-  plan.finish();
+  plan.finish(true);
   EXPECT_EQ(plan.scratch_blocks, 0);
   EXPECT_EQ(plan.steps.at(0).shape, x.in(1));
 }
@@ -34,7 +34,7 @@ TEST(Plan, LeavesOutStepsOnAbsentBlocks) {
   Plan plan;
   plan.take(x.in(2)).send({1});
   plan.take(Rank{1}).store(x.out(0));
-  plan.finish();
+  plan.finish(true);
   ASSERT_EQ(plan.steps.size(), 1U);
   EXPECT_EQ(plan.steps[0].store, x.out(0));
 }

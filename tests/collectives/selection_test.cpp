@@ -17,7 +17,7 @@ Topology hosts_of(int hosts, int ranks) {
 
 std::string_view choice(const Topology& topology, const Call& call, int rank = 0,
                         std::string_view forced = "") {
-  Selector selector(topology, rank, parse_overrides(forced));
+  Selector selector(topology, rank, 65536, parse_overrides(forced));
   return selector.recipe(signature_of(call, topology.size()), call).algorithm->name;
 }
 

@@ -88,7 +88,7 @@ TEST(Verifier, CatchesAPlanThatNeedsDeeperChannels) {
     plan.blocks = 3;
     for (int i = 0; i < 3; ++i) plan.take(x.in(i)).send({1 - me});
     for (int i = 0; i < 3; ++i) plan.take(x.in(i)).add(Rank{1 - me}).store(x.out(i));
-    plan.finish();
+    plan.finish(true);
   }
   EXPECT_THAT(find_fault(plans, {Collective::allreduce}), HasSubstr("waits forever"));
 }
@@ -129,6 +129,12 @@ TEST(Verifier, CatchesAStrayMessage) {
   Broken broken(Collective::broadcast, "tree");
   broken.plans[3].steps[0].sends.push_back(0);
   EXPECT_THAT(broken.fault(), HasSubstr("never received"));
+}
+
+TEST(Verifier, CatchesALoanThatIsOverwritten) {
+  Broken broken(Collective::allreduce, "one_shot");
+  for (Plan& plan : broken.plans) plan.steps[0].lendable[1] = plan.steps[0].lendable[0];
+  EXPECT_THAT(broken.fault(), HasSubstr("overwrites a block that it has lent (in place)"));
 }
 
 TEST(Verifier, CatchesAPlanThatIsWrongOnlyInPlace) {

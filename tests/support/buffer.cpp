@@ -2,13 +2,33 @@
 
 #include <sys/mman.h>
 #include <unistd.h>
+#include <ringlet/ringlet.hpp>
 
+#include <cstdlib>
 #include <cstring>
+#include <random>
 
 namespace ringlet::test {
 
+namespace {
+
+/// With TEST_SHARED, most buffers come from the shared allocator, and not the same ones on each
+/// rank.
+bool next_is_shared() {
+  static const bool wanted = std::getenv("TEST_SHARED") != nullptr;
+  thread_local std::minstd_rand random(getpid());
+  return wanted && random() % 4 != 0;
+}
+
+}  // namespace
+
 Buffer::Buffer(std::size_t bytes, std::size_t slack)
     : bytes_(bytes), expected_(kGuard + bytes + slack, std::byte{0xa5}) {
+  if (next_is_shared()) {
+    start_ = static_cast<std::byte*>(allocate(expected_.size()));
+    std::ranges::copy(expected_, start_);
+    return;
+  }
   const auto page = static_cast<std::size_t>(sysconf(_SC_PAGESIZE));
   const std::size_t usable = (expected_.size() + page - 1) / page * page;
   void* memory = mmap(nullptr, usable + page, PROT_NONE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
@@ -20,7 +40,9 @@ Buffer::Buffer(std::size_t bytes, std::size_t slack)
   std::ranges::copy(expected_, start_);
 }
 
-Buffer::~Buffer() { munmap(mapping_.data(), mapping_.size()); }
+Buffer::~Buffer() {
+  mapping_.empty() ? deallocate(start_) : void(munmap(mapping_.data(), mapping_.size()));
+}
 
 void Buffer::write(std::size_t offset, const Bytes& bytes) {
   std::ranges::copy(bytes, data() + offset);

@@ -76,6 +76,7 @@ TEST(Machines, AFullShmIsDoneWithout) {
 TEST(Machines, CrossProcessReadsMayBeDeniedToAllRanksOrOne) {
   for (const int denied : {3, 1}) {
     run_job({3}, [&](int rank) {
+      setenv("RINGLET_SINGLE_COPY", "on", 1);
       if (rank < denied) deny_cross_process_reads();
       join_and_work(rank);
     });

@@ -1,0 +1,28 @@
+// The allocator of shared buffers.
+#include <ringlet/ringlet.hpp>
+
+#include <new>
+
+#include "shm/heap.hpp"
+
+namespace ringlet {
+namespace {
+
+constexpr std::align_val_t kAlignment{64};
+
+}  // namespace
+
+void* allocate(std::size_t bytes) {
+  void* shared = Heap::instance().allocate(bytes);
+  if (shared != nullptr) return shared;
+  void* own = bytes <= PTRDIFF_MAX ? ::operator new(bytes, kAlignment, std::nothrow) : nullptr;
+  if (own == nullptr)
+    throw Error(ErrorCode::system, "there is no memory for " + std::to_string(bytes) + " bytes");
+  return own;
+}
+
+void deallocate(void* buffer) noexcept {
+  if (!Heap::instance().release(buffer)) ::operator delete(buffer, kAlignment);
+}
+
+}  // namespace ringlet

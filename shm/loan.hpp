@@ -1,0 +1,39 @@
+// Lets a neighbour read a process's own memory, so that a message needs no copy into a slot.
+#pragma once
+
+#include "shm/mailbox.hpp"
+
+namespace ringlet {
+
+/// Says where the bytes are. It travels in their place.
+struct Loan {
+  std::uint64_t heap;         ///< The heap's segment, or zero for private memory.
+  std::uint64_t address;      ///< In a heap, the offset.
+  std::uint64_t revocations;  ///< The lender's count so far.
+};
+
+/// Takes back all that was lent under a key, which is never used again. The memory may then change.
+void revoke_loans(MailboxLayout& mine, std::uint64_t key);
+
+/// Reads one neighbour's loans.
+class Borrower {
+ public:
+  Borrower(const MailboxLayout& lender, std::uint64_t lender_id)
+      : lender_(lender), lender_id_(lender_id) {}
+
+  /// Whether the kernel lets us read its private memory. Containers often do not.
+  bool may_read_private_memory() const { return read({}, nullptr, 0); }
+  /// A loan from its heap, mapped here. Null if that cannot be done.
+  const std::byte* map(const Loan& loan, std::size_t bytes);
+  /// Copies a loan of private memory.
+  bool read(const Loan& loan, std::byte* into, std::size_t bytes) const;
+  /// Ask after reading: if not, what was read is worthless.
+  bool still_stands(const Loan& loan, std::uint64_t key) const;
+
+ private:
+  const MailboxLayout& lender_;
+  std::uint64_t lender_id_;
+  std::unique_ptr<Segment> heap_;
+};
+
+}  // namespace ringlet
