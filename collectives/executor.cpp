@@ -229,9 +229,13 @@ inline void Executor::compute(const Lane& lane, const Tile& tile, int terms, std
   const bool only_copies = step.sources.size() == 1 && !finish;
   if (only_copies && stored == operands_[0].data) stored = nullptr;
   std::byte* first = stored != nullptr ? stored : sent;
-  std::byte* second = stored != nullptr ? sent : nullptr;
+
   const bool stream =
       stream_ && stored != nullptr && step.store.area == Place::output && !read_again;
+
+  // A slot's lines are in a neighbour's cache, and memcpy takes them over faster than plain stores.
+  // So only a value that bypasses our cache goes to its slot in the same pass.
+  std::byte* second = stream ? sent : nullptr;
 
   if (first == nullptr) return;
   if (only_copies) {
@@ -250,10 +254,11 @@ inline void Executor::compute(const Lane& lane, const Tile& tile, int terms, std
                             std::bit_cast<double>(recipe.signature.scale_bits)});
   }
   // Links of one kind mostly lend the same room.
-  const std::byte* filled = sent;
+  const std::byte* value = second != nullptr ? second : first;
+  const std::byte* filled = value;
   for (std::byte* room : rooms) {
-    if (room == nullptr || room == sent || room == filled) continue;
-    filled = static_cast<std::byte*>(std::memcpy(room, sent, bytes));
+    if (room == nullptr || room == value || room == filled) continue;
+    filled = static_cast<std::byte*>(std::memcpy(room, value, bytes));
   }
 }
 

@@ -20,9 +20,9 @@ std::uint64_t bytes_of(const Signature& signature, int size) {
 std::size_t pipeline_tile(const Signature& signature, const Topology& topology) {
   const Shape& shape = shape_of(signature.collective);
   if (shape.rooted == Shape::no_root || shape.listed) return SIZE_MAX;
-  const int overhead = topology.hosts().size() > 1 ? 16 : 11;  // A message's, as log2 of bytes.
+  const int overhead = topology.hosts().size() > 1 ? 14 : 11;  // A message's, as log2 of bytes.
   const int size = std::bit_width(signature.count * size_of(signature.type));
-  return std::size_t{1} << std::max(overhead + 1, (size + overhead) / 2);
+  return std::size_t{1} << std::max(overhead + 3, (size + overhead) / 2);
 }
 
 }  // namespace
