@@ -46,6 +46,7 @@ ranks_test = executable('ranks_test',
 # Each of these starts jobs of its own.
 job_test = executable('job_test',
   'collectives/failures_test.cpp',
+  'collectives/loans_test.cpp',
   'support/hosts.cpp',
   'support/job.cpp',
   'transport/lost_ranks_test.cpp',
@@ -156,3 +157,15 @@ test('install', find_program('packaging/install_test.sh'),
 
 test('ringlet-perf', find_program('perf/perf_test.sh'),
   args: ringlet_perf, timeout: 400, is_parallel: false)
+
+if mpi.found()
+  executable('drop_in_test', 'bindings/mpi/drop_in_test.cpp',
+    cpp_args: mpi_args, dependencies: [mpi, gtest, threads], override_options: quick_build)
+  foreach name : ['rules', 'fallback', 'hpcc', 'mpi4py', 'huge', 'openmpi', 'mpich']
+    test('MPI drop-in: ' + name, find_program('bindings/mpi/mpi_test.sh'),
+      args: [meson.project_build_root(), name],
+      suite: name in ['huge', 'openmpi', 'mpich'] ? ['full'] : [],
+      timeout: 1200,
+      is_parallel: false)
+  endforeach
+endif
