@@ -13,6 +13,14 @@ class FairMutex {
   void lock() {
     if (wanted() || !try_take()) queue_up();
   }
+  /// For a caller that may have interrupted the holder, and would then wait forever.
+  bool try_lock_for(std::chrono::milliseconds time) {
+    for (const auto end = std::chrono::steady_clock::now() + time; !try_take();
+         std::this_thread::yield()) {
+      if (std::chrono::steady_clock::now() > end) return false;
+    }
+    return true;
+  }
   void unlock() { held_.store(false, std::memory_order_release); }
   bool wanted() const { return queued_.load(std::memory_order_relaxed) > 0; }
 

@@ -3,7 +3,6 @@
 
 #include <numeric>
 
-#include "base/log.hpp"
 #include "collectives/engine.hpp"
 
 namespace ringlet {
@@ -63,7 +62,7 @@ bool Request::wait_for(std::chrono::nanoseconds time) {
   const auto lock = engine.lock();
   if (!engine.wait(*batch_, deadline)) return false;
   if (!batch_->completion.error) return true;
-  batch_->context->failure_reported = true;
+  batch_->context->mark_reported();
   throw Error(*batch_->completion.error);
 }
 
@@ -94,12 +93,7 @@ Communicator::~Communicator() {
   if (!context_ || context_->engine().forked()) return;
   try {
     const auto lock = context_->engine().lock();
-    const auto& failure = context_->failure();
-    if (failure && !context_->failure_reported && failure->code() == ErrorCode::mismatch &&
-        !context_->abandoned) {
-      log(LogLevel::warning, "{}", failure->what());
-    }
-    context_->abandoned = true;
+    context_->abandon();
     if (!context_->ended()) context_->engine().close(*context_, false);
   } catch (...) {  // Out of memory. The exit handler tries again.
   }
@@ -182,7 +176,7 @@ Communicator Communicator::subset(std::span<const int> members, std::uint64_t ta
 void Communicator::abort(std::string_view reason) {
   const auto lock = context().engine().lock();
   context_->abort(reason);
-  context_->failure_reported = true;
+  context_->mark_reported();
   context_->engine().publish();
 }
 
@@ -192,7 +186,7 @@ void Communicator::close() {
   if (context->engine().forked()) return;
   const auto lock = context->engine().lock();
   if (!context->ended()) context->engine().close(*context, true);
-  if (context->failure() && !context->failure_reported) throw Error(*context->failure());
+  context->throw_unreported();
 }
 
 }  // namespace ringlet

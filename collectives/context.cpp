@@ -20,12 +20,12 @@ void Context::guarded(Function function) {
   try {
     function();
   } catch (const Error& error) {
-    fail(error);
+    give_up(error);
   } catch (const std::exception& error) {
-    fail({ErrorCode::system,
-          fmt::format("{}: {} on {}", monitor_.describe(first_), error.what(),
-                      members_.describe(members_.rank)),
-          {members_.rank}});
+    give_up({ErrorCode::system,
+             fmt::format("{}: {} on {}", monitor_.describe(first_), error.what(),
+                         members_.describe(members_.rank)),
+             {members_.rank}});
   }
 }
 
@@ -50,20 +50,19 @@ void Context::prepare(const Call& call, Job& job) {
     bind(call, members_.rank, members_.size,
          job.recipe.plan != nullptr ? job.recipe.plan->blocks : 1, job.binding);
   } catch (const Error& error) {
-    ringlet::fail(error.code(), "{} on \"{}\", rank {}: {}", name_of(call.collective),
-                  members_.name, members_.rank, error.what());
+    fail(error.code(), "{} on \"{}\", rank {}: {}", name_of(call.collective), members_.name,
+         members_.rank, error.what());
   }
 }
 
-void Context::prepare_after_shortcut(const Call& call, std::size_t steps_left, Job& job) {
+void Context::aim_shortcut(const Call& call, const Job& job) {
   Shortcut& shortcut = shortcut_for(call);
-  if (steps_left == kNotBegun) {
-    prepare(call, job);
-    if (!ended_ && !shortcut.takes(call) && Shortcut::suits(call, job, members_))
-      shortcut.aim(call, job, members_);
-    return;
-  }
-  job.recipe = shortcut.recipe();
+  if (!ended_ && !shortcut.takes(call) && Shortcut::suits(call, job, members_))
+    shortcut.aim(call, job, members_);
+}
+
+void Context::resume(const Call& call, std::size_t steps_left, Job& job) {
+  job.recipe = shortcut_for(call).recipe();
   bind(call, members_.rank, members_.size, job.recipe.plan->blocks, job.binding);
   executor_.begin(job, journal_.latest().history, job.recipe.plan->steps.size() - steps_left);
   running_ = true;
@@ -72,19 +71,19 @@ void Context::prepare_after_shortcut(const Call& call, std::size_t steps_left, J
 const Algorithm& Context::algorithm_for(const Call& call) {
   const Signature signature = signature_of(call, members_.size);
   if (is_tagged(call.collective)) {
-    ringlet::fail(ErrorCode::invalid_argument, "{} has no algorithms", name_of(call.collective));
+    fail(ErrorCode::invalid_argument, "{} has no algorithms", name_of(call.collective));
   }
   return *selector_.recipe(signature, call).algorithm;
 }
 
-void Context::refuse() {
-  if (!failure_) ringlet::fail(ErrorCode::invalid_argument, "\"{}\" is closed", members_.name);
-  failure_reported = true;
+void Context::refuse_call() {
+  if (!failure_) fail(ErrorCode::invalid_argument, "\"{}\" is closed", members_.name);
+  reported_ = true;
   throw Error(*failure_);
 }
 
 void Context::submit(std::span<Job> jobs, Completion& completion) {
-  if (closing_ || ended_) refuse();
+  if (closing_ || ended_) refuse_call();
   completion.pending = jobs.size();
   for (Job& job : jobs) {
     job.completion = &completion;
@@ -110,14 +109,14 @@ void Context::withdraw(const Completion* completion) {
 
 std::shared_ptr<Context> Context::derive(std::span<const int> ranks, std::uint64_t key,
                                          std::string_view kind) {
-  if (closing_ || ended_) refuse();
+  if (closing_ || ended_) refuse_call();
   Roster roster{0, -1, {}};
   std::vector<bool> listed(members_.size);
   for (const int rank : ranks) {
     if (rank < 0 || rank >= members_.size || listed[rank]) {
-      ringlet::fail(ErrorCode::invalid_argument,
-                    "{} of \"{}\": the member {} is listed twice or is not one of the {} ranks",
-                    kind, members_.name, rank, members_.size);
+      fail(ErrorCode::invalid_argument,
+           "{} of \"{}\": the member {} is listed twice or is not one of the {} ranks", kind,
+           members_.name, rank, members_.size);
     }
     listed[rank] = true;
     if (rank == members_.rank) roster.rank = static_cast<int>(roster.members.size());
@@ -125,8 +124,8 @@ std::shared_ptr<Context> Context::derive(std::span<const int> ranks, std::uint64
     key = mix(key, rank);
   }
   if (roster.rank < 0) {
-    ringlet::fail(ErrorCode::invalid_argument, "{} of \"{}\": rank {} is no member", kind,
-                  members_.name, members_.rank);
+    fail(ErrorCode::invalid_argument, "{} of \"{}\": rank {} is no member", kind, members_.name,
+         members_.rank);
   }
   const std::uint64_t number = ++derived_[key];
   roster.id = mix(mix(members_.id, key), number);
@@ -168,7 +167,7 @@ void Context::on_post(const Post& post) {
   if (rank < 0) return;
   guarded([&] {
     if (post.header.kind == Kind::tagged) {
-      const auto tag = static_cast<std::int64_t>(post.header.signature);
+      const auto tag = static_cast<std::int64_t>(post.header.label);
       return naming(nullptr, [&] { matcher_.on_message(rank, tag, post.bytes); });
     }
     const auto notice = unpack<Notice>(post.bytes);
@@ -177,7 +176,7 @@ void Context::on_post(const Post& post) {
     if (notice != Notice::failure)
       return naming(nullptr, [&] { matcher_.on_notice(rank, notice, body); });
     const auto failure = unpack<Failure>(body);
-    fail({failure.code, failure.text, failure.ranks});
+    give_up({failure.code, failure.text, failure.ranks});
   });
 }
 
@@ -197,17 +196,17 @@ void Context::close() {
 }
 
 void Context::abort(std::string_view reason) {
-  fail({ErrorCode::aborted,
-        fmt::format("{}: {} aborted: {}", monitor_.describe(running_ ? first_ : nullptr),
-                    members_.describe(members_.rank), reason),
-        {members_.rank}});
+  give_up({ErrorCode::aborted,
+           fmt::format("{}: {} aborted: {}", monitor_.describe(running_ ? first_ : nullptr),
+                       members_.describe(members_.rank), reason),
+           {members_.rank}});
 }
 
-void Context::fail(const Error& error) {
+void Context::give_up(const Error& error) {
   if (ended_) return;
   failure_ = error;
-  const bool unheard = abandoned && !has_jobs() && error.code() == ErrorCode::mismatch;
-  log(unheard ? LogLevel::warning : LogLevel::debug, "{}", error.what());
+  log(LogLevel::debug, "{}", error.what());
+  if (abandoned_ && !has_jobs()) log_unreported();
   monitor_.spread(error);
   if (Mailbox* mailbox = engine_.transport().mailbox(); mailbox != nullptr && running_)
     revoke_loans(mailbox->layout(), members_.id);
@@ -217,6 +216,21 @@ void Context::fail(const Error& error) {
   executor_.end();
   end();
   for (Job* job : jobs) engine_.finish(*job, &*failure_);
+}
+
+void Context::throw_unreported() {
+  if (failure_ && !reported_) refuse_call();
+}
+
+void Context::abandon() {
+  abandoned_ = true;
+  log_unreported();
+}
+
+void Context::log_unreported() {
+  if (!failure_ || failure_->code() != ErrorCode::mismatch || std::exchange(reported_, true))
+    return;
+  log(LogLevel::warning, "{}", failure_->what());
 }
 
 void Context::end() {

@@ -32,8 +32,10 @@ class Context {
   /// For a blocking call. Returns the steps that are left, or kNotBegun.
   std::size_t try_shortcut(const Call& call, int spins);
   static constexpr std::size_t kNotBegun = SIZE_MAX;
-  /// As prepare, for the rest of that call. Submit the job next.
-  void prepare_after_shortcut(const Call& call, std::size_t steps_left, Job& job);
+  /// Lets the shortcut take the next call like this one, if it can.
+  void aim_shortcut(const Call& call, const Job& job);
+  /// As prepare, for a call that the shortcut has begun. Submit the job next.
+  void resume(const Call& call, std::size_t steps_left, Job& job);
   /// Each job ends with Engine::finish. Throws, and takes none, if the communicator has ended.
   void submit(std::span<Job> jobs, Completion& completion);
   /// Ends the receives that have not matched: one completion's, or all if it is null.
@@ -56,16 +58,18 @@ class Context {
   /// It ends once its jobs are done and the other ranks know.
   void close();
   /// Ends it at once, on all ranks.
-  void fail(const Error& error);
+  void give_up(const Error& error);
   void abort(std::string_view reason);
   bool ended() const { return ended_; }
-  const std::optional<Error>& failure() const { return failure_; }
-
-  bool failure_reported = false;  ///< A call has thrown it, or a callback has been given it.
-  bool abandoned = false;         ///< No handle is left to report a failure.
+  /// Says that the program has been told of the failure, if there is one.
+  void mark_reported() { reported_ = failure_.has_value(); }
+  void throw_unreported();
+  /// Says that no handle is left to report a failure, so that a mismatch is logged instead.
+  void abandon();
 
  private:
-  [[noreturn]] void refuse();
+  [[noreturn]] void refuse_call();
+  void log_unreported();
   bool advance_collectives();
   Shortcut& shortcut_for(const Call& call) {
     const auto kind =
@@ -96,6 +100,8 @@ class Context {
   bool running_ = false;
   bool closing_ = false;
   bool ended_ = false;
+  bool reported_ = false;
+  bool abandoned_ = false;
   std::optional<Error> failure_;
   std::map<std::uint64_t, std::uint64_t> derived_;  // How often each key has been used.
 };

@@ -63,6 +63,7 @@ std::shared_ptr<Context> Engine::add(Roster roster, std::string name,
 void Engine::tick(Duration now) {
   const std::lock_guard lock(mutex_);
   try {
+    transport_.recover_slots();
     for (Context* context : active_) context->check_links();
     poll(true);
     for (Context* context : active_) context->tick(now);
@@ -76,22 +77,23 @@ void Engine::tick(Duration now) {
 }
 
 void Engine::stop() {
-  std::unique_lock lock(mutex_);
-  if (std::exchange(stopped_, true)) return;
+  // A signal handler may have called exit on the very thread that holds the mutex.
+  std::unique_lock lock(mutex_, std::chrono::seconds(3));
+  if (!lock || std::exchange(stopped_, true)) return;
   const auto contexts = registry_.living();
   for (const auto& context : contexts) {
     const Members& members = context->members();
     context->withdraw(nullptr);
     // The buffers of calls under way may be gone by now.
     if (context->has_jobs()) {
-      context->fail({ErrorCode::peer_lost,
-                     fmt::format("\"{}\": {} left with calls under way", members.name,
-                                 members.describe(members.rank)),
-                     {members.rank}});
+      context->give_up({ErrorCode::peer_lost,
+                        fmt::format("\"{}\": {} left with calls under way", members.name,
+                                    members.describe(members.rank)),
+                        {members.rank}});
     }
-    context->abandoned = true;
-    close(*context, false);
+    context->abandon();
   }
+  for (const auto& context : contexts) close(*context, false);
   say_goodbye(contexts);
   work_.notify_all();
   lock.unlock();

@@ -40,7 +40,10 @@ class Engine {
                                std::shared_ptr<const Configuration> configuration);
   void retire(std::uint64_t id, Epitaph epitaph) { registry_.retire(id, std::move(epitaph)); }
 
-  Status run(Context& context, const Call& call);
+  Status run(Context& context, const Call& call) {
+    const std::size_t steps_left = context.try_shortcut(call, spins_for(context));
+    return steps_left == 0 ? Status{} : run_the_rest(context, call, steps_left);
+  }
   void run(Context& context, std::span<Job> jobs);
   void start(const std::shared_ptr<Batch>& batch);
   /// False if the deadline came first.
@@ -61,6 +64,7 @@ class Engine {
   void stop();
   void say_goodbye(std::span<const std::shared_ptr<Context>> contexts);
 
+  Status run_the_rest(Context& context, const Call& call, std::size_t steps_left);
   void activate(Context& context);
   bool poll(bool thorough);
   bool advance_all();

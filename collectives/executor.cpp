@@ -78,7 +78,9 @@ bool Executor::advance() {
     }
   }
   if (!unsettled_.empty()) {
-    moved |= std::erase_if(unsettled_, [](Channel* channel) { return channel->settled(); }) > 0;
+    moved |= std::erase_if(unsettled_, [](const auto& entry) {
+               return entry.first->settled(entry.second);
+             }) > 0;
   }
   return moved;
 }
@@ -114,7 +116,7 @@ inline bool Executor::try_step(const Lane& lane) {
   return true;
 }
 
-// The signature also carries the block's length, so both ends are known to cut the same tiles.
+// The label also carries the block's length, so both ends are known to cut the same tiles.
 inline std::optional<Executor::Tile> Executor::tile_of(const Lane& lane) const {
   const Place shape = lane.step->shape;
   const Binding& binding = job_->binding;
@@ -134,7 +136,7 @@ inline int Executor::gather_operands(const Lane& lane, const Tile& tile) {
       const Arrival arrival = members_.channel(source.peer, lane.number).peek();
       if (!arrival) return -1;
       if (!expects(*arrival.header, tile)) {
-        check_length(*arrival.header, tile, source.peer);
+        explain_length(*arrival.header, tile, source.peer);
         return -1;  // The monitor asks the peer what it meant.
       }
       arrivals_[i] = arrival;
@@ -176,16 +178,16 @@ inline bool Executor::loans_stand(const Lane& lane) {
 }
 
 inline bool Executor::expects(const Header& header, const Tile& tile) const {
-  return header.signature == tile.signature && header.length == tile.items * width(header.terms) &&
+  return header.label == tile.label && header.length == tile.items * width(header.terms) &&
          (header.terms == 0 || job_->recipe.reducer.combine != nullptr);
 }
 
-void Executor::check_length(const Header& header, const Tile& tile, int peer) const {
-  const std::uint64_t sent = header.signature - history_;
+void Executor::explain_length(const Header& header, const Tile& tile, int peer) const {
+  const std::uint64_t sent = header.label - history_;
   if (sent > kMaxBytes || !shape_of(job_->collective()).listed) return;
   throw Error(ErrorCode::mismatch,
               fmt::format("{} sent {} bytes, {} expected {} bytes", members_.describe(peer), sent,
-                          members_.describe(members_.rank), tile.signature - history_),
+                          members_.describe(members_.rank), tile.label - history_),
               {peer, members_.rank});
 }
 
@@ -208,10 +210,11 @@ inline void Executor::send(const Lane& lane, const Tile& tile, const std::byte* 
   for (const int to : lane.step->sends) {
     Channel& channel = members_.channel(to, lane.number);
     const bool lends = rooms_[i++] == nullptr;
-    lends ? channel.lend(tile.signature, lendable, bytes, terms)
-          : channel.commit(tile.signature, bytes, terms);
-    const bool unsettled = lends || (members_.uses_network && !channel.peer().link().settled());
-    if (unsettled && std::ranges::count(unsettled_, &channel) == 0) unsettled_.push_back(&channel);
+    lends ? channel.lend(tile.label, lendable, bytes, terms)
+          : channel.commit(tile.label, bytes, terms);
+    if (!lends && !members_.uses_network) continue;
+    const std::uint64_t mark = channel.peer().link().mark();
+    if (lends || !channel.peer().link().settled(mark)) unsettled_[&channel] = mark;
   }
 }
 
@@ -276,7 +279,7 @@ inline std::uint16_t& Executor::scratch_terms(const Lane& lane, Place place) {
 }
 
 void Executor::list_waits(std::vector<Wait>& waits) {
-  for (const Channel* channel : unsettled_)
+  for (const auto& [channel, mark] : unsettled_)
     waits.push_back({members_.rank_of(&channel->peer()), job_});
   for (const Lane& lane : std::span(lanes_.data(), lanes_used_)) {
     const std::optional<Tile> tile = lane.step != nullptr ? tile_of(lane) : std::nullopt;

@@ -35,7 +35,7 @@ class Executor {
   /// The part of a step's block that the present pass works on.
   struct Tile {
     std::size_t items;
-    std::uint64_t signature;
+    std::uint64_t label;
   };
 
   bool try_step(const Lane& lane);
@@ -43,7 +43,7 @@ class Executor {
   int gather_operands(const Lane& lane, const Tile& tile);
   const std::byte* borrow(const Lane& lane, int peer, Arrival loan);
   bool expects(const Header& header, const Tile& tile) const;
-  void check_length(const Header& header, const Tile& tile, int peer) const;
+  void explain_length(const Header& header, const Tile& tile, int peer) const;
   bool reserve(const Lane& lane, const std::byte* lendable, int terms, std::size_t bytes);
   void compute(const Lane& lane, const Tile& tile, int terms, std::size_t bytes);
   bool loans_stand(const Lane& lane);
@@ -67,7 +67,7 @@ class Executor {
   std::array<Lane, kMaxLanes> lanes_{};
   int lanes_used_ = 0;
   int lanes_left_ = 0;
-  std::vector<Channel*> unsettled_;
+  std::map<Channel*, std::uint64_t> unsettled_;  // With their links' marks.
 
   Buffer scratch_;
   std::size_t scratch_stride_ = 0;

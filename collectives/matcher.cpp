@@ -115,7 +115,7 @@ bool Matcher::step(Transfer& transfer) {
     case Transfer::sending: return send_tile(transfer);
     case Transfer::receiving: return receive_tile(transfer);
     case Transfer::settling:
-      if (!members_.peer(transfer.peer).link().settled()) return false;
+      if (!members_.peer(transfer.peer).link().settled(transfer.mark)) return false;
       transfer.state = Transfer::done;
       return true;
     default: return false;
@@ -123,7 +123,7 @@ bool Matcher::step(Transfer& transfer) {
 }
 
 bool Matcher::announce(Transfer& transfer) {
-  auto& [job, to, state, offer, moved] = transfer;
+  auto& [job, to, state, offer, moved, mark] = transfer;
   const std::byte* data = job->binding.input.base;
   if (to == members_.rank) {
     arrive(to, offer, {reinterpret_cast<const char*>(data), offer.bytes});
@@ -135,6 +135,7 @@ bool Matcher::announce(Transfer& transfer) {
   if (offer.bytes <= std::min(kLongestShort, members_.tile) && waiting < kMostWaiting) {
     if (!members_.peer(to).send_tagged(members_.id, offer.tag, data, offer.bytes)) return false;
     waiting += weight(offer.bytes);
+    mark = members_.peer(to).link().mark();
     state = Transfer::settling;
   } else {
     offer.number = ++offers_;
@@ -151,6 +152,7 @@ bool Matcher::send_tile(Transfer& transfer) {
   if (room == nullptr) return false;
   std::copy_n(transfer.job->binding.input.base + transfer.moved, bytes, room);
   channel.commit(transfer.offer.number, bytes);
+  transfer.mark = channel.peer().link().mark();
   if ((transfer.moved += bytes) == transfer.offer.bytes) transfer.state = Transfer::settling;
   return true;
 }
@@ -160,7 +162,7 @@ bool Matcher::receive_tile(Transfer& transfer) {
   const Arrival tile = channel.peek();
   if (!tile) return false;
   const std::size_t bytes = tile.header->length;
-  if (tile.header->signature != transfer.offer.number ||
+  if (tile.header->label != transfer.offer.number ||
       bytes > transfer.offer.bytes - transfer.moved) {
     fail(ErrorCode::system, "{} sent a damaged message", members_.describe(transfer.peer));
   }

@@ -47,6 +47,7 @@ class Matcher {
     State state;
     Offer offer;
     std::size_t moved = 0;
+    std::uint64_t mark = 0;  ///< The link's, once all is sent.
   };
   /// The weight of short messages that wait for their match, each way.
   struct Account {

@@ -14,7 +14,7 @@ Topology topology_of(const std::vector<Member>& members) {
 }
 
 // A lane may hold a tile for every rank, so large communicators take smaller ones.
-std::size_t tile_of(const std::vector<Member>& members) {
+std::size_t largest_tile(const std::vector<Member>& members) {
   constexpr std::size_t kLaneBytes = std::size_t{2} << 20;
   constexpr std::size_t kSmallest = std::size_t{8} << 10;
   const bool one_host =
@@ -36,7 +36,7 @@ Members::Members(Roster roster, std::string name)
       rank(roster.rank),
       size(static_cast<int>(roster.members.size())),
       topology(topology_of(roster.members)),
-      tile(tile_of(roster.members)),
+      tile(largest_tile(roster.members)),
       uses_network(std::ranges::any_of(roster.members, is_remote)),
       partners(size),
       members_(std::move(roster.members)),

@@ -61,7 +61,7 @@ void Monitor::ask(int rank) {
 }
 
 void Monitor::check_links() {
-  for (auto& [rank, watch] : watches_) watch.broken = members_.peer(rank).link().broken();
+  for (auto& [rank, watch] : watches_) watch.broken = members_.peer(rank).link().check_health();
 }
 
 void Monitor::judge(std::vector<Wait> waits, Duration now) {
@@ -89,7 +89,11 @@ void Monitor::resolve_any_source(std::vector<Wait>& waits) const {
   std::vector<int> gone;
   for (int rank = 0; rank < members_.size; ++rank) {
     if (rank == members_.rank) continue;
-    has_gone(rank) ? gone.push_back(rank) : waits.push_back({rank, job});
+    // A remote rank says no goodbye to one that it never talked to.
+    const Peer& peer = members_.peer(rank);
+    const bool stranger_left =
+        !peer.is_neighbour && peer.heard == 0 && !peer.link().check_health().empty();
+    has_gone(rank) || stranger_left ? gone.push_back(rank) : waits.push_back({rank, job});
   }
   if (!gone.empty() && std::ssize(gone) == members_.size - 1)
     blame(ErrorCode::peer_lost, job, gone, "left");

@@ -8,7 +8,7 @@ namespace ringlet {
 namespace {
 
 /// Scratch is used in reductions alone, whose input has every block.
-Place shape_of(const Step& step) {
+Place block_as_long_as(const Step& step) {
   Place shape = step.store;
   for (const Source& source : step.sources) {
     if (shape.area == Place::none) shape = source.place;
@@ -24,7 +24,7 @@ bool only_sends(const Step& step, Place place) {
 std::vector<Step> fuse(std::vector<Step> written) {
   std::vector<Step> steps;
   for (Step& step : written) {
-    step.shape = shape_of(step);
+    step.shape = block_as_long_as(step);
     if (step.sources.size() == 1 && step.sources[0].place == step.store) step.store = {};
     const bool idle = step.store.area == Place::none && step.sends.empty();
     if (idle || step.shape.block == Place::kAbsent) continue;

@@ -131,17 +131,20 @@ void Engine::call_hook(Context& caller) {
     caller.configuration().while_waiting();
   } catch (...) {
     caller.abort("its wait was interrupted");
-    caller.failure_reported = true;
+    caller.mark_reported();
     publish();
     throw;
   }
 }
 
-Status Engine::run(Context& context, const Call& call) {
-  const std::size_t steps_left = context.try_shortcut(call, spins_for(context));
-  if (steps_left == 0) return {};
+Status Engine::run_the_rest(Context& context, const Call& call, std::size_t steps_left) {
   Job job;
-  context.prepare_after_shortcut(call, steps_left, job);
+  if (steps_left == Context::kNotBegun) {
+    context.prepare(call, job);
+    context.aim_shortcut(call, job);
+  } else {
+    context.resume(call, steps_left, job);
+  }
   run(context, {&job, 1});
   return job.status;
 }
@@ -157,7 +160,7 @@ void Engine::run(Context& context, std::span<Job> jobs) {
     throw;
   }
   if (completion.error) {
-    context.failure_reported = true;
+    context.mark_reported();
     throw Error(*completion.error);
   }
 }
@@ -205,7 +208,7 @@ void Engine::say_goodbye(std::span<const std::shared_ptr<Context>> contexts) {
 void Engine::finish_batch(std::shared_ptr<Batch> batch) {
   --in_background_;
   if (!batch->callback_due) return;
-  if (batch->completion.error) batch->context->failure_reported = true;
+  if (batch->completion.error) batch->context->mark_reported();
   callbacks_.push_back(std::move(batch));
   wake_progress_thread();
 }

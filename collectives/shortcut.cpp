@@ -2,6 +2,8 @@
 
 #include <cstring>
 
+#include "transport/shm_link.hpp"
+
 namespace ringlet {
 
 // In such a plan every message is an input, and every sum is finished and stored.
@@ -55,8 +57,8 @@ std::size_t Shortcut::run(const Call& call, std::uint64_t history, int spins) co
   return left;
 }
 
-inline bool Shortcut::try_move(const Move& move, const Call& call, std::uint64_t signature,
-                               int spins) const {
+[[gnu::always_inline]] inline bool Shortcut::try_move(const Move& move, const Call& call,
+                                                      std::uint64_t label, int spins) const {
   Operand operands[kMostRanks];
   Arrival arrivals[kMostRanks];
   std::byte* rooms[kMostRanks];
@@ -72,22 +74,21 @@ inline bool Shortcut::try_move(const Move& move, const Call& call, std::uint64_t
       operands[i] = {static_cast<const std::byte*>(call.input) + offset, false};
       continue;
     }
-    while (!(arrivals[i] = channel->peek())) {
+    while (!(arrivals[i] = channel->peek<ShmLink>())) {
       if (--spins < 0) return false;
       relax();
     }
-    if (arrivals[i].header->signature != signature || arrivals[i].header->length != bytes_)
-      return false;
+    if (arrivals[i].header->label != label || arrivals[i].header->length != bytes_) return false;
     operands[i] = {arrivals[i].data, false};
   }
   for (std::size_t i = 0; i < sends; ++i) {
-    if ((rooms[i] = move.channels[i]->reserve(bytes_)) == nullptr) return false;
+    if ((rooms[i] = move.channels[i]->reserve<ShmLink>(bytes_)) == nullptr) return false;
   }
 
   for (std::size_t i = 0; i < sends; ++i) {
     if (bytes_ > 0 && (i == 0 || rooms[i] != rooms[0]))
       std::memcpy(rooms[i], operands[0].data, bytes_);
-    move.channels[i]->commit(signature, bytes_, terms_);
+    move.channels[i]->commit<ShmLink>(label, bytes_, terms_);
   }
   if (move.output_offset != kNowhere && bytes_ > 0) {
     std::byte* output = static_cast<std::byte*>(call.output) + move.output_offset;
@@ -105,7 +106,7 @@ inline bool Shortcut::try_move(const Move& move, const Call& call, std::uint64_t
     }
   }
   for (std::size_t i = 0; i < sources; ++i) {
-    if (Channel* channel = move.origins[i].channel) channel->release(arrivals[i]);
+    if (Channel* channel = move.origins[i].channel) channel->release<ShmLink>(arrivals[i]);
   }
   return true;
 }

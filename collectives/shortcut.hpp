@@ -38,7 +38,7 @@ class Shortcut {
     std::vector<Channel*> channels;
   };
 
-  bool try_move(const Move& move, const Call& call, std::uint64_t signature, int spins) const;
+  bool try_move(const Move& move, const Call& call, std::uint64_t label, int spins) const;
 
   Call model_;
   Recipe recipe_;

@@ -19,6 +19,7 @@ Heap::Heap() {
                    if (heap.segment_) {
                      heap.forked_ = true;
                      heap.segment_->disown();
+                     heap.segment_->make_private();
                    }
                    heap.mutex_.unlock();
                  });
@@ -37,9 +38,10 @@ bool Heap::create_segment() {
 
 void* Heap::allocate(std::size_t bytes) {
   const std::lock_guard lock(mutex_);
-  // Half of the file system is for mailboxes.
-  const std::size_t most = std::min(kBytes, Segment::capacity() / 2);
-  if (forked_ || bytes > most || used_bytes_ + bytes > most || (!segment_ && !create_segment()))
+  // Mailboxes may be still to come.
+  const std::size_t spared = std::min(Segment::capacity() / 4, std::size_t{64} << 20);
+  if (forked_ || bytes > kBytes || bytes + spared > Segment::room() ||
+      (!segment_ && !create_segment()))
     return nullptr;
   const auto page = static_cast<std::size_t>(getpagesize());
   const std::size_t length = std::max(page, (bytes + page - 1) / page * page);
@@ -51,16 +53,15 @@ void* Heap::allocate(std::size_t bytes) {
   if (length > kBytes - offset || !segment_->reserve(segment_->data() + offset, length))
     return nullptr;
   used_.emplace(offset, length);
-  used_bytes_ += length;
+
   return segment_->data() + offset;
 }
 
 bool Heap::release(void* buffer) {
-  const std::ptrdiff_t offset = offset_of(buffer);
-  if (offset < 0) return false;
+  const std::size_t offset = offset_of(buffer);
+  if (offset >= kBytes) return false;
   const std::lock_guard lock(mutex_);
   if (const auto entry = used_.extract(offset); entry && !forked_) {
-    used_bytes_ -= entry.mapped();
     madvise(buffer, entry.mapped(), MADV_REMOVE);
   }
   return true;

@@ -21,11 +21,12 @@ class Heap {
   /// False if the buffer is not one of the heap's.
   bool release(void* buffer);
 
-  /// Where a range lies in the segment, or negative if it does not.
-  std::ptrdiff_t offset_of(const void* data) const {
+  /// Whether an address is in the heap, and other processes see what this one writes there.
+  bool is_shared(const void* data) const { return offset_of(data) < kBytes && !forked_; }
+  /// kBytes or more for an address outside.
+  std::size_t offset_of(const void* data) const {
     const std::uintptr_t base = base_.load(std::memory_order_acquire);
-    const std::uintptr_t offset = reinterpret_cast<std::uintptr_t>(data) - base;
-    return base != 0 && offset < kBytes ? static_cast<std::ptrdiff_t>(offset) : -1;
+    return base != 0 ? reinterpret_cast<std::uintptr_t>(data) - base : kBytes;
   }
   std::uint64_t id() const { return id_; }
 
@@ -39,7 +40,6 @@ class Heap {
   std::unique_ptr<Segment> segment_;
   std::atomic<std::uintptr_t> base_ = 0;     // Written once. It publishes id_.
   std::map<std::size_t, std::size_t> used_;  // Lengths, by offset.
-  std::size_t used_bytes_ = 0;
 };
 
 }  // namespace ringlet

@@ -13,8 +13,13 @@ void revoke_loans(MailboxLayout& mine, std::uint64_t key) {
   full_fence();  // Before the program writes to the memory.
 }
 
-const std::byte* Borrower::map(const Loan& loan, std::size_t bytes) {
-  if (!heap_) heap_ = Segment::open(loan.heap, Heap::kBytes);
+bool Borrower::map_new_heap() {
+  if (lender_.heap == 0 || std::exchange(tried_heap_, true)) return false;
+  heap_ = Segment::open(lender_.heap, Heap::kBytes);
+  return heap_ != nullptr;
+}
+
+const std::byte* Borrower::find(const Loan& loan, std::size_t bytes) const {
   return heap_ && loan.address <= Heap::kBytes - bytes ? heap_->data() + loan.address : nullptr;
 }
 

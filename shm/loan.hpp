@@ -7,7 +7,7 @@ namespace ringlet {
 
 /// Says where the bytes are. It travels in their place.
 struct Loan {
-  std::uint64_t heap;         ///< The heap's segment, or zero for private memory.
+  std::uint64_t in_heap;      ///< Or else in private memory.
   std::uint64_t address;      ///< In a heap, the offset.
   std::uint64_t revocations;  ///< The lender's count so far.
 };
@@ -23,8 +23,10 @@ class Borrower {
 
   /// Whether the kernel lets us read its private memory. Containers often do not.
   bool may_read_private_memory() const { return read({}, nullptr, 0); }
-  /// A loan from its heap, mapped here. Null if that cannot be done.
-  const std::byte* map(const Loan& loan, std::size_t bytes);
+  /// Tries once to map its heap, as soon as it has one. True if that has just worked.
+  bool map_new_heap();
+  /// A loan from its heap. Null if there is no such place.
+  const std::byte* find(const Loan& loan, std::size_t bytes) const;
   /// Copies a loan of private memory.
   bool read(const Loan& loan, std::byte* into, std::size_t bytes) const;
   /// Ask after reading: if not, what was read is worthless.
@@ -33,6 +35,7 @@ class Borrower {
  private:
   const MailboxLayout& lender_;
   std::uint64_t lender_id_;
+  bool tried_heap_ = false;
   std::unique_ptr<Segment> heap_;
 };
 

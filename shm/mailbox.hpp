@@ -1,5 +1,5 @@
 // A process's one segment: its doorbell, a queue to each neighbour, and a pool of slots for
-// messages that do not fit a queue's cell. A slot may be lent to several neighbours at once.
+// messages that do not fit a queue's cell. A slot may go to several neighbours at once.
 #pragma once
 
 #include <map>
@@ -26,6 +26,7 @@ struct MailboxLayout {
   int slot_count;
   pid_t pid;
   std::uintptr_t address_of_id;
+  std::atomic<std::uint64_t> heap;  // Written once by the owner: the id of its heap's segment.
   // Written by the owner: the last keys whose loans it took back. The count publishes them.
   alignas(kLinePair) std::atomic<std::uint64_t> revocations;
   std::array<std::atomic<std::uint64_t>, 256> revoked;
@@ -67,9 +68,9 @@ class Mailbox : public MailboxView {
   /// Takes back the slots of a neighbour that has ended.
   void forget(std::uint64_t reader);
 
-  /// A free slot, the same one until it is lent. Negative if the pool is dry.
+  /// A free slot, the same one until it is marked used. Negative if the pool is dry.
   int free_slot();
-  void mark_lent(int slot) { free_ &= ~(std::uint64_t{1} << slot); }
+  void mark_used(int slot) { free_ &= ~(std::uint64_t{1} << slot); }
 
  private:
   struct Neighbour {

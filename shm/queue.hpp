@@ -11,6 +11,14 @@ namespace ringlet {
 /// Lines with different writers lie this far apart, since CPUs fetch them in pairs.
 inline constexpr std::size_t kLinePair = 128;
 
+inline void prefetch_to_write(const void* address) {
+#ifdef __x86_64__  // The builtin asks only to read, unless the whole build needs a newer CPU.
+  asm volatile("prefetchw (%0)" : : "r"(address));
+#else
+  __builtin_prefetch(address, 1);
+#endif
+}
+
 struct Queue {
   static constexpr std::uint64_t kCells = 32;
 
@@ -29,8 +37,9 @@ struct Queue {
   alignas(kLinePair) std::atomic<std::uint64_t> read;
   // Written by the reader, which flips bit s each time that it is done with slot s.
   std::atomic<std::uint64_t> returned;
-  // Written once by the reader: it can read the writer's private memory. It publishes nothing.
+  // Written once by the reader: it can read that memory of the writer's. They publish nothing.
   alignas(kLinePair) std::atomic<bool> reads_private_memory;
+  std::atomic<bool> reads_heap;
 };
 
 class QueueWriter {
@@ -47,19 +56,21 @@ class QueueWriter {
   void publish(int slot) {
     Queue::Cell& cell = current();
     cell.slot = slot;
-    if (slot >= 0) lent_ ^= std::uint64_t{1} << slot;
+    if (slot >= 0) handed_ ^= std::uint64_t{1} << slot;
     cell.stamp.store(static_cast<std::uint32_t>(++written_), std::memory_order_release);
+    // Owning the next cell's line ahead of time saves the next message one of its two transfers.
+    prefetch_to_write(&current());
   }
   /// A bit for each slot that the reader may still read.
   std::uint64_t slots_held() const {
-    return lent_ ^ queue_->returned.load(std::memory_order_acquire);
+    return handed_ ^ queue_->returned.load(std::memory_order_acquire);
   }
 
  private:
   Queue* queue_;
   std::uint64_t written_ = 0;
-  std::uint64_t read_ = 0;  // As last seen, so that the reader's line is seldom fetched.
-  std::uint64_t lent_ = 0;  // Bit s flips each time that slot s is lent.
+  std::uint64_t read_ = 0;    // As last seen, so that the reader's line is seldom fetched.
+  std::uint64_t handed_ = 0;  // Bit s flips each time that slot s is handed to the reader.
 };
 
 class QueueReader {

@@ -37,6 +37,12 @@ struct stat status_of(const Descriptor& file) {
   return status;
 }
 
+std::size_t bytes_in(fsblkcnt_t statvfs::*blocks) {
+  struct statvfs status {};
+  if (statvfs(kFolder, &status) != 0) return 0;
+  return status.f_blocks == 0 ? SIZE_MAX : status.*blocks * status.f_frsize;  // 0 is unlimited.
+}
+
 }  // namespace
 
 std::unique_ptr<Segment> Segment::create(std::uint64_t id, std::size_t bytes) {
@@ -89,11 +95,8 @@ void Segment::reclaim() {
   }
 }
 
-std::size_t Segment::capacity() {
-  struct statvfs status {};
-  if (statvfs(kFolder, &status) != 0) return 0;
-  return status.f_blocks == 0 ? SIZE_MAX : status.f_blocks * status.f_frsize;  // 0 is unlimited.
-}
+std::size_t Segment::capacity() { return bytes_in(&statvfs::f_blocks); }
+std::size_t Segment::room() { return bytes_in(&statvfs::f_bavail); }
 
 Segment::~Segment() {
   if (lock_) unlink();
@@ -110,6 +113,12 @@ bool Segment::reserve(const void* start, std::size_t bytes) {
 bool Segment::owner_lives() const {
   flock lock = whole_file();
   return fcntl(file_.get(), F_OFD_GETLK, &lock) != 0 || lock.l_type != F_UNLCK;
+}
+
+void Segment::make_private() {
+  mmap(data_, bytes_, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_FIXED | MAP_NORESERVE, file_.get(),
+       0);
+  madvise(data_, bytes_, MADV_DONTDUMP);
 }
 
 void Segment::unlink() const { shm_unlink(name_.c_str()); }

@@ -22,8 +22,9 @@ class Segment {
   static std::unique_ptr<Segment> open(std::uint64_t id, std::size_t bytes);
   /// Removes the segments of this user's dead processes.
   static void reclaim();
-  /// The size of the file system that holds segments.
+  /// The size of the file system that holds segments, and its free part.
   static std::size_t capacity();
+  static std::size_t room();
 
   Segment(const Segment&) = delete;
   Segment& operator=(const Segment&) = delete;
@@ -37,6 +38,8 @@ class Segment {
   void unlink() const;
   /// For the child of a fork, which must not make its parent look alive.
   void disown() { lock_ = {}; }
+  /// From now on, this process's writes stay its own.
+  void make_private();
 
  private:
   Segment(std::string name, Descriptor file, std::byte* data, std::size_t bytes)

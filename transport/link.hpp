@@ -12,7 +12,7 @@ namespace ringlet {
 enum class Kind : std::uint8_t {
   data,         ///< For a channel.
   loan,         ///< The same, but its bytes stay in the sender's memory.
-  credit,       ///< Returns a channel's credits, and as many loans as its signature says.
+  credit,       ///< Returns a channel's credits, and as many loans as its label says.
   tagged,       ///< A short tagged message, whole.
   notice,       ///< A control message, or its last part.
   notice_part,  ///< An earlier part.
@@ -20,7 +20,7 @@ enum class Kind : std::uint8_t {
 
 struct Header {
   std::uint64_t channel = 0;
-  std::uint64_t signature = 0;  ///< What the receiver must expect, or the tag.
+  std::uint64_t label = 0;  ///< Says what it belongs to: a call, an offer or a tag.
   std::uint32_t length = 0;
   std::uint16_t terms = 0;  ///< The inputs summed in a reduction's value, or 0 if it is final.
   std::uint8_t credits = 0;
@@ -59,12 +59,14 @@ class Link {
   Link& operator=(const Link&) = delete;
   virtual ~Link() = default;
 
-  /// Lends room for the next message, or null if there is none now. Reserving binds to nothing.
+  /// Room for the next message, or null if there is none now. Reserving binds to nothing.
   /// To send one message to many, reserve on all links, fill each distinct address, then commit.
   virtual std::byte* reserve(std::size_t bytes) = 0;
   virtual void commit(const Header& header) = 0;
-  /// Whether all that was committed arrives with no more work by this process.
-  virtual bool settled() const { return true; }
+  /// Stands for all that has been committed so far.
+  virtual std::uint64_t mark() const { return 0; }
+  /// Whether the messages before a mark arrive with no more work by this process.
+  virtual bool settled(std::uint64_t /*mark*/) const { return true; }
 
   /// The oldest message. Follow with `pop` once it is read, or with `take` to read it later.
   virtual Arrival front() = 0;
@@ -84,8 +86,10 @@ class Link {
   /// Ask after reading. False if the lender has given up its call, and may have changed the bytes.
   virtual bool still_stands(Arrival /*loan*/) const { return false; }
 
-  /// Why the other process is certainly out of reach, or empty. It may make a system call.
-  virtual std::string_view broken() = 0;
+  /// Why the other process is certainly out of reach, or empty. If it has ended, what it held of
+  /// ours
+  /// is taken back. This may make a system call.
+  virtual std::string_view check_health() = 0;
 };
 
 }  // namespace ringlet

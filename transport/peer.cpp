@@ -27,7 +27,7 @@ void Peer::notify(std::uint64_t id, std::string_view notice) {
 bool Peer::send_tagged(std::uint64_t id, std::uint64_t tag, const std::byte* data,
                        std::size_t bytes) {
   const Header header{.channel = id,
-                      .signature = tag,
+                      .label = tag,
                       .length = static_cast<std::uint32_t>(bytes),
                       .kind = Kind::tagged};
   return backlog_.empty() && try_send(header, data);
@@ -61,7 +61,7 @@ void Peer::sort(Arrival arrival) {
     case Kind::credit:
       if (const auto found = channels_.find(header.channel); found != channels_.end()) {
         found->second.spent_ -= header.credits;
-        found->second.loans_ -= header.signature;
+        found->second.loans_ -= header.label;
       }
       break;
     case Kind::tagged: office_.posts.push_back({this, header, std::string(bytes)}); break;

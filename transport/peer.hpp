@@ -18,6 +18,7 @@ class Peer;
 inline constexpr int kChannelDepth = 2;
 
 /// Messages in order, both ways, with credits of their own, so that no channel blocks another.
+/// A caller that knows the type of the link, L, saves the virtual calls.
 class Channel {
  public:
   Channel(Peer& peer, std::uint64_t key) : peer_(peer), key_(key) {}
@@ -26,16 +27,20 @@ class Channel {
   /// Ask this before peeking at any channel, since it may move messages that have arrived.
   bool has_credit();
   /// As Link::reserve and Link::commit. The channel must have credit.
+  template <class L = Link>
   std::byte* reserve(std::size_t bytes);
-  void commit(std::uint64_t signature, std::size_t length, int terms = 0);
+  template <class L = Link>
+  void commit(std::uint64_t label, std::size_t length, int terms = 0);
   /// As Link::lend. The memory must stay as it is until the channel has settled.
-  void lend(std::uint64_t signature, const std::byte* data, std::size_t length, int terms);
-  /// Whether all that was sent arrives with no more work by this process, and no loan is out.
-  bool settled();
+  void lend(std::uint64_t label, const std::byte* data, std::size_t length, int terms);
+  /// As Link::settled, and no loan is out.
+  bool settled(std::uint64_t mark);
 
   /// The oldest message. It stays in place until the next use of this peer's channels.
+  template <class L = Link>
   Arrival peek();
   /// Drops the message just peeked at.
+  template <class L = Link>
   void release(Arrival arrival);
   /// After a loan turned out worthless: it stays where it is, and nothing more is seen to arrive.
   void stall() { stalled_ = true; }
@@ -51,7 +56,7 @@ class Channel {
     return static_cast<int>(std::min<std::size_t>(1 + length / 8192, kLargestCost));
   }
 
-  Header next_header(std::uint64_t signature, std::size_t length, int terms, Kind kind);
+  Header next_header(std::uint64_t label, std::size_t length, int terms, Kind kind);
 
   Peer& peer_;
   std::uint64_t key_;
@@ -85,7 +90,10 @@ class Peer {
         link_(std::move(link)),
         office_(office) {}
 
-  Link& link() const { return *link_; }
+  template <class L = Link>
+  L& link() const {
+    return static_cast<L&>(*link_);
+  }
   /// Made on first use. Its messages may have come before.
   Channel& channel(std::uint64_t key);
   /// Drops a communicator's channels, and their messages.
@@ -111,6 +119,7 @@ class Peer {
   friend class Channel;
 
   /// Sorts arrivals until one is for `wanted`, and leaves that one in the link.
+  template <class L = Link>
   Arrival sort_until(const Channel* wanted);
   void sort(Arrival arrival);
   void send_short(Header header, std::string_view bytes);
@@ -125,8 +134,9 @@ class Peer {
   std::string notice_;                                 // The parts so far.
 };
 
+template <class L>
 inline Arrival Peer::sort_until(const Channel* wanted) {
-  while (const Arrival arrival = link_->front()) {
+  while (const Arrival arrival = link<L>().front()) {
     const Header& header = *arrival.header;
     if (wanted != nullptr && header.channel == wanted->key_ && header.kind <= Kind::loan) {
       return arrival;
@@ -141,58 +151,61 @@ inline bool Channel::has_credit() {
   return spent_ < kWindow;
 }
 
-inline std::byte* Channel::reserve(std::size_t bytes) { return peer_.link_->reserve(bytes); }
+template <class L>
+inline std::byte* Channel::reserve(std::size_t bytes) {
+  return peer_.link<L>().reserve(bytes);
+}
 
-inline Header Channel::next_header(std::uint64_t signature, std::size_t length, int terms,
-                                   Kind kind) {
+inline Header Channel::next_header(std::uint64_t label, std::size_t length, int terms, Kind kind) {
   spent_ += cost(length);
   return {key_,
-          signature,
+          label,
           static_cast<std::uint32_t>(length),
           static_cast<std::uint16_t>(terms),
           static_cast<std::uint8_t>(std::exchange(owed_, 0)),
           kind};
 }
 
-inline void Channel::commit(std::uint64_t signature, std::size_t length, int terms) {
-  peer_.link_->commit(next_header(signature, length, terms, Kind::data));
+template <class L>
+inline void Channel::commit(std::uint64_t label, std::size_t length, int terms) {
+  peer_.link<L>().commit(next_header(label, length, terms, Kind::data));
 }
 
-inline void Channel::lend(std::uint64_t signature, const std::byte* data, std::size_t length,
+inline void Channel::lend(std::uint64_t label, const std::byte* data, std::size_t length,
                           int terms) {
-  peer_.link_->lend(next_header(signature, length, terms, Kind::loan), data);
+  peer_.link_->lend(next_header(label, length, terms, Kind::loan), data);
   ++loans_;
 }
 
-inline bool Channel::settled() {
+inline bool Channel::settled(std::uint64_t mark) {
   if (loans_ > 0) peer_.sort_until(nullptr);
-  return loans_ == 0 && peer_.link_->settled();
+  return loans_ == 0 && peer_.link_->settled(mark);
 }
 
+template <class L>
 inline Arrival Channel::peek() {
   if (stalled_) return {};
-  if (inbox_.empty()) return peer_.sort_until(this);
+  if (inbox_.empty()) return peer_.sort_until<L>(this);
   return {&inbox_.front().header, inbox_.front().data};
 }
 
+template <class L>
 inline void Channel::release(Arrival arrival) {
   const bool was_loan = arrival.header->kind == Kind::loan;
   owed_ += cost(arrival.header->length);
   if (inbox_.empty()) {
     spent_ -= arrival.header->credits;
     ++peer_.heard;
-    peer_.link_->pop();
+    peer_.link<L>().pop();
   } else {
     peer_.link_->give_back(inbox_.front());
     inbox_.pop_front();
   }
   if (owed_ >= kWindow / 2 || was_loan) {
     const auto credits = static_cast<std::uint8_t>(std::exchange(owed_, 0));
-    peer_.send_short({.channel = key_,
-                      .signature = was_loan ? 1U : 0U,
-                      .credits = credits,
-                      .kind = Kind::credit},
-                     {});
+    peer_.send_short(
+        {.channel = key_, .label = was_loan ? 1U : 0U, .credits = credits, .kind = Kind::credit},
+        {});
   }
 }
 

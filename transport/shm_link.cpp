@@ -7,6 +7,8 @@
 namespace ringlet {
 namespace {
 
+constexpr std::string_view kDied = "died";
+
 Loan loan_in(Arrival arrival) {
   Loan loan{};
   std::memcpy(&loan, arrival.data, sizeof loan);
@@ -38,42 +40,16 @@ void ShmLink::accept_private_loans() {
   inbound_.reads_private_memory = borrower_.may_read_private_memory();
 }
 
-std::byte* ShmLink::reserve(std::size_t bytes) {
-  Queue::Cell* cell = writer_.next();
-  if (cell == nullptr) return nullptr;
-  if (bytes <= kInlineBytes) {
-    reserved_slot_ = -1;
-    return &cell->body[sizeof(Header)];
+Arrival ShmLink::front_elsewhere(const Queue::Cell& cell) {
+  const auto* header = reinterpret_cast<const Header*>(cell.body.data());
+  const MailboxLayout& sender = theirs_.layout();
+  if (cell.slot < 0 && header->kind == Kind::loan) return {header, &cell.body[sizeof(Header)]};
+  if (cell.slot < 0 || cell.slot >= sender.slot_count || header->length > sender.slot_bytes) {
+    broken_ = "sent a damaged message";
+    return {};
   }
-  reserved_slot_ = mine_.free_slot();
-  return reserved_slot_ < 0 ? nullptr : mine_.slot(reserved_slot_);
-}
-
-void ShmLink::commit(const Header& header) {
-  std::memcpy(writer_.current().body.data(), &header, sizeof header);
-  writer_.publish(reserved_slot_);
-  if (reserved_slot_ >= 0) mine_.mark_lent(reserved_slot_);
-  their_bell_.ring();
-}
-
-Arrival ShmLink::front() {
-  const Queue::Cell* cell = reader_.front();
-  if (cell == nullptr) return {};
-  const auto* header = reinterpret_cast<const Header*>(cell->body.data());
-  if (cell->slot < 0) {
-    if (bytes_carried(*header) <= kInlineBytes) return {header, &cell->body[sizeof(Header)]};
-  } else if (cell->slot < theirs_.layout().slot_count &&
-             header->length <= theirs_.layout().slot_bytes) {
-    return {header, theirs_.slot(cell->slot)};
-  }
-  broken_ = "sent a damaged message";
-  return {};
-}
-
-void ShmLink::pop() {
-  if (const int slot = reader_.front()->slot; slot >= 0) reader_.give_back(slot);
-  reader_.pop();
-  their_bell_.ring();
+  if (borrower_.map_new_heap()) inbound_.reads_heap = true;
+  return {header, theirs_.slot(cell.slot)};
 }
 
 Message ShmLink::take() {
@@ -99,16 +75,20 @@ bool ShmLink::wants_memory_back() const {
 }
 
 bool ShmLink::can_lend(const std::byte* data, bool summed) const {
-  return Heap::instance().offset_of(data) >= 0 || (!summed && writer_.queue().reads_private_memory);
+  const Heap& heap = Heap::instance();
+  if (!heap.is_shared(data)) return !summed && writer_.queue().reads_private_memory;
+  // The neighbour maps the heap when it next finds a slot of ours. Until then, or if it cannot, we
+  // copy.
+  if (mine_.layout().heap != heap.id()) mine_.layout().heap = heap.id();
+  return writer_.queue().reads_heap;
 }
 
 void ShmLink::lend(Header header, const std::byte* data) {
   const Heap& heap = Heap::instance();
-  Loan loan{0, reinterpret_cast<std::uintptr_t>(data), mine_.layout().revocations};
-  if (const std::ptrdiff_t offset = heap.offset_of(data); offset >= 0) {
-    loan.heap = heap.id();
-    loan.address = offset;
-  }
+  const bool shared = heap.is_shared(data);
+  const Loan loan{shared ? 1U : 0U,
+                  shared ? heap.offset_of(data) : reinterpret_cast<std::uintptr_t>(data),
+                  mine_.layout().revocations};
   std::memcpy(&writer_.current().body[sizeof(Header)], &loan, sizeof loan);
   commit(header);
 }
@@ -116,9 +96,10 @@ void ShmLink::lend(Header header, const std::byte* data) {
 const std::byte* ShmLink::borrow(Arrival loan, std::byte* spare) {
   const Loan where = loan_in(loan);
   const std::size_t bytes = loan.header->length;
-  const std::byte* data = where.heap != 0 ? borrower_.map(where, bytes) : spare;
-  if (data != nullptr && (where.heap != 0 || borrower_.read(where, spare, bytes))) return data;
-  if (still_stands(loan) && broken().empty()) broken_ = "lent memory that cannot be read from here";
+  const std::byte* data = where.in_heap != 0 ? borrower_.find(where, bytes) : spare;
+  if (data != nullptr && (where.in_heap != 0 || borrower_.read(where, spare, bytes))) return data;
+  if (still_stands(loan) && check_health().empty())
+    broken_ = "lent memory that cannot be read from here";
   return nullptr;
 }
 
@@ -126,9 +107,9 @@ bool ShmLink::still_stands(Arrival loan) const {
   return borrower_.still_stands(loan_in(loan), communicator_of(loan.header->channel));
 }
 
-std::string_view ShmLink::broken() {
-  if (broken_.empty() && !theirs_.segment().owner_lives()) {
-    broken_ = "died";
+std::string_view ShmLink::check_health() {
+  if (broken_ != kDied && !theirs_.segment().owner_lives()) {
+    broken_ = kDied;
     theirs_.segment().unlink();
     mine_.forget(their_id_);
   }

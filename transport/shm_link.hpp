@@ -26,9 +26,12 @@ class ShmLink final : public Link {
   void lend(Header header, const std::byte* data) override;
   const std::byte* borrow(Arrival loan, std::byte* spare) override;
   bool still_stands(Arrival loan) const override;
-  std::string_view broken() override;
+  std::string_view check_health() override;
 
  private:
+  /// For a message whose bytes are not in its cell.
+  Arrival front_elsewhere(const Queue::Cell& cell);
+
   Mailbox& mine_;
   MailboxView theirs_;
   std::uint64_t their_id_;
@@ -41,5 +44,37 @@ class ShmLink final : public Link {
   BufferPool& buffers_;
   std::string_view broken_;
 };
+
+inline std::byte* ShmLink::reserve(std::size_t bytes) {
+  Queue::Cell* cell = writer_.next();
+  if (cell == nullptr) return nullptr;
+  if (bytes <= kInlineBytes) {
+    reserved_slot_ = -1;
+    return &cell->body[sizeof(Header)];
+  }
+  reserved_slot_ = mine_.free_slot();
+  return reserved_slot_ < 0 ? nullptr : mine_.slot(reserved_slot_);
+}
+
+inline void ShmLink::commit(const Header& header) {
+  *reinterpret_cast<Header*>(writer_.current().body.data()) = header;
+  writer_.publish(reserved_slot_);
+  if (reserved_slot_ >= 0) mine_.mark_used(reserved_slot_);
+  their_bell_.ring();
+}
+
+inline Arrival ShmLink::front() {
+  const Queue::Cell* cell = reader_.front();
+  if (cell == nullptr) return {};
+  const auto* header = reinterpret_cast<const Header*>(cell->body.data());
+  if (cell->slot >= 0 || header->length > kInlineBytes) return front_elsewhere(*cell);
+  return {header, &cell->body[sizeof(Header)]};
+}
+
+inline void ShmLink::pop() {
+  if (const int slot = reader_.front()->slot; slot >= 0) reader_.give_back(slot);
+  reader_.pop();
+  their_bell_.ring();
+}
 
 }  // namespace ringlet

@@ -40,11 +40,16 @@ bool Transport::serve() {
   return moved;
 }
 
+void Transport::recover_slots() {
+  if (!mailbox_ || !mailbox_->layout().dry) return;
+  for (auto& [id, peer] : peers_) peer.link().check_health();
+}
+
 bool Transport::settled() {
   return std::ranges::all_of(peers_, [](auto& entry) {
     Peer& peer = entry.second;
-    return (!peer.has_backlog() && peer.link().settled()) || peer.said_goodbye ||
-           !peer.link().broken().empty();
+    return (!peer.has_backlog() && peer.link().settled(peer.link().mark())) || peer.said_goodbye ||
+           !peer.link().check_health().empty();
   });
 }
 

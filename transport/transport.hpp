@@ -33,6 +33,8 @@ class Transport {
 
   /// Serves every peer. True if anything moved.
   bool serve();
+  /// If the pool is dry, takes back the slots of neighbours that have ended.
+  void recover_slots();
   /// Whether all that was sent to living peers is on its way.
   bool settled();
   /// Ends all links, and removes the mailbox's name.

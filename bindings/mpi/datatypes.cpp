@@ -3,6 +3,7 @@
 #include <array>
 #include <bit>
 #include <climits>
+#include <mutex>
 
 namespace ringlet::mpi {
 namespace {
@@ -111,12 +112,13 @@ void convert_huge(const void* from, void* to, std::size_t count, MPI_Datatype ty
   MPI_Datatype packed = MPI_DATATYPE_NULL;
   PMPI_Type_create_struct(2, lengths.data(), offsets.data(), parts.data(), &packed);
   PMPI_Type_commit(&packed);
-  MPI_Comm self = MPI_COMM_NULL;
-  PMPI_Comm_split(MPI_COMM_SELF, 0, 0, &self);
+  static const auto self = private_self(1);
+  static std::mutex one_at_a_time;
+  const std::lock_guard lock(one_at_a_time);
   const int elements = static_cast<int>(count);
   PMPI_Sendrecv(from, packing ? elements : 1, packing ? type : packed, 0, 0, to,
                 packing ? 1 : elements, packing ? packed : type, 0, 0, self, MPI_STATUS_IGNORE);
-  PMPI_Comm_free(&self);
+
   PMPI_Type_free(&packed);
   PMPI_Type_free(parts.data());
 }
@@ -138,10 +140,14 @@ std::optional<Reduction> reduction_for(MPI_Datatype type, MPI_Op op) {
   return std::nullopt;
 }
 
+std::size_t predefined_size(MPI_Datatype type) {
+  const Predefined* known = find_predefined(type);
+  return known != nullptr ? size_of(known->type) : 0;
+}
+
 TypeInfo info_of(MPI_Datatype type) {
-  if (const Predefined* known = find_predefined(type)) {
-    return {size_of(known->type), static_cast<MPI_Aint>(size_of(known->type)), true};
-  }
+  if (const std::size_t size = predefined_size(type))
+    return {size, static_cast<MPI_Aint>(size), true};
   MPI_Count size = 0;
   MPI_Aint lower = 0;
   MPI_Aint extent = 0;
@@ -149,6 +155,17 @@ TypeInfo info_of(MPI_Datatype type) {
   PMPI_Type_get_extent(type, &lower, &extent);
   return {static_cast<std::size_t>(size), extent,
           size == extent && lower == 0 && is_in_order(type)};
+}
+
+// Unlike a dup, this is no collective on MPI_COMM_SELF, and copies none of its attributes.
+MPI_Comm private_self(int use) {
+  constexpr int kUnlikelyTag = 32000;
+  MPI_Group group = MPI_GROUP_NULL;
+  MPI_Comm comm = MPI_COMM_NULL;
+  PMPI_Comm_group(MPI_COMM_SELF, &group);
+  PMPI_Comm_create_group(MPI_COMM_SELF, group, kUnlikelyTag + use, &comm);
+  PMPI_Group_free(&group);
+  return comm;
 }
 
 void pack(const void* elements, std::size_t count, MPI_Datatype type, std::byte* data) {

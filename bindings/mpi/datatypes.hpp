@@ -20,11 +20,16 @@ struct TypeInfo {
   bool dense = false;  ///< An array of it is just its data, in order.
 };
 
+/// Zero unless it is one of the common predefined types.
+std::size_t predefined_size(MPI_Datatype type);
 /// The type must not be null.
 TypeInfo info_of(MPI_Datatype type);
 
 /// Between elements where they lie and their data alone. On one byte order, that is MPI_PACKED.
 void pack(const void* elements, std::size_t count, MPI_Datatype type, std::byte* data);
 void unpack(const std::byte* data, void* elements, std::size_t count, MPI_Datatype type);
+
+/// A new communicator of this process alone. Threads that may call at once need different `uses`.
+MPI_Comm private_self(int use);
 
 }  // namespace ringlet::mpi

@@ -13,6 +13,25 @@ void expect_equal(std::size_t sent, std::size_t received) {
                                                " bytes but expects " + std::to_string(received));
 }
 
+/// The commonest case needs no Buffer: both sides pass one count of one predefined type.
+[[gnu::always_inline]] inline bool run_plain(Twin& twin, Collective collective,
+                                             const Argument& from, const Argument& to,
+                                             int root = 0) {
+  if (from.type != to.type || from.count != to.count || from.count < 0 || from.counts != nullptr ||
+      to.counts != nullptr || from.address == MPI_IN_PLACE || to.address == MPI_IN_PLACE ||
+      !is_root(twin, root)) {
+    return false;
+  }
+  const std::size_t size = predefined_size(from.type);
+  if (size == 0) return false;
+  twin.communicator.run({.collective = collective,
+                         .input = from.address,
+                         .output = const_cast<void*>(to.address),
+                         .count = from.count * size,
+                         .root = root});
+  return true;
+}
+
 Route broadcast(Twin& twin, const Argument& argument, int root) {
   if (!argument.valid() || !is_root(twin, root)) return Route::bad_argument;
   const Buffer buffer(argument);
@@ -78,14 +97,22 @@ int intercept_block(Collective collective, const Argument& own, const Argument& 
                     std::optional<int> root, MPI_Comm comm, PassOn pass_on) {
   return intercept(
       collective, comm,
-      [&](Twin& twin) { return exchange_block(twin, collective, own, all, root); }, pass_on);
+      [&](Twin& twin) {
+        if (!root && run_plain(twin, collective, own, all)) return Route::taken;
+        return exchange_block(twin, collective, own, all, root);
+      },
+      pass_on);
 }
 
 template <class PassOn>
 int intercept_all(Collective collective, const Argument& sent, const Argument& received,
                   MPI_Comm comm, PassOn pass_on) {
   return intercept(
-      collective, comm, [&](Twin& twin) { return exchange_all(twin, collective, sent, received); },
+      collective, comm,
+      [&](Twin& twin) {
+        if (run_plain(twin, collective, sent, received)) return Route::taken;
+        return exchange_all(twin, collective, sent, received);
+      },
       pass_on);
 }
 
@@ -102,7 +129,10 @@ int MPI_Bcast(void* buffer, int count, MPI_Datatype type, int root, MPI_Comm com
   return intercept(
       Collective::broadcast, comm,
       [&](Twin& twin) {
-        return broadcast(twin, {buffer, type, count}, root);
+        const Argument both{buffer, type, count};
+        return run_plain(twin, Collective::broadcast, both, both, root)
+                   ? Route::taken
+                   : broadcast(twin, both, root);
       },
       [&] { return PMPI_Bcast(buffer, count, type, root, comm); });
 }

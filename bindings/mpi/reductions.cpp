@@ -1,6 +1,7 @@
 // MPI's reductions. All ranks pass the same datatype and operator, so those decide what is taken.
 #include <algorithm>
 #include <cstring>
+#include <numeric>
 
 #include "bindings/mpi/datatypes.hpp"
 #include "bindings/mpi/intercept.hpp"
@@ -22,31 +23,39 @@ namespace {
   return Route::taken;
 }
 
-/// With null `counts`, every block has `count` elements.
-Route reduce_blocks(Twin& twin, const void* send, void* receive, int count, const int* counts,
-                    MPI_Datatype type, MPI_Op op) {
-  const auto reduction = reduction_for(type, op);
-  if (!reduction) return Route::reduction;
-  Call call = reduce_scatter(send, receive, count, reduction->type, reduction->op);
-  std::size_t before = call.count * twin.rank;
-  std::vector<std::size_t> listed;
-  if (counts != nullptr) {
-    count = *std::min_element(counts, counts + twin.size);
-    listed.assign(counts, counts + twin.size);
-    call = reduce_scatter_v(send, {listed}, receive, call.type, call.op);
-    call.count = listed[twin.rank];
-    for (int rank = 0; rank < twin.rank; ++rank) before += listed[rank];
-  }
-  if (count < 0 || receive == MPI_IN_PLACE) return Route::bad_argument;
-  // In place, MPI wants the result at the buffer's start, and Ringlet leaves it where its block is.
-  const bool in_place = send == MPI_IN_PLACE || send == receive;
+/// In place, MPI wants the result at the buffer's start, and Ringlet leaves it where its block is.
+void scatter_sums(Twin& twin, Call call, std::size_t before, std::size_t own) {
+  void* const start = call.output;
+  const bool in_place = call.input == MPI_IN_PLACE || call.input == start;
   if (in_place) {
-    call.input = receive;
-    call.output = static_cast<std::byte*>(receive) + before * size_of(call.type);
+    call.input = start;
+    call.output = static_cast<std::byte*>(start) + before * size_of(call.type);
   }
   twin.communicator.run(call);
-  if (in_place && call.count > 0)
-    std::memmove(receive, call.output, call.count * size_of(call.type));
+  if (in_place && own > 0) std::memmove(start, call.output, own * size_of(call.type));
+}
+
+Route reduce_equal_blocks(Twin& twin, const void* send, void* receive, int count, MPI_Datatype type,
+                          MPI_Op op) {
+  const auto reduction = reduction_for(type, op);
+  if (!reduction) return Route::reduction;
+  if (count < 0 || receive == MPI_IN_PLACE) return Route::bad_argument;
+  const std::size_t own = count;
+  scatter_sums(twin, reduce_scatter(send, receive, own, reduction->type, reduction->op),
+               own * twin.rank, own);
+  return Route::taken;
+}
+
+Route reduce_listed_blocks(Twin& twin, const void* send, void* receive, const int* counts,
+                           MPI_Datatype type, MPI_Op op) {
+  const auto reduction = reduction_for(type, op);
+  if (!reduction) return Route::reduction;
+  if (counts == nullptr || *std::min_element(counts, counts + twin.size) < 0 ||
+      receive == MPI_IN_PLACE)
+    return Route::bad_argument;
+  const std::vector<std::size_t> listed(counts, counts + twin.size);
+  scatter_sums(twin, reduce_scatter_v(send, {listed}, receive, reduction->type, reduction->op),
+               std::accumulate(counts, counts + twin.rank, std::size_t{0}), listed[twin.rank]);
   return Route::taken;
 }
 
@@ -90,7 +99,7 @@ int MPI_Reduce_scatter_block(const void* send, void* receive, int count, MPI_Dat
                              MPI_Op op, MPI_Comm comm) {
   return intercept(
       Collective::reduce_scatter, comm,
-      [&](Twin& twin) { return reduce_blocks(twin, send, receive, count, nullptr, type, op); },
+      [&](Twin& twin) { return reduce_equal_blocks(twin, send, receive, count, type, op); },
       [&] { return PMPI_Reduce_scatter_block(send, receive, count, type, op, comm); });
 }
 
@@ -98,7 +107,7 @@ int MPI_Reduce_scatter(const void* send, void* receive, const int counts[], MPI_
                        MPI_Op op, MPI_Comm comm) {
   return intercept(
       Collective::reduce_scatter_v, comm,
-      [&](Twin& twin) { return reduce_blocks(twin, send, receive, -1, counts, type, op); },
+      [&](Twin& twin) { return reduce_listed_blocks(twin, send, receive, counts, type, op); },
       [&] { return PMPI_Reduce_scatter(send, receive, counts, type, op, comm); });
 }
 

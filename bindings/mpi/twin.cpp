@@ -5,6 +5,8 @@
 #include <atomic>
 #include <climits>
 
+#include "bindings/mpi/datatypes.hpp"
+
 namespace ringlet::mpi {
 namespace {
 
@@ -17,7 +19,10 @@ std::atomic<bool> given_up = false;
 struct Recent {
   MPI_Comm comm;
   Twin* twin;
-  std::uint64_t deletions;
+  std::uint64_t deletions_then;
+  bool is_for(MPI_Comm other) const {
+    return comm == other && deletions_then == deletions.load(std::memory_order_relaxed);
+  }
 };
 thread_local std::array<Recent, 2> recent;
 
@@ -37,11 +42,7 @@ int attribute_key() {
 
 /// A probe that finds nothing advances the program's own sends and receives.
 void advance_mpi() {
-  static const auto silent = [] {
-    MPI_Comm comm = MPI_COMM_NULL;
-    PMPI_Comm_split(MPI_COMM_SELF, 0, 0, &comm);  // Unlike a dup, it copies no attributes.
-    return comm;
-  }();
+  static const auto silent = private_self(0);
   int found = 0;
   PMPI_Iprobe(MPI_ANY_SOURCE, 0, silent, &found, MPI_STATUS_IGNORE);
 }
@@ -137,8 +138,7 @@ bool is_our_mpi() {
 
 Twin& twin_of(MPI_Comm comm) {
   for (const Recent& entry : recent) {
-    if (entry.comm == comm && entry.deletions == deletions.load(std::memory_order_relaxed))
-      return *entry.twin;
+    if (entry.is_for(comm)) return *entry.twin;
   }
   return look_up(comm);
 }
@@ -157,6 +157,11 @@ int raise(MPI_Comm comm, const std::exception& error) noexcept {
     PMPI_Add_error_code(MPI_ERR_OTHER, &added);
     return added;
   }();
+  // Else the other ranks would wait for this call, or take the next one for it.
+  for (const Recent& entry : recent) {
+    if (entry.is_for(comm) && entry.twin->communicator)
+      entry.twin->communicator.abort(error.what());
+  }
   std::array<char, MPI_MAX_ERROR_STRING> text{};
   std::string_view(error.what()).copy(text.data(), text.size() - 1);
   PMPI_Add_error_string(code, text.data());

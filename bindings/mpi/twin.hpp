@@ -22,7 +22,8 @@ Twin& twin_of(MPI_Comm comm);
 /// Whether MPI is running, and is the one that this library was built for.
 bool mpi_is_usable();
 
-/// Passes a failure to the communicator's error handler, and returns its code.
+/// Fails the twin on all ranks, passes the failure to the communicator's error handler, and returns
+/// its code.
 int raise(MPI_Comm comm, const std::exception& error) noexcept;
 
 }  // namespace ringlet::mpi

@@ -148,7 +148,7 @@ RINGLET_EXPORT Communicator init(int rank, int size, const Store& store,
 
 /// Memory that ranks on the same host read in place, which saves large calls a copy. Ranks need not
 /// agree on using it. It is aligned to 64 bytes, and is private memory where /dev/shm has no room.
-/// The child of a fork shares it with its parent.
+/// The child of a fork may see its parent's later writes to it.
 RINGLET_EXPORT void* allocate(std::size_t bytes);
 RINGLET_EXPORT void deallocate(void* buffer) noexcept;
 

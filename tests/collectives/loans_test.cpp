@@ -1,4 +1,6 @@
 // Buffers that neighbours read in place.
+#include <sys/wait.h>
+
 #include <csignal>
 
 #include "tests/support/hosts.hpp"
@@ -26,6 +28,7 @@ void expect_no_stale_read(const Environment& environment,
     Communicator world = init();
     char* buffer = make_buffer();
     const Call call = all_gather(buffer + rank * kBytes, buffer, kBytes, DataType::byte);
+    world.run(call);  // After this, each has mapped the other's buffers.
     joined.arrive();
     if (rank == 1) {
       EXPECT_TRUE(throws({ErrorCode::aborted, {"enough"}, {0}}, [&] {
@@ -62,10 +65,47 @@ TEST(Loans, AreBackBeforeTheCallReturns) {
     Communicator world = init();
     const Shared buffer(kBytes, rank == 0 ? 'a' : '?');
     char* data = buffer.data.get();
-    if (rank != 0) sleep_for(100ms);
+    world.run(broadcast(data, data, kBytes, DataType::byte, 0));
+    world.run(barrier());
+    if (rank != 0) {
+      std::fill_n(data, kBytes, '?');
+      sleep_for(100ms);
+    }
     world.run(broadcast(data, data, kBytes, DataType::byte, 0));
     if (rank == 0) std::fill_n(data, kBytes, 'x');
     EXPECT_EQ(std::count(data, data + kBytes, rank == 0 ? 'x' : 'a'), kBytes);
+  });
+}
+
+TEST(SharedBuffers, AreCopiedForANeighbourThatCannotMapThem) {
+  NEEDS_TEST_HOSTS();
+  const Change shm = fresh_shm("64m");
+  const Latch allocated(2), hidden;
+  run_job({2}, [&](int rank) {
+    Communicator world = init();
+    const Shared buffer(kBytes, 1);
+    allocated.arrive_and_wait();
+    if (rank == 0) {
+      for (const auto& entry : std::filesystem::directory_iterator("/dev/shm")) remove(entry);
+      hidden.arrive();
+    }
+    hidden.wait();
+    char* data = buffer.data.get();
+    for (int call = 0; call < 3; ++call) world.run(allreduce(data, data, kBytes, DataType::u8));
+    EXPECT_EQ(std::count(data, data + kBytes, 8), kBytes);
+  });
+}
+
+TEST(SharedBuffers, AreNotWrittenByAForkedChild) {
+  run_job({1}, [](int) {
+    const Shared buffer(kBytes, 'a');
+    const pid_t child = fork();
+    if (child == 0)
+      _exit(std::exchange(*static_cast<volatile char*>(buffer.data.get()), 'x') == 'a' ? 0 : 1);
+    int status = -1;
+    waitpid(child, &status, 0);
+    EXPECT_EQ(status, 0);
+    EXPECT_EQ(*buffer.data, 'a');
   });
 }
 

@@ -41,7 +41,7 @@ TEST(Queue, KeepsOrderAndContentsBetweenThreads) {
 TEST(Mailbox, ReusesASlotOnlyWhenAllItsReadersAreDone) {
   const auto mailbox = Mailbox::create(new_id());
   ASSERT_TRUE(mailbox && mailbox->reserve_pool(3));
-  for (int slot = 0; (slot = mailbox->free_slot()) >= 0; mailbox->mark_lent(slot)) {
+  for (int slot = 0; (slot = mailbox->free_slot()) >= 0; mailbox->mark_used(slot)) {
     for (const std::uint64_t reader : {1, 2}) mailbox->writer_to(reader)->publish(slot);
   }
   EXPECT_TRUE(mailbox->layout().dry);

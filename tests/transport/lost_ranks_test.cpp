@@ -51,6 +51,38 @@ TEST_P(LostRank, ThatExitedIsSaidToHaveLeft) {
   });
 }
 
+TEST_P(LostRank, ThatLeftDoesNotFailAReceiveFromAnySource) {
+  run_job(ranks(3), [&](int rank) {
+    Communicator world = init();
+    int value = rank;
+    if (rank == 0) {
+      EXPECT_EQ(world.run(receive(&value, 1, DataType::i32, kAnySource)).source, 1);
+    } else if (rank == 1) {
+      sleep_for(700ms);
+      world.run(send(&value, 1, DataType::i32, 0));
+    }
+  });
+}
+
+TEST_P(LostRank, KeepsNoneOfTheSlotsThatWereSentToIt) {
+  const Latch left;
+  run_job(ranks(3), [&](int rank) {
+    Communicator world = init();
+    if (rank == 2) return left.arrive();
+    left.wait();
+    if (rank == 0) {
+      Communicator doomed = world.subset(std::vector{0, 2});
+      std::array<char, 1000> data{};
+      EXPECT_TRUE(throws({ErrorCode::peer_lost}, [&] {
+        while (true)
+          doomed.run(broadcast(data.data(), data.data(), data.size(), DataType::byte, 0));
+      }));
+    }
+    Communicator pair = world.subset(std::vector{0, 1});
+    EXPECT_TRUE(runs_right(pair, {.count = 100'000}));
+  });
+}
+
 TEST_P(LostRank, ThatClosedAndLivesOnIsSaidToHaveLeft) {
   const Latch finished(3), judged(2);
   run_job(ranks(3), [&](int rank) {

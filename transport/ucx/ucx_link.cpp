@@ -18,7 +18,7 @@ struct UcxLink::Envelope {
 struct UcxLink::Send {
   Envelope envelope;
   std::shared_ptr<Buffer> payload;
-  std::shared_ptr<int> in_flight;
+  std::shared_ptr<Numbers> in_flight;
 };
 
 UcxLink::UcxLink(Network& network, std::uint64_t peer) : network_(network), peer_(peer) {
@@ -57,13 +57,14 @@ void UcxLink::commit(const Header& header) {
   param.user_data = send.get();
   // A send fails only with its endpoint, which reports that itself.
   param.cb.send = [](void* request, ucs_status_t /*status*/, void* finished) {
-    --*std::unique_ptr<Send>(static_cast<Send*>(finished))->in_flight;
+    const std::unique_ptr<Send> done(static_cast<Send*>(finished));
+    done->in_flight->erase(done->envelope.number);
     ucx().ucp_request_free(request);
   };
   void* request = ucx().ucp_am_send_nbx(endpoint_, kMessageId, &send->envelope, sizeof(Envelope),
                                         send->payload->get(), header.length, &param);
   if (UCS_PTR_IS_ERR(request)) return break_off(UCS_PTR_STATUS(request));
-  if (request != nullptr) ++*send.release()->in_flight;
+  if (request != nullptr) in_flight_->insert(send.release()->envelope.number);
 }
 
 Arrival UcxLink::front() {

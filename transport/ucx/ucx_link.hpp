@@ -1,5 +1,7 @@
 #pragma once
 
+#include <set>
+
 #include "transport/ucx/library.hpp"
 #include "transport/ucx/network.hpp"
 
@@ -14,11 +16,14 @@ class UcxLink final : public Link {
 
   std::byte* reserve(std::size_t bytes) override;
   void commit(const Header& header) override;
-  bool settled() const override { return *in_flight_ == 0; }
+  std::uint64_t mark() const override { return sent_; }
+  bool settled(std::uint64_t mark) const override {
+    return in_flight_->empty() || *in_flight_->begin() >= mark;
+  }
   Arrival front() override;
   void pop() override { arrived_.pop_front(); }
   Message take() override;
-  std::string_view broken() override { return broken_; }
+  std::string_view check_health() override { return broken_; }
 
   static ucs_status_t on_message(void* network, const void* header, std::size_t header_length,
                                  void* data, std::size_t length, const ucp_am_recv_param_t* param);
@@ -26,6 +31,7 @@ class UcxLink final : public Link {
   std::string address;
 
  private:
+  using Numbers = std::set<std::uint64_t>;
   struct Envelope;
   struct Send;
 
@@ -37,7 +43,8 @@ class UcxLink final : public Link {
   ucp_ep_h endpoint_ = nullptr;
   std::uint64_t sent_ = 0;
   std::uint64_t received_ = 0;
-  std::shared_ptr<int> in_flight_ = std::make_shared<int>(0);  // Sends may outlive the link.
+  // The numbers of the sends that UCX is not done with. They may outlive the link.
+  std::shared_ptr<Numbers> in_flight_ = std::make_shared<Numbers>();
   std::list<Message> arrived_;
   std::string broken_;
 };

@@ -3,6 +3,7 @@
 #include <gtest/gtest.h>
 #include <mpi.h>
 
+#include <algorithm>
 #include <numeric>
 #include <thread>
 #include <vector>
@@ -279,6 +280,16 @@ TEST(Errors, ReachTheCommunicatorsHandler) {
   EXPECT_EQ(handled, 2);
   EXPECT_NE(text.find("operator max"), std::string::npos) << text.c_str();
   MPI_Errhandler_free(&handler);
+  MPI_Comm_free(&comm);
+}
+
+TEST(Errors, OnOneRankEndTheCallOnAll) {
+  MPI_Comm comm{};
+  MPI_Comm_dup(MPI_COMM_WORLD, &comm);
+  MPI_Comm_set_errhandler(comm, MPI_ERRORS_RETURN);
+  Ints in(2), out(size);
+  EXPECT_NE(MPI_Allgather(in.data(), me == 1 ? 2 : 1, MPI_INT, out.data(), 1, MPI_INT, comm),
+            MPI_SUCCESS);
   MPI_Comm_free(&comm);
 }
 
