@@ -14,7 +14,7 @@ class CpuSense {
   int spins(bool over_network) const { return doubt_ > 0 ? 0 : over_network ? 64 : 150; }
   void note_yield(std::chrono::nanoseconds time) {
     constexpr std::chrono::nanoseconds kSwitch{1500};
-    doubt_ = time > kSwitch ? 16 : std::max(doubt_ - 1, 0);
+    doubt_ = time > kSwitch ? 128 : std::max(doubt_ - 1, 0);
   }
 
  private:

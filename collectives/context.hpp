@@ -52,6 +52,9 @@ class Context {
   void tick(Duration now);
   bool has_jobs() const { return first_ != nullptr || matcher_.busy(); }
   bool busy() const { return !ended_ && (has_jobs() || closing_); }
+  bool needs_network() const {
+    return first_ != nullptr && first_->recipe.plan->leaves_host && members_.uses_network;
+  }
   /// Whether it waits for posts, which only a thorough poll brings.
   bool needs_posts() const { return matcher_.busy() || closing_; }
 

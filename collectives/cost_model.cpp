@@ -15,11 +15,11 @@ struct LinkCost {
   std::uint64_t per_byte;     ///< CPU time at each end.
 };
 
-// A current server CPU, and TCP at 5 Gbit/s, which is what clouds give one flow.
+// A current server CPU, and TCP at 10 Gbit/s.
 constexpr LinkCost kShared = {150'000, 30'000, 20};
-constexpr LinkCost kNetwork = {10'000'000, 3'000'000, 120};
+constexpr LinkCost kNetwork = {10'000'000, 5'000'000, 120};
 constexpr std::uint64_t kPrivatePerByte = 5;
-constexpr std::uint64_t kWirePerByte = 1600;
+constexpr std::uint64_t kWirePerByte = 800;
 constexpr std::uint64_t kContextSwitch = 1'500'000;
 
 // Not the tile in use, which depends on free memory: the choice, and so the bits, must not.

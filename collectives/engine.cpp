@@ -45,7 +45,7 @@ std::shared_ptr<Context> Engine::join(const Bootstrap& bootstrap, std::string na
 
   auto context = add(std::move(roster), std::move(name), std::move(configuration));
   const Members& members = context->members();
-  log(members.rank == 0 ? LogLevel::info : LogLevel::debug,
+  log(members.rank == 0 && members.size > 1 ? LogLevel::info : LogLevel::debug,
       "\"{}\" has {} ranks on {} hosts, with tiles of {} bytes", members.name, members.size,
       members.topology.hosts().size(), members.tile);
   return context;

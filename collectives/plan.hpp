@@ -71,6 +71,7 @@ class Plan {
   std::vector<Step> steps;
   int blocks = 1;  ///< How many a whole buffer is cut into.
   int scratch_blocks = 0;
+  bool leaves_host = false;     ///< This rank talks to another host.
   std::array<int, 2> rounds{};  ///< By Level.
 };
 

@@ -28,7 +28,7 @@ bool Engine::poll(bool thorough) {
   bool network = false;
   for (const Context* context : active_) {
     thorough |= context->needs_posts();
-    network |= context->members().uses_network;
+    network |= context->needs_network();
   }
   bool news = false;
   if (thorough) {

@@ -7,6 +7,7 @@ gtest_main = dependency('gtest', main: true, include_type: 'system')
 quick_build = ['optimization=1']
 
 unit_test = executable('unit_test',
+  'base/docs_test.cpp',
   'base/settings_test.cpp',
   'base/text_test.cpp',
   'base/wire_test.cpp',
@@ -18,6 +19,7 @@ unit_test = executable('unit_test',
   'shm/shm_test.cpp',
   'transport/bootstrap_test.cpp',
   'transport/devices_test.cpp',
+  cpp_args: '-DRINGLET_SOURCE="@0@"'.format(meson.project_source_root()),
   dependencies: [core_dep, gtest_main, dependency('gmock', include_type: 'system')],
   override_options: quick_build)
 
@@ -162,7 +164,7 @@ if mpi.found()
   executable('drop_in_test', 'bindings/mpi/drop_in_test.cpp',
     cpp_args: mpi_args, dependencies: [mpi, gtest, threads], override_options: quick_build)
   foreach name : ['rules', 'fallback', 'hpcc', 'mpi4py', 'huge', 'openmpi', 'mpich']
-    test('MPI drop-in: ' + name, find_program('bindings/mpi/mpi_test.sh'),
+    test('MPI drop-in, ' + name, find_program('bindings/mpi/mpi_test.sh'),
       args: [meson.project_build_root(), name],
       suite: name in ['huge', 'openmpi', 'mpich'] ? ['full'] : [],
       timeout: 1200,

@@ -257,12 +257,14 @@ TEST(Memory, FromMpiAllocMemServesCollectivesAndMessages) {
   }
 }
 
+int handled = 0;
+void count_error(MPI_Comm* /*comm*/, int* /*code*/, ...) { ++handled; }
+
 TEST(Errors, ReachTheCommunicatorsHandler) {
-  static int handled = 0;
   MPI_Comm comm{};
   MPI_Errhandler handler{};
   MPI_Comm_dup(MPI_COMM_WORLD, &comm);
-  MPI_Comm_create_errhandler([](MPI_Comm*, int*, ...) { ++handled; }, &handler);
+  MPI_Comm_create_errhandler(count_error, &handler);
   MPI_Comm_set_errhandler(comm, handler);
 
   Ints data(10);

@@ -10,6 +10,8 @@ preload=(env RINGLET_LOG=info "LD_PRELOAD=$build/bindings/mpi/libringlet_mpi.so"
 scratch=$(mktemp -d)
 trap 'rm -rf "$scratch"' EXIT
 cd "$scratch"
+# Open MPI's tuned collectives, our reference, fail when ranks pass different datatypes.
+export OMPI_MCA_coll=^tuned,han,adapt
 
 on_hosts() { "$root/tests/support/launch" --placement "$1" -- "${preload[@]}" "${@:2}" 2>&1 | tee log; }
 
