@@ -101,6 +101,17 @@ bool is_in_order(MPI_Datatype type) {
   return dense;
 }
 
+// Unlike a dup, this is no collective on MPI_COMM_SELF, and copies none of its attributes.
+MPI_Comm private_self() {
+  constexpr int kUnlikelyTag = 32000;
+  MPI_Group group = MPI_GROUP_NULL;
+  MPI_Comm comm = MPI_COMM_NULL;
+  PMPI_Comm_group(MPI_COMM_SELF, &group);
+  PMPI_Comm_create_group(MPI_COMM_SELF, group, kUnlikelyTag, &comm);
+  PMPI_Group_free(&group);
+  return comm;
+}
+
 /// MPI_Pack counts bytes in an int. A message to oneself has no such limit.
 void convert_huge(const void* from, void* to, std::size_t count, MPI_Datatype type, bool packing) {
   constexpr std::size_t kChunk = std::size_t{1} << 30;
@@ -112,7 +123,7 @@ void convert_huge(const void* from, void* to, std::size_t count, MPI_Datatype ty
   MPI_Datatype packed = MPI_DATATYPE_NULL;
   PMPI_Type_create_struct(2, lengths.data(), offsets.data(), parts.data(), &packed);
   PMPI_Type_commit(&packed);
-  static const auto self = private_self(1);
+  static const auto self = private_self();
   static std::mutex one_at_a_time;
   const std::lock_guard lock(one_at_a_time);
   const int elements = static_cast<int>(count);
@@ -155,17 +166,6 @@ TypeInfo info_of(MPI_Datatype type) {
   PMPI_Type_get_extent(type, &lower, &extent);
   return {static_cast<std::size_t>(size), extent,
           size == extent && lower == 0 && is_in_order(type)};
-}
-
-// Unlike a dup, this is no collective on MPI_COMM_SELF, and copies none of its attributes.
-MPI_Comm private_self(int use) {
-  constexpr int kUnlikelyTag = 32000;
-  MPI_Group group = MPI_GROUP_NULL;
-  MPI_Comm comm = MPI_COMM_NULL;
-  PMPI_Comm_group(MPI_COMM_SELF, &group);
-  PMPI_Comm_create_group(MPI_COMM_SELF, group, kUnlikelyTag + use, &comm);
-  PMPI_Group_free(&group);
-  return comm;
 }
 
 void pack(const void* elements, std::size_t count, MPI_Datatype type, std::byte* data) {

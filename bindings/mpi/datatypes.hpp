@@ -29,7 +29,4 @@ TypeInfo info_of(MPI_Datatype type);
 void pack(const void* elements, std::size_t count, MPI_Datatype type, std::byte* data);
 void unpack(const std::byte* data, void* elements, std::size_t count, MPI_Datatype type);
 
-/// A new communicator of this process alone. Threads that may call at once need different `uses`.
-MPI_Comm private_self(int use);
-
 }  // namespace ringlet::mpi

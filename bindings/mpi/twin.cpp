@@ -5,8 +5,6 @@
 #include <atomic>
 #include <climits>
 
-#include "bindings/mpi/datatypes.hpp"
-
 namespace ringlet::mpi {
 namespace {
 
@@ -40,11 +38,18 @@ int attribute_key() {
   return key;
 }
 
-/// A probe that finds nothing advances the program's own sends and receives.
+/// Asking after a request that never ends advances the program's own sends and receives. A probe
+/// would not do: it may match, and on a communicator of one process MPICH looks no further.
 void advance_mpi() {
-  static const auto silent = private_self(0);
-  int found = 0;
-  PMPI_Iprobe(MPI_ANY_SOURCE, 0, silent, &found, MPI_STATUS_IGNORE);
+  static const auto endless = [] {
+    MPI_Request request = MPI_REQUEST_NULL;
+    PMPI_Grequest_start([](void*, MPI_Status*) { return MPI_SUCCESS; },
+                        [](void*) { return MPI_SUCCESS; }, [](void*, int) { return MPI_SUCCESS; },
+                        nullptr, &request);
+    return request;
+  }();
+  int done = 0;
+  PMPI_Request_get_status(endless, &done, MPI_STATUS_IGNORE);
 }
 
 Communicator connect(MPI_Comm comm, int rank, int size) {

@@ -58,7 +58,7 @@ case $2 in
     prefix=$("$root/scripts/conda-mpi" "$2")
     "$root/scripts/testnet" -- true || exit 77
     LDLIBS=-lgtest "$root/scripts/build-for-mpi" "$prefix" "$build" . "$here/drop_in_test.cpp"
-    timeout 900 "$root/scripts/testnet" -- env OMPI_MCA_mpi_yield_when_idle=1 \
+    timeout 120 "$root/scripts/testnet" -- env OMPI_MCA_mpi_yield_when_idle=1 \
       "$prefix/bin/mpiexec" -host host0:2,host1:2 -n 4 \
       env RINGLET_LOG=info "LD_PRELOAD=$PWD/libringlet_mpi.so" ./drop_in_test --gtest_filter=-Huge.* \
       2>&1 </dev/null | tee log
