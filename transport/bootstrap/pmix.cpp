@@ -39,7 +39,8 @@ using Value = std::unique_ptr<pmix_value_t, Release>;
 /// Owns one count of PMIx_Init.
 class Client {
  public:
-  Client(const pmix_proc_t& self, bool first) : self_(self), first_(first) {
+  Client(const pmix_proc_t& self, bool first, std::string_view prefix)
+      : self_(self), first_(first), prefix_(prefix) {
     // The launcher takes an exit without PMIx_Finalize for a crash, and PMIx does not reliably
     // start twice. So the first count lasts until exit, where a forked child must leave it alone.
     if (!first) return;
@@ -66,7 +67,7 @@ class Client {
 
   std::vector<std::string> exchange(const std::string& mine, int size, Duration timeout) const {
     check_exchange_length(static_cast<int>(self_.rank), mine.size());
-    const std::string key = fmt::format("ringlet.{}", exchanges++);
+    const std::string key = fmt::format("{}.{}", prefix_, exchanges++);
     put(key, mine);
     fence(timeout);
     std::vector<std::string> all(size);
@@ -113,11 +114,12 @@ class Client {
 
   pmix_proc_t self_;
   bool first_;
+  std::string prefix_;
 };
 
 }  // namespace
 
-std::optional<Bootstrap> bootstrap_from_pmix(Duration timeout) {
+std::optional<Bootstrap> bootstrap_from_pmix(Duration timeout, std::string_view prefix) {
   if (starter != 0 && starter != getpid()) {
     fail(ErrorCode::startup,
          "a forked child cannot use its parent's launcher; set RINGLET_RENDEZVOUS, RINGLET_RANK "
@@ -131,7 +133,7 @@ std::optional<Bootstrap> bootstrap_from_pmix(Duration timeout) {
     unreachable = true;
     return std::nullopt;
   }
-  const auto client = std::make_shared<Client>(self, first);
+  const auto client = std::make_shared<Client>(self, first, prefix);
   const int size = client->job_size();
   return Bootstrap{static_cast<int>(self.rank), size,
                    [=](const std::string& mine) { return client->exchange(mine, size, timeout); }};

@@ -5,7 +5,8 @@
 
 namespace ringlet {
 
-/// Nothing if no server answers.
-std::optional<Bootstrap> bootstrap_from_pmix(Duration timeout);
+/// Nothing if no server answers. The server remembers keys, so a program that runs before another
+/// in one rank needs a `prefix` of its own.
+std::optional<Bootstrap> bootstrap_from_pmix(Duration timeout, std::string_view prefix = "ringlet");
 
 }  // namespace ringlet
