@@ -10,8 +10,22 @@ int main(int argc, char** argv) try {
   app.require_subcommand(1);
   app.add_subcommand("info", "Print versions, transports, the CPU target and settings")
       ->callback(ringlet::print_info);
-  CLI11_PARSE(app, argc, argv);
-  return 0;
+
+  bool mpi = false;
+  CLI::App* exec = app.add_subcommand("exec", "Run a PyTorch, JAX or MPI program on Ringlet");
+  exec->add_flag("--mpi", mpi, "Take over the collectives of an MPI program");
+  exec->footer("The program follows --, as in: mpirun ringlet exec -- python train.py");
+
+  // CLI11 never sees the program's words, since it would split one such as [1,2].
+  char** const end = argv + argc;
+  char** const dashes = std::find(argv, end, std::string_view("--"));
+  exec->allow_extras();
+  CLI11_PARSE(app, static_cast<int>(dashes - argv), argv);
+  if (!*exec) return 0;
+  if (end - dashes < 2 || exec->remaining_size() > 0) {
+    throw std::invalid_argument("usage: ringlet exec [--mpi] -- COMMAND...");
+  }
+  return ringlet::execute({dashes + 1, end}, mpi);
 } catch (const std::exception& error) {
   std::fprintf(stderr, "ringlet: %s\n", error.what());
   return 1;

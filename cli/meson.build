@@ -1,4 +1,8 @@
-ringlet_command = executable('ringlet', 'info.cpp', 'main.cpp',
+# `exec` finds the bindings' libraries by the run path.
+ringlet_command = executable('ringlet',
+  'exec.cpp', 'info.cpp', 'libraries.cpp', 'main.cpp', 'placement.cpp',
   dependencies: [core_dep, dependency('CLI11', include_type: 'system')],
   override_options: ['optimization=1'],
-  install: true)
+  build_rpath: '$ORIGIN/../bindings/mpi:$ORIGIN/../bindings/jax',
+  install: true,
+  install_rpath: program_rpath)

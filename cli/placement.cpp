@@ -1,0 +1,107 @@
+#include "cli/placement.hpp"
+
+#include <arpa/inet.h>
+#include <pmix.h>
+#include <sys/socket.h>
+
+#include <algorithm>
+
+#include "base/descriptor.hpp"
+#include "base/text.hpp"
+#include "base/wire.hpp"
+#include "transport/bootstrap/pmix.hpp"
+#include "transport/ucx/devices.hpp"
+
+namespace ringlet {
+namespace {
+
+struct Card {
+  NetworkStack stack;
+  std::string wanted_devices;
+  std::array<int, 2> ports{};
+  static void fields(auto& self, auto& visit) {
+    visit(self.stack, self.wanted_devices, self.ports);
+  }
+};
+
+/// The kernel picks them. Nothing listens, and both are held at once so that they differ.
+std::array<int, 2> free_ports() {
+  std::array<Descriptor, 2> held;
+  std::array<int, 2> ports{};
+  for (std::size_t i = 0; i < ports.size(); ++i) {
+    held[i] = Descriptor(socket(AF_INET, SOCK_STREAM, 0));
+    sockaddr_in any{};
+    any.sin_family = AF_INET;
+    auto* const address = reinterpret_cast<sockaddr*>(&any);
+    socklen_t length = sizeof any;
+    if (bind(held[i].get(), address, length) != 0 ||
+        getsockname(held[i].get(), address, &length) != 0) {
+      fail(ErrorCode::system, "cannot find a free port: {}", errno_text());
+    }
+    ports[i] = ntohs(any.sin_port);
+  }
+  return ports;
+}
+
+bool is_ipv4(const Interface& interface) {
+  return std::ranges::count(std::span(interface.address).subspan<4>(), 0) == 12;
+}
+
+std::string address_text(const Interface& interface) {
+  char text[INET6_ADDRSTRLEN];
+  return inet_ntop(is_ipv4(interface) ? AF_INET : AF_INET6, interface.address.data(), text,
+                   sizeof text);
+}
+
+/// Not the host's name, which may map to loopback or be unknown elsewhere.
+std::string address_of(const Card& card, std::span<const NetworkStack> all) {
+  if (std::ranges::count(all, card.stack.id, &NetworkStack::id) == std::ssize(all)) {
+    return "127.0.0.1";
+  }
+  // The user's devices come first, though an RDMA port among them has no address.
+  std::vector<std::string> devices = choose_interfaces(card.stack, all);
+  const auto wanted = split(card.wanted_devices, ',');
+  devices.insert(devices.begin(), wanted.begin(), wanted.end());
+  std::vector<Interface> interfaces = card.stack.interfaces;
+  std::ranges::stable_partition(interfaces, is_ipv4);
+  for (const std::string& device : devices) {
+    const auto found = std::ranges::find(interfaces, device, &Interface::name);
+    if (found != interfaces.end()) return address_text(*found);
+  }
+  fail(ErrorCode::startup,
+       "no network device of rank 0 reaches the other hosts; set RINGLET_INTERFACE");
+}
+
+}  // namespace
+
+std::optional<Placement> agree_on_placement() {
+  if (!environment("PMIX_NAMESPACE") || !environment("PMIX_RANK")) return std::nullopt;
+  const Settings settings = Settings::read();
+  const auto bootstrap = bootstrap_from_pmix(settings.timeout, "ringlet.exec");
+  if (!bootstrap) {
+    fail(ErrorCode::startup,
+         "PMIX_NAMESPACE is set, but no PMIx server answers; start with Open MPI's mpirun");
+  }
+  Card mine{this_network_stack(), settings.interface};
+  if (bootstrap->rank == 0) mine.ports = free_ports();
+  const std::vector<std::string> cards = bootstrap->exchange(pack(mine));
+  PMIx_Finalize(nullptr, 0);  // An exec runs no exit handler.
+
+  std::vector<NetworkStack> stacks(cards.size());
+  std::ranges::transform(cards, stacks.begin(),
+                         [](const std::string& card) { return unpack<Card>(card).stack; });
+  const auto here_among_first = [&](int ranks) {
+    return static_cast<int>(
+        std::ranges::count(std::span(stacks).first(ranks), mine.stack.id, &NetworkStack::id));
+  };
+  const Card first = unpack<Card>(cards[0]);
+  return Placement{.rank = bootstrap->rank,
+                   .size = bootstrap->size,
+                   .local_rank = here_among_first(bootstrap->rank),
+                   .local_size = here_among_first(bootstrap->size),
+                   .address = address_of(first, stacks),
+                   .torch_port = first.ports[0],
+                   .jax_port = first.ports[1]};
+}
+
+}  // namespace ringlet
