@@ -64,6 +64,7 @@ if mpi.found()
 endif
 
 subdir('packaging')
+subdir('bindings/jax')
 subdir('cli')
 subdir('perf')
 subdir('examples')

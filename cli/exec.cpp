@@ -42,14 +42,35 @@ void prepare_torch(const Placement& placement) {
   suggest("MASTER_PORT", placement.torch_port);
 }
 
+void prepare_jax_cluster(const Placement& placement) {
+  const bool ipv6 = placement.address.find(':') != std::string::npos;
+  const std::string address =
+      fmt::format("{}:{}", ipv6 ? "[" + placement.address + "]" : placement.address,
+                  environment("JAX_COORDINATOR_PORT").value_or(std::to_string(placement.jax_port)));
+  suggest("JAX_COORDINATOR_ADDRESS", address);
+  // JAX knows Open MPI by this variable, which version 5 no longer sets.
+  if (environment("OMPI_COMM_WORLD_SIZE")) suggest("OMPI_MCA_orte_hnp_uri", "0.0;tcp://" + address);
+}
+
+void prepare_frameworks() {
+  suggest("JAX_CPU_COLLECTIVES_IMPLEMENTATION", "mpi");
+  if (!environment("MPITRAMPOLINE_LIB")) {
+    suggest("MPITRAMPOLINE_LIB", library_path("libringlet_jax.so"));
+  }
+  if (const auto placement = agree_on_placement()) {
+    prepare_pmix();
+    prepare_torch(*placement);
+    prepare_jax_cluster(*placement);
+  }
+}
+
 }  // namespace
 
 int execute(std::vector<std::string> command, bool preload_mpi) {
   if (preload_mpi) {
     preload(library_path("libringlet_mpi.so"));
-  } else if (const auto placement = agree_on_placement()) {
-    prepare_pmix();
-    prepare_torch(*placement);
+  } else {
+    prepare_frameworks();
   }
 
   std::vector<char*> words(command.size() + 1);

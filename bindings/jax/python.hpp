@@ -1,0 +1,11 @@
+#pragma once
+
+#include <string>
+
+namespace ringlet::jax {
+
+/// The str() of a Python expression, in which `module` is in scope under its last name. The caller
+/// holds the GIL. An exception becomes a startup Error.
+std::string evaluate(const std::string& module, const std::string& expression);
+
+}  // namespace ringlet::jax
