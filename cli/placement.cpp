@@ -1,7 +1,6 @@
 #include "cli/placement.hpp"
 
 #include <arpa/inet.h>
-#include <pmix.h>
 #include <sys/socket.h>
 
 #include <algorithm>
@@ -9,6 +8,7 @@
 #include "base/descriptor.hpp"
 #include "base/text.hpp"
 #include "base/wire.hpp"
+#include "cli/leave_pmix.hpp"
 #include "transport/bootstrap/pmix.hpp"
 #include "transport/ucx/devices.hpp"
 
@@ -85,7 +85,7 @@ std::optional<Placement> agree_on_placement() {
   Card mine{this_network_stack(), settings.interface};
   if (bootstrap->rank == 0) mine.ports = free_ports();
   const std::vector<std::string> cards = bootstrap->exchange(pack(mine));
-  PMIx_Finalize(nullptr, 0);  // An exec runs no exit handler.
+  leave_pmix();  // An exec runs no exit handler.
 
   std::vector<NetworkStack> stacks(cards.size());
   std::ranges::transform(cards, stacks.begin(),

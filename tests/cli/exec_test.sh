@@ -59,13 +59,15 @@ same '0/2 0/2 127.0.0.1,1/2 1/2 127.0.0.1' "$(on 00 "${show[@]}" | sort | paste 
 echo "the user's variables win"
 same 'mine,mine' "$(on 00 env MASTER_ADDR=mine "$ringlet" exec -- printenv MASTER_ADDR | paste -sd,)"
 
-echo "the command inherits no ignored signal and no descriptor"
-state='grep -E "^Sig(Ign|Blk)" /proc/self/status; ls /proc/self/fd'
+echo "the command inherits no ignored signal"
+state='grep -E "^Sig(Ign|Blk)" /proc/self/status'
 same "$(on 0 sh -c "$state")" "$(on 0 "$ringlet" exec -- sh -c "$state")"
 
 echo "the command can still start Ringlet and MPI"
 sweep=("$perf" --rounds 1 --turn 0 --sizes 8)
-on 010 "$ringlet" exec -- "${sweep[@]}" | grep 'All results are right' || fail "Ringlet did not start"
+for _ in {1..10}; do # A rank that starts PMIx a second time meets races in the server.
+  on 0100 "$ringlet" exec -- "${sweep[@]}" | grep 'All results are right' || fail "it did not start"
+done
 mpicc=$(dirname "$(realpath "$(command -v mpirun)")")/mpicc
 OMPI_CC=cc "$mpicc" "$root/tests/cli/mpi_hello.c" -o "$work/hello"
 for placement in 000 010; do

@@ -1,0 +1,30 @@
+// PMIx's server mistakes a rank that hangs up for a dead one, in two ways. It ends any open fence
+// without that rank. And it answers a finalise before it has noted it, so if the rank is quick, no
+// later fence waits for it. Either breaks the next program's start. So we finalise, but leave the
+// connection open until the process ends.
+#include "cli/leave_pmix.hpp"
+
+#include <fcntl.h>
+#include <pmix.h>
+#include <sys/socket.h>
+#include <sys/syscall.h>
+#include <unistd.h>
+
+namespace {
+
+thread_local bool keep_open = false;
+
+}  // namespace
+
+// This takes the place of libc's, for the whole command. PMIx calls it and then closes the socket.
+// The copy survives an exec.
+extern "C" int shutdown(int socket, int how) noexcept {
+  if (!keep_open) return static_cast<int>(syscall(SYS_shutdown, socket, how));
+  return fcntl(socket, F_DUPFD, 100) < 0 ? -1 : 0;  // Above those that shell scripts name.
+}
+
+void ringlet::leave_pmix() {
+  keep_open = true;
+  PMIx_Finalize(nullptr, 0);
+  keep_open = false;
+}
