@@ -24,6 +24,7 @@ inline constexpr int kMaxErrorBytes = 1024;
 /// What the loader passes on. The calls that move data return kSuccess or kFailure.
 struct Calls {
   void (*init)();
+  void (*finalize)();
   const char* (*last_error)();
   int (*rank)(Handle communicator);
   int (*size)(Handle communicator);

@@ -1,6 +1,7 @@
 // XLA's collectives on Ringlet's.
 #include <ringlet/ringlet.hpp>
 
+#include <atomic>
 #include <mutex>
 
 #include "base/error.hpp"
@@ -41,6 +42,8 @@ struct Group {
 // Never destroyed, since XLA's threads may outlive the exit handlers.
 Group& world = *new Group;
 std::mutex world_mutex;
+// Written by the interpreter's exit handler. It publishes nothing else.
+std::atomic<bool> python_exits = false;
 
 thread_local std::string last_error;
 thread_local std::vector<Call> noted;
@@ -64,9 +67,21 @@ void wait_for_whole_job(Communicator& job) {
   }
 }
 
+/// XLA does not tell us a group's size. So if some processes ask for a group of their own while the
+/// rest ask for one of all, they would all get the latter, and wrong sums.
+void refuse_part_of_job(Communicator& job, std::optional<int> mesh) {
+  if (!mesh || *mesh >= job.size()) return;
+  const std::string reason =
+      fmt::format("a program runs on {} of the {} processes", *mesh, job.size());
+  job.abort(reason);
+  fail(ErrorCode::invalid_argument, "{}. {}", reason, kWholeJob);
+}
+
 Handle split(int colour, int key) {
-  const std::lock_guard lock(world_mutex);
   return reinterpret_cast<Handle>(new Group(Group::made_by([&] {
+    const auto mesh = python_exits ? std::nullopt : smallest_mesh();  // Not under our lock.
+    const std::lock_guard lock(world_mutex);
+    refuse_part_of_job(world.usable(), mesh);
     wait_for_whole_job(world.usable());
     return world.communicator.split(colour, key);
   })));
@@ -109,9 +124,13 @@ int run_noted() {
 }
 
 void start() {
+  Group joined = Group::made_by(join_job);
   const std::lock_guard lock(world_mutex);
-  world = Group::made_by(join_job);
+  world = std::move(joined);
 }
+
+// Computations may still run, and XLA frees communicators later. Ringlet closes at the very end.
+void finalize() { python_exits = true; }
 
 int rank_in(Handle group) {
   const Communicator& communicator = group_of(group).communicator;
@@ -159,6 +178,7 @@ int note_receive(void* output, int count, Handle type, int from, int tag, Handle
 
 extern "C" RINGLET_EXPORT const Calls ringlet_jax_calls = {
     .init = start,
+    .finalize = finalize,
     .last_error = [] { return last_error.c_str(); },
     .rank = rank_in,
     .size = size_of_group,

@@ -13,6 +13,16 @@ namespace {
 // As long as jax.distributed.initialize waits. A process arrives when it first uses a device.
 constexpr std::chrono::milliseconds kArrivalTime = std::chrono::minutes(5);
 
+// The first line of a program's text has its number of devices. `_backends` makes no new backend.
+constexpr const char* kSmallestMesh = R"py(min((
+    int(devices[1])
+    for re in [__import__("re")]
+    for backend in [xla_bridge._backends.get("cpu")] if backend
+    for text in (program.get_hlo_text() for program in backend.live_executables())
+    if re.search(r" (all-reduce|all-gather|reduce-scatter|all-to-all|collective-permute)\(", text)
+    for devices in [re.match(r".* num_partitions=(\d+)", text)] if devices
+), default=0))py";
+
 std::string ask_job(const std::string& question) {
   return evaluate("jax._src.distributed", "distributed.global_state." + question);
 }
@@ -71,6 +81,11 @@ Communicator join_job() {
                             job_store(generation++), {.name = "jax"});
   require_one_device_each(world);
   return world;
+}
+
+std::optional<int> smallest_mesh() {
+  const int devices = std::stoi(evaluate("jax._src.xla_bridge", kSmallestMesh));
+  return devices > 0 ? std::optional(devices) : std::nullopt;
 }
 
 }  // namespace ringlet::jax

@@ -66,9 +66,10 @@ int MPIABI_Init_thread(int*, char***, int required, int* provided) {
   return kSuccess;
 }
 
-// JAX calls this while computations may still run, and frees communicators later. Ringlet closes
-// when the process exits.
-int MPIABI_Finalize() { return kSuccess; }
+int MPIABI_Finalize() {
+  if (calls != nullptr) calls->finalize();
+  return kSuccess;
+}
 
 // XLA asks from its pool's threads before it makes a communicator, and gives up on a no.
 int MPIABI_Is_thread_main(int* yes) {

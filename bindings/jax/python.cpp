@@ -14,10 +14,17 @@ PyObject* PyObject_Str(PyObject* object);
 const char* PyUnicode_AsUTF8AndSize(PyObject* text, std::ptrdiff_t* size);
 void PyErr_Fetch(PyObject** type, PyObject** value, PyObject** traceback);
 void Py_DecRef(PyObject* object);
+int PyGILState_Ensure();
+void PyGILState_Release(int state);
 }
 
 namespace ringlet::jax {
 namespace {
+
+struct Gil {
+  int state = PyGILState_Ensure();
+  ~Gil() { PyGILState_Release(state); }
+};
 
 struct Release {
   void operator()(PyObject* object) const { Py_DecRef(object); }
@@ -42,6 +49,7 @@ Object checked(PyObject* result) {
 }  // namespace
 
 std::string evaluate(const std::string& module, const std::string& expression) {
+  const Gil gil;
   const Object builtins = checked(PyImport_ImportModule("builtins"));
   const Object imported = checked(PyImport_ImportModule(module.c_str()));
   const std::string name = module.substr(module.rfind('.') + 1);
