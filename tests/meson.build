@@ -177,3 +177,5 @@ exec_args = [ringlet_command, ringlet_perf]
 test('exec', exec_test, args: exec_args, timeout: 400, is_parallel: false)
 test('exec, Open MPI 5', conda_env,
   args: [exec_test.full_path(), exec_args], suite: 'full', timeout: 700, is_parallel: false)
+
+subdir('bindings/jax')
