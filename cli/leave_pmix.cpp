@@ -18,9 +18,9 @@ thread_local bool keep_open = false;
 
 // This takes the place of libc's, for the whole command. PMIx calls it and then closes the socket.
 // The copy survives an exec.
-extern "C" int shutdown(int socket, int how) noexcept {
-  if (!keep_open) return static_cast<int>(syscall(SYS_shutdown, socket, how));
-  return fcntl(socket, F_DUPFD, 100) < 0 ? -1 : 0;  // Above those that shell scripts name.
+extern "C" int shutdown(int fd, int how) noexcept {
+  if (!keep_open) return static_cast<int>(syscall(SYS_shutdown, fd, how));
+  return fcntl(fd, F_DUPFD, 100) < 0 ? -1 : 0;  // Above those that shell scripts name.
 }
 
 void ringlet::leave_pmix() {

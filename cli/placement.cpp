@@ -63,7 +63,7 @@ std::string address_of(const Card& card, std::span<const NetworkStack> all) {
   const auto wanted = split(card.wanted_devices, ',');
   devices.insert(devices.begin(), wanted.begin(), wanted.end());
   std::vector<Interface> interfaces = card.stack.interfaces;
-  std::ranges::stable_partition(interfaces, is_ipv4);
+  std::stable_partition(interfaces.begin(), interfaces.end(), is_ipv4);
   for (const std::string& device : devices) {
     const auto found = std::ranges::find(interfaces, device, &Interface::name);
     if (found != interfaces.end()) return address_text(*found);

@@ -172,6 +172,10 @@ if mpi.found()
   endforeach
 endif
 
+# The test builds this for the mpirun that it meets. Here it is for clang-tidy.
+if mpi.found()
+  executable('mpi_hello', 'cli/mpi_hello.c', dependencies: mpi, build_by_default: false)
+endif
 exec_test = find_program('cli/exec_test.sh')
 exec_args = [ringlet_command, ringlet_perf]
 test('exec', exec_test, args: exec_args, timeout: 400, is_parallel: false)
