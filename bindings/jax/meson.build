@@ -14,12 +14,13 @@ jax_loader = shared_library('ringlet_jax', 'loader.cpp',
   link_args: aliases,
   install: true)
 
-# A module, since the interpreter's symbols stay undefined.
-jax_calls = shared_module('ringlet_jax_calls', 'calls.cpp', 'job.cpp', 'python.cpp',
+# The interpreter's symbols stay undefined. It is no module, which a wheel would put elsewhere.
+jax_calls = shared_library('ringlet_jax_calls', 'calls.cpp', 'job.cpp', 'python.cpp',
   include_directories: all_headers,
   dependencies: [ringlet_dep, fmt],
   gnu_symbol_visibility: 'inlineshidden',
   link_args: '-Wl,--version-script=' + exports,
   link_depends: exports,
+  override_options: ['b_lundef=false'],
   install: true,
   install_rpath: '$ORIGIN')

@@ -25,7 +25,7 @@ def launch(placement: str, program: str, **variables: str) -> subprocess.Complet
     command = [sys.executable, str(HERE / "programs" / f"{name}.py"), *arguments]
     job = subprocess.run(
         [*launcher, "--", "ringlet", "exec", "--", *command],
-        env=os.environ | {"JAX_PLATFORMS": "cpu", "RINGLET_LOG": "info"} | variables,
+        env={**os.environ, "JAX_PLATFORMS": "cpu", "RINGLET_LOG": "info", **variables},
         capture_output=True,
         text=True,
         check=False,
