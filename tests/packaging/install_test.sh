@@ -41,6 +41,12 @@ done
 echo "an installed program finds its library"
 ldd "$perf" | grep "libringlet.* => $work/stage" || fail "ringlet-perf has a wrong rpath"
 
+echo "exec finds the library for JAX beside libringlet"
+command=$(installed ringlet | grep bin/)
+jax=$("$command" exec -- printenv MPITRAMPOLINE_LIB)
+[[ $jax -ef ${library%/*}/libringlet_jax.so ]] || fail "it found $jax"
+ldd "$(installed libringlet_jax_calls.so)" | grep "libringlet.* => $work/stage" || fail "a wrong rpath"
+
 echo "libringlet links neither MPI nor UCX"
 readelf --dynamic "$library" >dynamic
 nm --dynamic --undefined-only "$library" >imports

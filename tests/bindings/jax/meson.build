@@ -1,7 +1,6 @@
 jax_tests = [find_program('../../support/with-python').full_path(),
   'pytest', '-p', 'no:cacheprovider', meson.current_source_dir()]
-jax_env = environment({'PYTHONDONTWRITEBYTECODE': '1'})
-jax_env.prepend('PATH', meson.project_build_root() / 'cli')
+jax_env = {'TEST_RINGLET': ringlet_command.full_path(), 'PYTHONDONTWRITEBYTECODE': '1'}
 jax_run = {'env': jax_env, 'timeout': 900, 'is_parallel': false}
 
 test('JAX', find_program('env'), args: [jax_tests, '-k', 'not late_process'], kwargs: jax_run)

@@ -1,4 +1,4 @@
-"""Real JAX programs under `mpirun ringlet exec`, with the mpirun and the ringlet on the path."""
+"""Real JAX programs under `mpirun ringlet exec`, with the mpirun on the path."""
 
 import os
 import subprocess
@@ -9,6 +9,7 @@ import pytest
 
 HERE = Path(__file__).parent
 ROOT = HERE.parents[2]
+RINGLET = os.environ.get("TEST_RINGLET", "ringlet")
 TYPES = "int8 uint8 int16 uint16 int32 uint32 int64 uint64 bfloat16 float64 complex64 complex128"
 
 
@@ -24,7 +25,7 @@ def launch(placement: str, program: str, **variables: str) -> subprocess.Complet
     launcher = [str(ROOT / "tests/support/launch"), "--limit", "120", "--placement", placement]
     command = [sys.executable, str(HERE / "programs" / f"{name}.py"), *arguments]
     job = subprocess.run(
-        [*launcher, "--", "ringlet", "exec", "--", *command],
+        [*launcher, "--", RINGLET, "exec", "--", *command],
         env={**os.environ, "JAX_PLATFORMS": "cpu", "RINGLET_LOG": "info", **variables},
         capture_output=True,
         text=True,
