@@ -6,6 +6,7 @@
 #include <algorithm>
 #include <numeric>
 #include <thread>
+#include <utility>
 #include <vector>
 
 namespace {
@@ -268,10 +269,12 @@ TEST(Errors, ReachTheCommunicatorsHandler) {
   MPI_Comm_set_errhandler(comm, handler);
 
   Ints data(10);
+#ifdef OPEN_MPI  // MPICH may be built to check no arguments.
   int kind = 0;
   MPI_Error_class(MPI_Bcast(data.data(), 1, MPI_INT, size, comm), &kind);
   EXPECT_EQ(kind, MPI_ERR_ROOT);
-  EXPECT_EQ(handled, 1);
+  EXPECT_EQ(std::exchange(handled, 0), 1);
+#endif
 
   // MPI itself would return wrong data.
   const int code =
@@ -279,7 +282,7 @@ TEST(Errors, ReachTheCommunicatorsHandler) {
   std::string text(MPI_MAX_ERROR_STRING, '\0');
   int length = 0;
   MPI_Error_string(code, text.data(), &length);
-  EXPECT_EQ(handled, 2);
+  EXPECT_EQ(handled, 1);
   EXPECT_NE(text.find("operator max"), std::string::npos) << text.c_str();
   MPI_Errhandler_free(&handler);
   MPI_Comm_free(&comm);

@@ -24,13 +24,13 @@ expect_all_routes() {
     Reduce_scatter{,_block}
   expect 'MPI_Allreduce +4 passed on: an intercommunicator'
   expect 'MPI_Allreduce +8 passed on: a datatype or operator'
-  expect 'MPI_Bcast +4 passed on: an argument'
 }
 
 case $2 in
   rules)
     on_hosts 0010 "$program" --gtest_filter=-Huge.*
     expect_all_routes
+    expect 'MPI_Bcast +4 passed on: an argument'
     ;;
   huge)
     on_hosts 000 "$program" --gtest_filter=Huge.*
@@ -51,6 +51,7 @@ case $2 in
     expect_taken Allreduce Alltoall Barrier Bcast Reduce
     ;;
   mpi4py)
+    preload=(env RINGLET_LOG=info "$build/cli/ringlet" exec --mpi --)
     on_hosts 0011 /usr/bin/python3 "$here/mpi4py_job.py"
     expect_taken Allreduce Bcast Allgatherv Alltoallv Gatherv Scatterv Barrier
     ;;
