@@ -10,8 +10,8 @@ preload=(env RINGLET_LOG=info "LD_PRELOAD=$build/bindings/mpi/libringlet_mpi.so"
 scratch=$(mktemp -d)
 trap 'rm -rf "$scratch"' EXIT
 cd "$scratch"
-# Open MPI's tuned collectives, our reference, fail when ranks pass different datatypes.
-export OMPI_MCA_coll=^tuned,han,adapt
+# MPI is our reference, and some of its algorithms fail when ranks pass different datatypes.
+export OMPI_MCA_coll=^tuned,han,adapt MPIR_CVAR_ALLGATHERV_INTRA_ALGORITHM=brucks
 
 on_hosts() { "$root/tests/support/launch" --placement "$1" -- "${preload[@]}" "${@:2}" 2>&1 | tee log; }
 
