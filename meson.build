@@ -24,6 +24,17 @@ core_dependencies = [
   dependency('ucx', include_type: 'system').partial_dependency(compile_args: true, includes: true),
 ]
 
+# In a wheel, commands and headers lie in the package. meson-python places the libraries itself.
+wheel = get_option('wheel')
+program_dir = get_option('bindir')
+header_dir = get_option('includedir')
+if wheel
+  python = import('python').find_installation(pure: false)
+  package_dir = python.get_install_dir() / 'ringlet'
+  program_dir = package_dir / 'bin'
+  header_dir = package_dir / 'include'
+endif
+
 public_headers = include_directories('include')
 all_headers = include_directories('.', 'include')
 
@@ -52,7 +63,8 @@ libringlet = shared_library('ringlet',
   link_args: '-Wl,--version-script=' + exports,
   link_depends: exports,
   dependencies: core_dependencies,
-  version: meson.project_version(),
+  # A wheel holds no symbolic links, so there the file is named for its soname.
+  kwargs: wheel ? {'soversion': '0'} : {'version': meson.project_version()},
   install: true)
 # What a user links.
 ringlet_dep = declare_dependency(link_with: libringlet, include_directories: public_headers)
@@ -67,7 +79,7 @@ subdir('packaging')
 subdir('bindings/jax')
 subdir('cli')
 subdir('perf')
-subdir('examples')
+subdir(wheel ? 'bindings/python' : 'examples')
 if get_option('tests')
   subdir('tests')
 endif

@@ -1,4 +1,15 @@
-install_subdir('../include/ringlet', install_dir: get_option('includedir'))
+install_subdir('../include/ringlet', install_dir: header_dir)
+
+# Lets an installed program find libringlet, wherever the prefix has moved.
+program_rpath = '$ORIGIN'
+foreach level : get_option('bindir').split('/')
+  program_rpath = program_rpath / '..'
+endforeach
+program_rpath = program_rpath / get_option('libdir')
+
+if wheel
+  subdir_done()
+endif
 
 # Flags instead of the target, so that none of its private dependencies reaches a user.
 import('pkgconfig').generate(
@@ -21,10 +32,3 @@ if find_program('cmake', required: false).found()
 else
   warning('cmake is missing, so the CMake package will not be installed')
 endif
-
-# Lets an installed program find libringlet, wherever the prefix has moved.
-program_rpath = '$ORIGIN'
-foreach level : get_option('bindir').split('/')
-  program_rpath = program_rpath / '..'
-endforeach
-program_rpath = program_rpath / get_option('libdir')

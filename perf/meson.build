@@ -6,6 +6,7 @@ ringlet_perf = executable('ringlet-perf',
   include_directories: all_headers,
   dependencies: [ringlet_dep, fmt, mpi, dependency('CLI11'), dependency('nlohmann_json')],
   install: true,
+  install_dir: program_dir,
   install_rpath: program_rpath)
 
 if mpi.found()

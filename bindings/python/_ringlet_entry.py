@@ -1,0 +1,40 @@
+"""The package's entry points.
+
+They are outside it so that `import torch` loads none of Ringlet, and cannot be broken by it.
+"""
+
+import os
+import signal
+import sys
+from datetime import timedelta
+from typing import Any, NoReturn
+
+
+def register_torch_backend() -> None:
+    """Called at the end of every `import torch`."""
+    import torch.distributed as dist
+
+    if dist.is_available():
+        dist.Backend.register_backend("ringlet", _create_backend, devices=["cpu"])
+
+
+def _create_backend(store: Any, rank: int, size: int, timeout: timedelta) -> Any:
+    from ringlet.torch import create_backend
+
+    return create_backend(store, rank, size, timeout)
+
+
+def ringlet() -> NoReturn:
+    _become("ringlet")
+
+
+def ringlet_perf() -> NoReturn:
+    _become("ringlet-perf")
+
+
+def _become(command: str) -> NoReturn:
+    # Python ignores these, and the program would inherit that.
+    for number in signal.SIGPIPE, signal.SIGXFSZ:
+        signal.signal(number, signal.SIG_DFL)
+    path = os.path.join(os.path.dirname(__file__), "ringlet", "bin", command)
+    os.execv(path, [path, *sys.argv[1:]])

@@ -1,0 +1,232 @@
+// torch.distributed's operations, each as one or more of Ringlet's calls.
+#pragma once
+
+#include <torch/csrc/distributed/c10d/Backend.hpp>
+
+#include "bindings/python/c10d/calls.hpp"
+#include "bindings/python/c10d/sparse.hpp"
+#include "bindings/python/c10d/work.hpp"
+#include "bindings/python/shared_communicator.hpp"
+
+namespace ringlet::torch_backend {
+
+class Backend : public c10d::Backend {
+ public:
+  using Result = c10::intrusive_ptr<c10d::Work>;
+  using OpType = c10d::OpType;
+
+  explicit Backend(Communicator communicator)
+      : c10d::Backend(communicator.rank(), communicator.size()),
+        communicator_(std::move(communicator)) {}
+
+  // NOLINTNEXTLINE(readability-const-return-type): torch's signature.
+  const std::string getBackendName() const override { return "ringlet"; }
+
+  Result barrier(const c10d::BarrierOptions& options) override {
+    return issue(OpType::BARRIER, "ringlet:barrier", {}, options,
+                 [](Calls& calls) { calls.barrier(); });
+  }
+
+  Result allreduce(Tensors& tensors, const c10d::AllreduceOptions& options) override {
+    if (only(tensors).is_sparse()) return allreduce_sparse(tensors, options);
+    return issue(OpType::ALLREDUCE, "ringlet:all_reduce", tensors, options,
+                 [&](Calls& calls) { calls.allreduce(tensors[0], options.reduceOp); });
+  }
+
+  Result allreduce_sparse(Tensors& tensors, const c10d::AllreduceOptions& options) override {
+    TORCH_CHECK(options.reduceOp.op_ == c10d::ReduceOp::SUM,
+                "ringlet: sparse tensors can only be summed");
+    const auto work =
+        c10::make_intrusive<Work>(rank_, OpType::_ALLREDUCE_SPARSE, "ringlet:all_reduce", tensors);
+    translating([&] { sum_sparse(*communicator_.use(), only(tensors)); });
+    ++sequence_;
+    work->staging.report(tensors[0]);
+    work->end(nullptr);
+    return work;
+  }
+
+  Result allreduce_coalesced(Tensors& tensors,
+                             const c10d::AllreduceCoalescedOptions& options) override {
+    return issue(OpType::ALLREDUCE_COALESCED, "ringlet:all_reduce", tensors, options,
+                 [&](Calls& calls) {
+                   for (const at::Tensor& tensor : tensors)
+                     calls.allreduce(tensor, options.reduceOp);
+                 });
+  }
+
+  Result reduce(Tensors& tensors, const c10d::ReduceOptions& options) override {
+    return issue(OpType::REDUCE, "ringlet:reduce", tensors, options, [&](Calls& calls) {
+      calls.reduce(only(tensors), options.rootRank, options.reduceOp);
+    });
+  }
+
+  Result broadcast(Tensors& tensors, const c10d::BroadcastOptions& options) override {
+    return issue(OpType::BROADCAST, "ringlet:broadcast", tensors, options,
+                 [&](Calls& calls) { calls.broadcast(only(tensors), options.rootRank); });
+  }
+
+  Result allgather(std::vector<Tensors>& outputs, Tensors& inputs,
+                   const c10d::AllgatherOptions& options) override {
+    return issue(OpType::ALLGATHER, "ringlet:all_gather", inputs, options,
+                 [&](Calls& calls) { calls.all_gather(only(inputs), only(outputs)); });
+  }
+
+  Result _allgather_base(at::Tensor& output, at::Tensor& input,
+                         const c10d::AllgatherOptions& options) override {
+    return issue(OpType::_ALLGATHER_BASE, "ringlet:all_gather", input, options,
+                 [&](Calls& calls) { calls.all_gather(input, output); });
+  }
+
+  /// Rank r's inputs[i] becomes outputs[r][i].
+  Result allgather_coalesced(std::vector<Tensors>& outputs, Tensors& inputs,
+                             const c10d::AllgatherOptions& options) override {
+    for (const Tensors& list : outputs) check_pairs(inputs, list);
+    return issue(OpType::ALLGATHER_COALESCED, "ringlet:all_gather", inputs, options,
+                 [&](Calls& calls) {
+                   for (std::size_t i = 0; i < inputs.size(); ++i) {
+                     Tensors blocks;
+                     for (const Tensors& list : outputs) blocks.push_back(list[i]);
+                     calls.all_gather(inputs[i], blocks);
+                   }
+                 });
+  }
+
+  Result allgather_into_tensor_coalesced(Tensors& outputs, Tensors& inputs,
+                                         const c10d::AllgatherOptions& options) override {
+    check_pairs(inputs, outputs);
+    return issue(OpType::COALESCED, "ringlet:all_gather", inputs, options, [&](Calls& calls) {
+      for (std::size_t i = 0; i < inputs.size(); ++i) calls.all_gather(inputs[i], outputs[i]);
+    });
+  }
+
+  Result reduce_scatter(Tensors& outputs, std::vector<Tensors>& inputs,
+                        const c10d::ReduceScatterOptions& options) override {
+    return issue(
+        OpType::REDUCE_SCATTER, "ringlet:reduce_scatter", only(inputs), options,
+        [&](Calls& calls) { calls.reduce_scatter(inputs[0], only(outputs), options.reduceOp); });
+  }
+
+  Result _reduce_scatter_base(at::Tensor& output, at::Tensor& input,
+                              const c10d::ReduceScatterOptions& options) override {
+    return issue(OpType::_REDUCE_SCATTER_BASE, "ringlet:reduce_scatter", input, options,
+                 [&](Calls& calls) { calls.reduce_scatter(input, output, options.reduceOp); });
+  }
+
+  Result reduce_scatter_tensor_coalesced(Tensors& outputs, Tensors& inputs,
+                                         const c10d::ReduceScatterOptions& options) override {
+    check_pairs(inputs, outputs);
+    return issue(OpType::COALESCED, "ringlet:reduce_scatter", inputs, options, [&](Calls& calls) {
+      for (std::size_t i = 0; i < inputs.size(); ++i) {
+        calls.reduce_scatter(inputs[i], outputs[i], options.reduceOp);
+      }
+    });
+  }
+
+  Result gather(std::vector<Tensors>& outputs, Tensors& inputs,
+                const c10d::GatherOptions& options) override {
+    return issue(OpType::GATHER, "ringlet:gather", inputs, options, [&](Calls& calls) {
+      calls.gather(only(inputs), rank_ == options.rootRank ? only(outputs) : Tensors{},
+                   options.rootRank);
+    });
+  }
+
+  Result scatter(Tensors& outputs, std::vector<Tensors>& inputs,
+                 const c10d::ScatterOptions& options) override {
+    return issue(OpType::SCATTER, "ringlet:scatter", outputs, options, [&](Calls& calls) {
+      calls.scatter(rank_ == options.rootRank ? only(inputs) : Tensors{}, only(outputs),
+                    options.rootRank);
+    });
+  }
+
+  Result alltoall(Tensors& outputs, Tensors& inputs,
+                  const c10d::AllToAllOptions& options) override {
+    return issue(OpType::ALLTOALL, "ringlet:all_to_all", inputs, options,
+                 [&](Calls& calls) { calls.all_to_all(inputs, outputs); });
+  }
+
+  Result alltoall_base(at::Tensor& output, at::Tensor& input, std::vector<std::int64_t>& received,
+                       std::vector<std::int64_t>& sent,
+                       const c10d::AllToAllOptions& options) override {
+    return issue(OpType::ALLTOALL_BASE, "ringlet:all_to_all", input, options,
+                 [&](Calls& calls) { calls.all_to_all(input, sent, output, received); });
+  }
+
+  Result send(Tensors& tensors, int to, int tag) override {
+    return issue(OpType::SEND, "ringlet:send", tensors, MessageOptions{},
+                 [&](Calls& calls) { calls.send(only(tensors), to, tag); });
+  }
+
+  Result recv(Tensors& tensors, int from, int tag) override {
+    return issue(OpType::RECV, "ringlet:recv", tensors, MessageOptions{},
+                 [&](Calls& calls) { calls.receive(only(tensors), from, tag); });
+  }
+
+  Result recvAnysource(Tensors& tensors, int tag) override {
+    return issue(OpType::RECVANYSOURCE, "ringlet:recvAnySource", tensors, MessageOptions{},
+                 [&](Calls& calls) { calls.receive(only(tensors), kAnySource, tag); });
+  }
+
+  /// All ranks count from 0, so there is nothing to agree on.
+  void setSequenceNumberForGroup() override {}
+  std::uint64_t getSequenceNumberForGroup() override { return sequence_; }
+
+  void abort() override {
+    translating([&] { communicator_.abort("torch aborted the process group"); });
+  }
+
+  void shutdown() override {
+    translating([&] {
+      try {
+        communicator_.close();
+      } catch (const Error& error) {
+        // Programs clean up after a failure too, and need no second one. A mismatch is news.
+        if (error.code() == ErrorCode::mismatch) throw;
+        TORCH_WARN("ringlet: ", error.what());
+      }
+    });
+  }
+
+ private:
+  struct MessageOptions {
+    std::chrono::milliseconds timeout = c10d::kUnsetTimeout;
+    bool asyncOp = true;
+  };
+
+  template <class Item>
+  static const Item& only(const std::vector<Item>& list) {
+    TORCH_CHECK(list.size() == 1, "ringlet: expected one tensor or list for each process, not ",
+                list.size());
+    return list[0];
+  }
+
+  static void check_pairs(const Tensors& inputs, const Tensors& outputs) {
+    TORCH_CHECK(inputs.size() == outputs.size(), "ringlet: there are ", inputs.size(),
+                " inputs for ", outputs.size(), " outputs");
+  }
+
+  template <class TorchOptions, class Describe>
+  Result issue(OpType type, const char* title, at::TensorList inputs, const TorchOptions& options,
+               Describe describe) {
+    auto work = c10::make_intrusive<Work>(rank_, type, title, inputs);
+    Calls calls(work->staging, rank_, size_);
+    describe(calls);
+    const bool collective = !c10d::isP2POp(type);
+    if (collective) ++sequence_;
+    // Hooks such as PowerSGD's wait for a future on the one thread that could complete it.
+    const bool blocking = !options.asyncOp || (collective && Work::in_callback);
+    translating([&] {
+      if (blocking && options.timeout <= kNoTimeout) {
+        work->run(*communicator_.use(), calls.list());
+      } else {
+        work->start(*communicator_.use(), calls.list(), options.timeout);
+        if (blocking) work->wait(kNoTimeout);
+      }
+    });
+    return work;
+  }
+
+  python::SharedCommunicator communicator_;
+  std::atomic<std::uint64_t> sequence_ = 0;  // Any caller adds. It publishes nothing.
+};
+
+}  // namespace ringlet::torch_backend

@@ -1,0 +1,40 @@
+// The extension module of the PyTorch backend, which ringlet.torch compiles on the user's machine.
+// It is one translation unit, since torch's headers take most of the time.
+#include <pybind11/chrono.h>
+
+#include "bindings/python/c10d/backend.hpp"
+
+// As in torch/csrc/utils/pybind.h, which would add much to compile.
+PYBIND11_DECLARE_HOLDER_TYPE(T, c10::intrusive_ptr<T>, true)
+
+namespace ringlet::torch_backend {
+namespace {
+
+c10::intrusive_ptr<c10d::Backend> create_backend(const c10::intrusive_ptr<c10d::Store>& store,
+                                                 int rank, int size,
+                                                 std::chrono::milliseconds timeout) {
+  const auto set = [&](const std::string& key, const std::string& value) {
+    store->set(key, std::vector<std::uint8_t>(value.begin(), value.end()));
+  };
+  const auto get = [&](const std::string& key) {
+    const std::vector<std::uint8_t> value = store->get(key);
+    return std::string(value.begin(), value.end());
+  };
+  const Options options{
+      .name = "process group", .timeout = timeout, .while_waiting = python::check_signals};
+  return c10::make_intrusive<Backend>(translating([&] {
+    return init(rank, size, Store{set, get}, options);
+  }));
+}
+
+}  // namespace
+}  // namespace ringlet::torch_backend
+
+PYBIND11_MODULE(ringlet_c10d, module) {
+  namespace py = pybind11;
+  using namespace ringlet::torch_backend;
+  const py::call_guard<py::gil_scoped_release> without_gil;
+  module.def("create_backend", create_backend, without_gil);
+  py::module_::import("atexit").attr("register")(
+      py::cpp_function(Work::stop_callbacks, without_gil));
+}

@@ -1,0 +1,1 @@
+INPUT(libringlet.so.0)

@@ -1,0 +1,44 @@
+nanobind = run_command(python, '-c', 'import nanobind; print(nanobind.__path__[0])', check: true)
+nanobind = nanobind.stdout().strip()
+nanobind_args = [
+  '-isystem' + nanobind / 'include',
+  '-isystem' + nanobind / 'ext/robin_map/include',
+  '-DNDEBUG',
+]
+
+nanobind_runtime = static_library('nanobind', nanobind / 'src/nb_combined.cpp',
+  cpp_args: [nanobind_args, '-fno-strict-aliasing', '-w'],
+  dependencies: python.dependency(),
+  gnu_symbol_visibility: 'hidden',
+  override_options: ['optimization=2'])
+
+python.extension_module('_core', 'array.cpp', 'calls.cpp', 'module.cpp',
+  cpp_args: nanobind_args,
+  include_directories: all_headers,
+  dependencies: [ringlet_dep, threads, python.dependency()],
+  link_with: nanobind_runtime,
+  override_options: ['optimization=2'],
+  subdir: 'ringlet',
+  install: true)
+
+python.install_sources(
+  '_ringlet_entry.py',
+  'ringlet/__init__.py',
+  'ringlet/_core.pyi',
+  'ringlet/_errors.py',
+  'ringlet/_paths.py',
+  'ringlet/_runtime.py',
+  'ringlet/py.typed',
+  'ringlet/torch/__init__.py',
+  'ringlet/torch/__main__.py',
+  'ringlet/torch/_build.py',
+  'ringlet/torch/_keys.py',
+  preserve_path: true)
+
+# The PyTorch backend ships as source, to be compiled for whichever torch it meets.
+python.install_sources('shared_communicator.hpp', 'signals.hpp',
+  subdir: 'ringlet/src/bindings/python')
+install_subdir('c10d', install_dir: package_dir / 'src/bindings/python')
+
+# A wheel holds no symbolic links, so a linker script stands in for the one that -lringlet needs.
+install_data('libringlet.ld', rename: 'libringlet.so', install_dir: get_option('libdir'))

@@ -1,0 +1,167 @@
+// The extension module: start-up, communicators, requests and errors. _core.pyi documents it.
+#include <nanobind/stl/optional.h>
+#include <nanobind/stl/string.h>
+#include <nanobind/stl/string_view.h>
+#include <nanobind/stl/vector.h>
+
+#include <cmath>
+#include <future>
+#include <thread>
+
+#include "bindings/python/calls.hpp"
+#include "bindings/python/request.hpp"
+#include "bindings/python/signals.hpp"
+
+namespace ringlet::python {
+namespace {
+
+using namespace nb::literals;
+using WithoutGil = nb::call_guard<nb::gil_scoped_release>;
+
+struct PythonCommunicator : Calls {
+  explicit PythonCommunicator(Communicator from) : Calls{nullptr, from.rank(), from.size(), true} {
+    communicator = std::make_shared<SharedCommunicator>(std::move(from));
+  }
+};
+
+template <class Duration>
+Duration from_seconds(double seconds) {
+  constexpr double kForever = 200 * 365.0 * 24 * 3600;  // It fits 64 bits of nanoseconds.
+  if (std::isnan(seconds) || seconds < 0) refuse("a time must be 0 or more seconds");
+  return std::chrono::ceil<Duration>(std::chrono::duration<double>(std::min(seconds, kForever)));
+}
+
+/// The launcher's wait has no hook for Ctrl-C, so it gets a thread, which can be left behind.
+Communicator init_from_environment(const Options& options) {
+  std::packaged_task<Communicator()> task([options] { return ringlet::init(options); });
+  auto joined = task.get_future();
+  std::thread(std::move(task)).detach();
+  while (joined.wait_for(kSignalPeriod) != std::future_status::ready) check_signals();
+  return joined.get();
+}
+
+Store store_from(nb::handle store) {
+  return {.set =
+              [store](const std::string& key, const std::string& value) {
+                const nb::gil_scoped_acquire gil;
+                store.attr("set")(key, nb::bytes(value.data(), value.size()));
+              },
+          .get =
+              [store](const std::string& key) {
+                const nb::gil_scoped_acquire gil;
+                const nb::bytes value(store.attr("get")(key));
+                return std::string(value.c_str(), value.size());
+              }};
+}
+
+PythonCommunicator init(std::optional<int> rank, std::optional<int> size, nb::handle store,
+                        const std::string& name, double timeout, double peer_timeout) {
+  const Options options{.name = name,
+                        .timeout = from_seconds<std::chrono::milliseconds>(timeout),
+                        .peer_timeout = from_seconds<std::chrono::milliseconds>(peer_timeout),
+                        .while_waiting = check_signals};
+  const bool by_store = !store.is_none();
+  if (rank.has_value() != by_store || size.has_value() != by_store) {
+    refuse("init: pass all of rank, size and store, or none");
+  }
+  const nb::gil_scoped_release released;
+  return PythonCommunicator(by_store ? ringlet::init(*rank, *size, store_from(store), options)
+                                     : init_from_environment(options));
+}
+
+void define_communicator(nb::module_& module) {
+  using Self = const PythonCommunicator&;
+  const auto split = [](Self self, std::optional<int> colour, int key) {
+    Communicator part = self.communicator->use()->split(colour.value_or(-1), key);
+    return part ? std::optional(PythonCommunicator(std::move(part))) : std::nullopt;
+  };
+  const auto leave = [](Self self, nb::handle type, nb::handle, nb::handle) {
+    const bool failed = !type.is_none();
+    const nb::gil_scoped_release released;
+    // The other ranks may be waiting in a call that this one will now never make.
+    if (failed) self.communicator->abort("it raised an exception");
+    self.communicator->close();
+  };
+
+  nb::class_<PythonCommunicator, Calls>(module, "Communicator")
+      .def_ro("rank", &Calls::rank)
+      .def_ro("size", &Calls::size)
+      .def_prop_ro("start",
+                   [](Self self) {
+                     return Calls{self.communicator, self.rank, self.size, false};
+                   })
+      .def(
+          "host_of", [](Self self, int rank) { return self.communicator->use()->host_of(rank); },
+          "rank"_a)
+      .def("split", split, "colour"_a.none(), "key"_a = 0, WithoutGil())
+      .def(
+          "duplicate",
+          [](Self self) { return PythonCommunicator(self.communicator->use()->duplicate()); },
+          WithoutGil())
+      .def(
+          "subset",
+          [](Self self, const std::vector<int>& members, std::uint64_t tag) {
+            return PythonCommunicator(self.communicator->use()->subset(members, tag));
+          },
+          "members"_a, "tag"_a = 0, WithoutGil())
+      .def(
+          "abort", [](Self self, const std::string& reason) { self.communicator->abort(reason); },
+          "reason"_a, WithoutGil())
+      .def(
+          "close", [](Self self) { self.communicator->close(); }, WithoutGil())
+      .def("__enter__", [](nb::object self) { return self; })
+      .def("__exit__", leave, nb::arg().none(), nb::arg().none(), nb::arg().none());
+}
+
+void define_request(nb::module_& module) {
+  nb::class_<Status>(module, "Status")
+      .def_ro("source", &Status::source)
+      .def_ro("tag", &Status::tag)
+      .def_ro("bytes", &Status::bytes);
+
+  nb::class_<PendingCall>(module, "Request")
+      .def("wait", &PendingCall::wait)
+      .def(
+          "wait_for",
+          [](PendingCall& self, double seconds) {
+            return self.wait_for(from_seconds<std::chrono::nanoseconds>(seconds));
+          },
+          "seconds"_a);
+}
+
+void translate(const std::exception_ptr& thrown, void* /*payload*/) {
+  try {
+    std::rethrow_exception(thrown);
+  } catch (const Interrupted&) {  // Its Python exception is already set.
+  } catch (const Error& error) {
+    const nb::object type =
+        nb::module_::import_("ringlet._errors").attr("BY_CODE")[nb::int_(int(error.code()))];
+    PyErr_SetObject(type.ptr(), type(error.what(), error.ranks()).ptr());
+  }
+}
+
+}  // namespace
+
+void define_module(nb::module_& module) {
+  // Daemon threads and tracebacks rightly keep objects until the end.
+  nb::set_leak_warnings(false);
+  nb::register_exception_translator(translate);
+  define_request(module);
+  define_calls(module);
+  define_communicator(module);
+
+  const Options defaults;
+  const auto seconds = [](auto time) { return std::chrono::duration<double>(time).count(); };
+  module.def("init", init, nb::kw_only(), "rank"_a = nb::none(), "size"_a = nb::none(),
+             "store"_a = nb::none(), "name"_a = defaults.name,
+             "timeout"_a = seconds(defaults.timeout),
+             "peer_timeout"_a = seconds(defaults.peer_timeout));
+  module.def(
+      "algorithms", [](std::string_view name) { return algorithms(collective_named(name)); },
+      "collective"_a);
+  module.def("version", version);
+}
+
+}  // namespace ringlet::python
+
+NB_MODULE(_core, module) { ringlet::python::define_module(module); }

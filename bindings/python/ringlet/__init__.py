@@ -1,0 +1,40 @@
+"""Collective communication for multi-host training.
+
+>>> comm = ringlet.init()
+>>> comm.allreduce(x, op="avg")
+"""
+
+from ringlet import _runtime  # noqa: F401
+from ringlet._core import Communicator, Request, Status, algorithms, init
+from ringlet._core import version as _version
+from ringlet._errors import (
+    Aborted,
+    Error,
+    InvalidArgument,
+    Mismatch,
+    PeerLost,
+    StartupError,
+    SystemFailure,
+    Timeout,
+)
+from ringlet._paths import include_dir, library_dir
+
+__version__ = _version()
+
+__all__ = [
+    "Aborted",
+    "Communicator",
+    "Error",
+    "InvalidArgument",
+    "Mismatch",
+    "PeerLost",
+    "Request",
+    "StartupError",
+    "Status",
+    "SystemFailure",
+    "Timeout",
+    "algorithms",
+    "include_dir",
+    "init",
+    "library_dir",
+]

@@ -1,0 +1,49 @@
+"""An exception for each of the core's error codes."""
+
+from collections.abc import Sequence
+
+
+class Error(RuntimeError):
+    """Any but InvalidArgument fails the communicator, and later calls repeat it."""
+
+    def __init__(self, message: str, ranks: Sequence[int] = ()) -> None:
+        super().__init__(message)
+        self.ranks = list(ranks)
+        """The ranks at fault, where they are known."""
+
+
+class InvalidArgument(Error, ValueError):
+    """The call was refused, and nothing has happened."""
+
+
+class StartupError(Error):
+    """A bad setting, or the ranks could not find each other."""
+
+
+class Mismatch(Error):
+    """Ranks disagree about a call."""
+
+
+class PeerLost(Error):
+    """A rank died, left or fell silent."""
+
+
+class Timeout(Error):
+    """The call passed its deadline while all ranks lived."""
+
+
+class Aborted(Error):
+    """A rank aborted the communicator, or its wait was interrupted."""
+
+
+class SystemFailure(Error):
+    """The operating system or UCX refused."""
+
+
+# In the order of ringlet::ErrorCode.
+BY_CODE = dict(
+    enumerate(
+        [InvalidArgument, StartupError, Mismatch, PeerLost, Timeout, Aborted, SystemFailure],
+        start=1,
+    )
+)

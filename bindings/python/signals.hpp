@@ -1,0 +1,34 @@
+// Lets Ctrl-C end a wait. Both extension modules use it.
+#pragma once
+
+#include <Python.h>
+#include <unistd.h>
+
+#include <chrono>
+#include <exception>
+
+namespace ringlet::python {
+
+/// A signal handler raised an exception, which is left pending in the thread's Python state.
+/// This one crosses the core, so it must own nothing that needs the GIL.
+struct Interrupted : std::exception {
+  const char* what() const noexcept override { return "its wait was interrupted"; }
+};
+
+inline constexpr std::chrono::milliseconds kSignalPeriod{50};
+
+/// For Options::while_waiting. It takes the GIL seldom, and only where Python runs handlers.
+inline void check_signals() {
+  thread_local std::chrono::steady_clock::time_point next;
+  const auto now = std::chrono::steady_clock::now();
+  if (now < next) return;
+  next = now + kSignalPeriod;
+  if (gettid() != getpid() || Py_IsInitialized() == 0) return;
+
+  const PyGILState_STATE state = PyGILState_Ensure();
+  const bool raised = PyErr_CheckSignals() != 0;
+  PyGILState_Release(state);
+  if (raised) throw Interrupted();
+}
+
+}  // namespace ringlet::python
