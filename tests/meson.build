@@ -151,6 +151,8 @@ foreach name, run : runs
     is_parallel: false)
 endforeach
 
+subdir('bindings/python')
+
 test('C interface', launch,
   args: ['--ranks', '3', '--', abi_test], suite: 'core', timeout: 400, is_parallel: false)
 

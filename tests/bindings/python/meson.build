@@ -1,0 +1,35 @@
+# These test the package as pip installs it, so the first two come before the others.
+with_python = find_program('../../support/with-python')
+in_turn = {'timeout': 900, 'is_parallel': false}
+
+test('Python package builds', find_program('../../../scripts/python-install'),
+  suite: 'python', priority: 2, kwargs: in_turn)
+test('PyTorch backend compiles', with_python, args: ['python', '-m', 'ringlet.torch'],
+  suite: 'python', priority: 1, kwargs: in_turn)
+
+here = meson.current_source_dir()
+torchrun = ['--', find_program('../../support/torchrun').full_path()]
+torch_ranks = ['-m', 'pytest', here / 'torch_ranks']
+torch_suite = ['--', 'pytest', here / 'torch_suite']
+sample = ' or '.join('DataParallelCPU_grad_is_view', 'all_reduce_sum_async', 'scatter_complex',
+  'all_gather_coalesced_simple', 'any_source_torch_profiler', 'broadcast_group', 'reduce_group_max')
+
+# The arguments of launch.
+python_runs = {
+  'Python, hosts 2+1': ['--placement', '010', '--', 'pytest', here / 'ranks'],
+  'Python jobs': ['--', 'pytest', here / 'jobs'],
+  'PyTorch, 2 ranks': [torchrun, '2', torch_ranks],
+  'PyTorch, hosts 2+1': [torchrun, '2,1', torch_ranks],
+  'PyTorch under mpirun': ['--placement', '01', '--', 'ringlet', 'exec', '--', 'python', 'examples/torch_ddp.py'],
+  'a sample of PyTorch\'s suite': [torch_suite, '-k', sample],
+}
+foreach name, args : python_runs
+  test(name, with_python, args: [launch.full_path(), args], suite: 'python', kwargs: in_turn)
+endforeach
+
+test('PyTorch\'s suite', with_python,
+  args: [launch.full_path(), '--limit', '800', torch_suite], suite: 'full', kwargs: in_turn)
+test('PyTorch\'s suite, 4 ranks', with_python,
+  args: [launch.full_path(), torch_suite, '-k', 'subgroups'], env: ['WORLD_SIZE=4'],
+  suite: 'full', kwargs: in_turn)
+test('pip install', find_program('fresh_install.sh'), suite: 'full', kwargs: in_turn)
