@@ -76,6 +76,8 @@ CONTENDERS = (
     Contender("Open MPI 4.1", "debian", "--mca pml ob1"),
     Contender("Open MPI 4.1, UCX", "debian", UCX),
     Contender("Open MPI 5", "openmpi"),
-    Contender("Open MPI 5, UCC", "openmpi", f"{UCX} --mca coll_ucc_enable 1 --mca coll_ucc_priority 100"),
+    Contender(
+        "Open MPI 5, UCC", "openmpi", f"{UCX} --mca coll_ucc_enable 1 --mca coll_ucc_priority 100"
+    ),
     Contender("MPICH 5", "mpich"),
 )

@@ -15,12 +15,18 @@ LIMIT_SECONDS = 120
 def take_turn(contender: Contender, setting: Setting, build: Path, results: Results) -> None:
     command = contender.command(setting, build)
     # When testnet is killed, its whole cluster goes with it.
-    run = subprocess.run(command, capture_output=True, text=True, timeout=LIMIT_SECONDS, check=False)
+    run = subprocess.run(
+        command, capture_output=True, text=True, timeout=LIMIT_SECONDS, check=False
+    )
     rows = [json.loads(line) for line in run.stdout.splitlines() if line.startswith("{")]
-    if len(rows) != len(setting.collectives) * len(setting.sizes) or not all(row["right"] for row in rows):
+    if len(rows) != len(setting.collectives) * len(setting.sizes) or not all(
+        row["right"] for row in rows
+    ):
         sys.exit(f"{contender.name} failed: {' '.join(command)}\n{run.stdout}{run.stderr}")
     for row in rows:
-        times = results.setdefault((setting.name, row["collective"]), {}).setdefault(row["bytes"], {})
+        times = results.setdefault((setting.name, row["collective"]), {}).setdefault(
+            row["bytes"], {}
+        )
         times[contender.name] = min(row["seconds"], times.get(contender.name, float("inf")))
 
 
@@ -29,7 +35,9 @@ def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--build", type=Path, default=ROOT / "build")
     parser.add_argument("--rounds", type=int, default=5)
-    parser.add_argument("--setting", choices=names, action="append", help="default: all, which rewrites the docs")
+    parser.add_argument(
+        "--setting", choices=names, action="append", help="default: all, which rewrites the docs"
+    )
     arguments = parser.parse_args()
 
     results: Results = {}

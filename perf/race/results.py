@@ -33,7 +33,9 @@ def table(heads: list[str], rows: list[list[str]]) -> str:
 
 def summary(results: Results) -> str:
     groups = {key: list(by_size.items()) for key, by_size in results.items()}
-    on_host = [entry for (setting, _), entries in groups.items() if setting == "host" for entry in entries]
+    on_host = [
+        entry for (setting, _), entries in groups.items() if setting == "host" for entry in entries
+    ]
     if on_host:
         groups["host", "all five"] = on_host
     rows = []
@@ -50,7 +52,9 @@ def details(results: Results) -> str:
     rows = []
     for (setting, work), by_size in results.items():
         cells = [
-            f"{microseconds(by_size[size][OURS])} / {microseconds(best_peer(by_size[size]))}" if size in by_size else ""
+            f"{microseconds(by_size[size][OURS])} / {microseconds(best_peer(by_size[size]))}"
+            if size in by_size
+            else ""
             for size in sizes
         ]
         rows.append([f"{setting}, {work}", *cells])
@@ -69,18 +73,26 @@ def write_into(page: Path, text: str) -> None:
 def plot(results: Results, path: Path) -> None:
     from matplotlib.figure import Figure  # Only a full race needs it.
 
-    panels = {setting: by_size for (setting, work), by_size in results.items() if work == "allreduce"}
+    panels = {
+        setting: by_size for (setting, work), by_size in results.items() if work == "allreduce"
+    }
     figure = Figure(figsize=(3.2 * len(panels), 3.6), layout="constrained")
     for index, (setting, by_size) in enumerate(panels.items()):
-        axes = figure.add_subplot(1, len(panels), index + 1, xscale="log", title=setting, xlabel="bytes")
+        axes = figure.add_subplot(
+            1, len(panels), index + 1, xscale="log", title=setting, xlabel="bytes"
+        )
         for colour, contender in enumerate(CONTENDERS):
             if all(contender.name in times for times in by_size.values()):
                 speeds = [best_peer(times) / times[contender.name] for times in by_size.values()]
                 width = 3 if contender.name == OURS else 1
-                axes.plot(list(by_size), speeds, f"C{colour}", linewidth=width, label=contender.name)
+                axes.plot(
+                    list(by_size), speeds, f"C{colour}", linewidth=width, label=contender.name
+                )
         axes.set_ylim(bottom=0)
         axes.grid(alpha=0.3)
     figure.axes[0].set_ylabel("allreduce speed (best peer = 1)")
-    figure.legend(*figure.axes[0].get_legend_handles_labels(), loc="lower center", ncol=len(CONTENDERS))
+    figure.legend(
+        *figure.axes[0].get_legend_handles_labels(), loc="lower center", ncol=len(CONTENDERS)
+    )
     figure.get_layout_engine().set(rect=(0, 0.1, 1, 0.9))
     figure.savefig(path, dpi=90)

@@ -12,7 +12,9 @@ assert (total == size * np.arange(100_000.0) + sum(range(size))).all()
 
 assert world.bcast({"from": rank}, root=1) == {"from": 1}
 assert world.allgather("x" * rank) == ["x" * other for other in range(size)]
-assert world.alltoall([(rank, to) for to in range(size)]) == [(source, rank) for source in range(size)]
+assert world.alltoall([(rank, to) for to in range(size)]) == [
+    (source, rank) for source in range(size)
+]
 assert world.scatter(world.gather([rank] * rank)) == [rank] * rank
 
 half = world.Split(rank % 2)
