@@ -1,15 +1,22 @@
 project('ringlet', 'c', 'cpp',
   version: '0.1.0',
   meson_version: '>= 1.0',
-  default_options: ['cpp_std=c++20', 'c_std=c11', 'buildtype=release', 'warning_level=2'])
+  default_options: [
+    'cpp_std=c++20', 'c_std=c11', 'buildtype=release', 'warning_level=2',
+    # Parsing the standard headers takes most of a file's time, for clang-tidy too.
+    'unity=on', 'unity_size=16',
+  ])
 
 # Contraction to FMA would make results depend on the CPU.
 add_project_arguments('-ffp-contract=off', language: ['c', 'cpp'])
 add_project_arguments('-DRINGLET_VERSION="@0@"'.format(meson.project_version()), language: 'cpp')
 
-# g++ 12 sees an overflow in fmt 9's integer formatting that is not there.
+# g++ 12 sees an overflow in fmt 9's integer formatting that is not there, and in a unity build it
+# takes source files for headers.
 add_project_arguments(
-  meson.get_compiler('cpp').get_supported_arguments('-Wno-stringop-overflow'), language: 'cpp')
+  meson.get_compiler('cpp').get_supported_arguments(
+    '-Wno-stringop-overflow', '-Wno-subobject-linkage'),
+  language: 'cpp')
 
 fmt = dependency('fmt', include_type: 'system')
 threads = dependency('threads')
@@ -49,6 +56,7 @@ subdir('collectives')
 subdir('bindings/c')
 
 core = static_library('ringlet_core', core_sources,
+  link_whole: vector_kernels,
   include_directories: all_headers,
   dependencies: core_dependencies,
   gnu_symbol_visibility: 'inlineshidden',

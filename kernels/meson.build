@@ -1,1 +1,9 @@
-core_sources += files('copy.cpp', 'reduce.cpp', 'scalar.cpp')
+core_sources += files('copy.cpp', 'scalar.cpp')
+
+# Highway includes this file again for each CPU, so it is compiled alone.
+vector_kernels = static_library('vector_kernels', 'reduce.cpp',
+  include_directories: all_headers,
+  dependencies: core_dependencies,
+  gnu_symbol_visibility: 'inlineshidden',
+  override_options: ['unity=off'],
+  pic: true)
