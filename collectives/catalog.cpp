@@ -64,49 +64,52 @@ void direct_permute(Plan& plan, const Task& task) {
   (task.from == kNobody ? plan.zeros() : plan.take(Rank{task.from})).store(x.out(0));
 }
 
-using enum Collective;
 constexpr Stage* tree_allreduce = then<tree_reduce, tree_broadcast>;
 
 // Sorted by collective.
 constexpr Algorithm kAlgorithms[] = {
-    {allreduce, "one_shot", one_block<one_shot_allreduce>},
-    {allreduce, "direct", block_per_rank<then<direct_reduce_scatter, direct_all_gather>>},
-    {allreduce, "ring", block_per_rank<then<ring_reduce_scatter, ring_all_gather>>},
-    {allreduce, "tree", one_block<tree_allreduce>},
-    {allreduce, "doubling", one_block<doubling_allreduce>},
-    {allreduce, "hierarchical_direct", by_rail<direct_reduce_scatter, direct_all_gather>},
-    {allreduce, "hierarchical_ring", by_rail<ring_reduce_scatter, ring_all_gather>},
-    {allreduce, "hierarchical_tree", by_host<leaders_allreduce, tree_allreduce>},
-    {allreduce, "hierarchical_doubling", by_host<leaders_allreduce, doubling_allreduce>},
+    {Collective::allreduce, "one_shot", one_block<one_shot_allreduce>},
+    {Collective::allreduce, "direct",
+     block_per_rank<then<direct_reduce_scatter, direct_all_gather>>},
+    {Collective::allreduce, "ring", block_per_rank<then<ring_reduce_scatter, ring_all_gather>>},
+    {Collective::allreduce, "tree", one_block<tree_allreduce>},
+    {Collective::allreduce, "doubling", one_block<doubling_allreduce>},
+    {Collective::allreduce, "hierarchical_direct",
+     by_rail<direct_reduce_scatter, direct_all_gather>},
+    {Collective::allreduce, "hierarchical_ring", by_rail<ring_reduce_scatter, ring_all_gather>},
+    {Collective::allreduce, "hierarchical_tree", by_host<leaders_allreduce, tree_allreduce>},
+    {Collective::allreduce, "hierarchical_doubling",
+     by_host<leaders_allreduce, doubling_allreduce>},
 
-    {reduce, "one_shot", one_block<one_shot_reduce>},
-    {reduce, "direct", block_per_rank<then<direct_reduce_scatter, direct_gather, Place::scratch>>},
-    {reduce, "ring", one_block<ring_reduce>},
-    {reduce, "tree", one_block<tree_reduce>},
-    {reduce, "hierarchical_ring", by_host<leaders_reduce, ring_reduce>},
-    {reduce, "hierarchical_tree", by_host<leaders_reduce, tree_reduce>},
+    {Collective::reduce, "one_shot", one_block<one_shot_reduce>},
+    {Collective::reduce, "direct",
+     block_per_rank<then<direct_reduce_scatter, direct_gather, Place::scratch>>},
+    {Collective::reduce, "ring", one_block<ring_reduce>},
+    {Collective::reduce, "tree", one_block<tree_reduce>},
+    {Collective::reduce, "hierarchical_ring", by_host<leaders_reduce, ring_reduce>},
+    {Collective::reduce, "hierarchical_tree", by_host<leaders_reduce, tree_reduce>},
 
-    {broadcast, "one_shot", one_block<one_shot_broadcast>},
-    {broadcast, "ring", one_block<ring_broadcast>},
-    {broadcast, "tree", one_block<tree_broadcast>},
-    {broadcast, "hierarchical_ring", by_host<leaders_broadcast, ring_broadcast>},
-    {broadcast, "hierarchical_tree", by_host<leaders_broadcast, tree_broadcast>},
+    {Collective::broadcast, "one_shot", one_block<one_shot_broadcast>},
+    {Collective::broadcast, "ring", one_block<ring_broadcast>},
+    {Collective::broadcast, "tree", one_block<tree_broadcast>},
+    {Collective::broadcast, "hierarchical_ring", by_host<leaders_broadcast, ring_broadcast>},
+    {Collective::broadcast, "hierarchical_tree", by_host<leaders_broadcast, tree_broadcast>},
 
-    {all_gather, "direct", block_per_rank<direct_all_gather>},
-    {all_gather, "ring", block_per_rank<ring_all_gather>},
-    {all_gather, "hierarchical_direct", gather_by_rail<direct_all_gather>},
-    {all_gather, "hierarchical_ring", gather_by_rail<ring_all_gather>},
+    {Collective::all_gather, "direct", block_per_rank<direct_all_gather>},
+    {Collective::all_gather, "ring", block_per_rank<ring_all_gather>},
+    {Collective::all_gather, "hierarchical_direct", gather_by_rail<direct_all_gather>},
+    {Collective::all_gather, "hierarchical_ring", gather_by_rail<ring_all_gather>},
 
-    {reduce_scatter, "direct", block_per_rank<direct_reduce_scatter>},
-    {reduce_scatter, "ring", block_per_rank<ring_reduce_scatter>},
-    {reduce_scatter, "hierarchical_direct", scatter_by_rail<direct_reduce_scatter>},
-    {reduce_scatter, "hierarchical_ring", scatter_by_rail<ring_reduce_scatter>},
+    {Collective::reduce_scatter, "direct", block_per_rank<direct_reduce_scatter>},
+    {Collective::reduce_scatter, "ring", block_per_rank<ring_reduce_scatter>},
+    {Collective::reduce_scatter, "hierarchical_direct", scatter_by_rail<direct_reduce_scatter>},
+    {Collective::reduce_scatter, "hierarchical_ring", scatter_by_rail<ring_reduce_scatter>},
 
-    {all_to_all, "direct", block_per_rank<direct_all_to_all>},
-    {all_to_all, "pairwise", block_per_rank<pairwise_all_to_all>},
+    {Collective::all_to_all, "direct", block_per_rank<direct_all_to_all>},
+    {Collective::all_to_all, "pairwise", block_per_rank<pairwise_all_to_all>},
 
-    {gather, "direct", block_per_rank<direct_gather>},
-    {scatter, "direct", block_per_rank<direct_scatter>},
+    {Collective::gather, "direct", block_per_rank<direct_gather>},
+    {Collective::scatter, "direct", block_per_rank<direct_scatter>},
     {Collective::permute, "direct", direct_permute},
 };
 

@@ -8,21 +8,21 @@
 namespace ringlet {
 namespace {
 
-constexpr std::align_val_t kAlignment{64};
+constexpr std::align_val_t kLineAlignment{64};
 
 }  // namespace
 
 void* allocate(std::size_t bytes) {
   void* shared = Heap::instance().allocate(bytes);
   if (shared != nullptr) return shared;
-  void* own = bytes <= PTRDIFF_MAX ? ::operator new(bytes, kAlignment, std::nothrow) : nullptr;
+  void* own = bytes <= PTRDIFF_MAX ? ::operator new(bytes, kLineAlignment, std::nothrow) : nullptr;
   if (own == nullptr)
     throw Error(ErrorCode::system, "there is no memory for " + std::to_string(bytes) + " bytes");
   return own;
 }
 
 void deallocate(void* buffer) noexcept {
-  if (!Heap::instance().release(buffer)) ::operator delete(buffer, kAlignment);
+  if (!Heap::instance().release(buffer)) ::operator delete(buffer, kLineAlignment);
 }
 
 }  // namespace ringlet

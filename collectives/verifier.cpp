@@ -10,7 +10,7 @@
 namespace ringlet {
 namespace {
 
-struct Value {
+struct Symbol {
   std::uint64_t sum = 0;    ///< Of a random number for each input in it. It says which they are.
   std::uint64_t order = 0;  ///< A digest of how they were combined. Equal orders give equal bits.
   int terms = 0;
@@ -54,7 +54,7 @@ class Run {
   struct State {
     int tile = 0;
     std::size_t step = 0;
-    std::map<std::tuple<Place::Area, int, int>, Value> memory;  // By area, block and tile.
+    std::map<std::tuple<Place::Area, int, int>, Symbol> memory;  // By area, block and tile.
   };
 
   void require(bool holds, std::string_view fault) const {
@@ -89,7 +89,7 @@ class Run {
     return mix(mix(mix(1, rank), block), tile);
   }
 
-  Value load(Place place, int tile) {
+  Symbol load(Place place, int tile) {
     require(place.area == Place::scratch || has(place), "reads a block that it does not have");
     const auto& memory = ranks_[me_].memory;
     const Place::Area area = place.area == Place::input && in_place_ ? Place::output : place.area;
@@ -100,7 +100,7 @@ class Run {
     return {input, input, 1, mix(length_key(place), tile)};
   }
 
-  void store(Place place, int tile, const Value& value) {
+  void store(Place place, int tile, const Symbol& value) {
     require(place.area != Place::input, "writes its input");
     if (place.area == Place::output) {
       require(has(place), "writes a block that it does not have");
@@ -130,7 +130,7 @@ class Run {
     return ready;
   }
 
-  void check_loan(int lender, const Value& message, int tile) {
+  void check_loan(int lender, const Symbol& message, int tile) {
     if (message.lent.area == Place::none) return;
     const int reader = std::exchange(me_, lender);
     require(load(message.lent, tile).sum == message.sum, "overwrites a block that it has lent");
@@ -140,9 +140,9 @@ class Run {
   void run_step(const Step& step, int tile) {
     require(step.sources.size() <= 1 || shape_.reduces, "combines data that should only move");
     require(std::ssize(step.sources) <= size_, "has more sources than there are ranks");
-    Value value{.length = mix(length_key(step.shape), tile)};
+    Symbol value{.length = mix(length_key(step.shape), tile)};
     for (const Source& source : step.sources) {
-      Value term;
+      Symbol term;
       if (source.is_message()) {
         auto& messages = channels_[{source.peer, me_}];
         term = messages.front();
@@ -195,7 +195,7 @@ class Run {
     for (int block = 0; block < std::max(size_, plans_[0].blocks); ++block) {
       const Place place{Place::output, block};
       for (int tile = 0; has(place) && tile < tiles_in(place); ++tile) {
-        const Value value = load(place, tile);
+        const Symbol value = load(place, tile);
         require(value.sum == expected(block, tile), "has a wrong block in its output");
         const std::uint64_t order = orders_.try_emplace(value.sum, value.order).first->second;
         require(value.order == order, "adds in another order than an earlier rank");
@@ -211,7 +211,7 @@ class Run {
   bool in_place_;
   int me_ = 0;
   std::vector<State> ranks_;
-  std::map<std::pair<int, int>, std::deque<Value>> channels_;
+  std::map<std::pair<int, int>, std::deque<Symbol>> channels_;
   std::map<std::uint64_t, std::uint64_t> orders_;
 };
 

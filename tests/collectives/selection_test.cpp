@@ -21,27 +21,28 @@ std::string_view choice(const Topology& topology, const Call& call, int rank = 0
   return selector.recipe(signature_of(call, topology.size()), call).algorithm->name;
 }
 
-Call sum(std::size_t count, DataType type = DataType::f32) {
+Call allreduce_of(std::size_t count, DataType type = DataType::f32) {
   return allreduce(nullptr, nullptr, count, type);
 }
 
 TEST(Selection, TakesFewRoundsForSmallCallsAndFewBytesForLargeOnes) {
-  EXPECT_EQ(choice(hosts_of(1, 2), sum(2)), "one_shot");
-  EXPECT_THAT(choice(hosts_of(1, 8), sum(1 << 24)), AnyOf("direct", "ring"));
-  EXPECT_THAT(choice(hosts_of(16, 8), sum(2)), AnyOf("hierarchical_doubling", "hierarchical_tree"));
-  EXPECT_THAT(choice(hosts_of(4, 4), sum(1 << 24)),
+  EXPECT_EQ(choice(hosts_of(1, 2), allreduce_of(2)), "one_shot");
+  EXPECT_THAT(choice(hosts_of(1, 8), allreduce_of(1 << 24)), AnyOf("direct", "ring"));
+  EXPECT_THAT(choice(hosts_of(16, 8), allreduce_of(2)),
+              AnyOf("hierarchical_doubling", "hierarchical_tree"));
+  EXPECT_THAT(choice(hosts_of(4, 4), allreduce_of(1 << 24)),
               AnyOf("hierarchical_direct", "hierarchical_ring"));
 }
 
 TEST(Selection, KeepsWidePartialsOffTheWire) {
-  EXPECT_EQ(choice(hosts_of(8, 1), sum(1 << 24, DataType::bf16)), "direct");
+  EXPECT_EQ(choice(hosts_of(8, 1), allreduce_of(1 << 24, DataType::bf16)), "direct");
 }
 
 TEST(Selection, IsTheSameOnEveryRank) {
   const Topology topology(std::vector{0, 1, 1, 2, 2, 2, 0});
   for (std::size_t count = 1; count < (1U << 28); count *= 7) {
     for (int rank = 1; rank < topology.size(); ++rank) {
-      EXPECT_EQ(choice(topology, sum(count), rank), choice(topology, sum(count)));
+      EXPECT_EQ(choice(topology, allreduce_of(count), rank), choice(topology, allreduce_of(count)));
     }
   }
 }
@@ -58,9 +59,9 @@ TEST(Selection, NeverPricesMoreBytesLower) {
 
 TEST(Selection, ObeysTheSettingWhereACollectiveHasTheAlgorithm) {
   const Topology topology = hosts_of(1, 4);
-  EXPECT_EQ(choice(topology, sum(2), 0, "ring"), "ring");
-  EXPECT_EQ(choice(topology, sum(2), 0, "ring, allreduce=tree"), "tree");
-  EXPECT_EQ(choice(topology, sum(2), 0, "pairwise"), choice(topology, sum(2)));
+  EXPECT_EQ(choice(topology, allreduce_of(2), 0, "ring"), "ring");
+  EXPECT_EQ(choice(topology, allreduce_of(2), 0, "ring, allreduce=tree"), "tree");
+  EXPECT_EQ(choice(topology, allreduce_of(2), 0, "pairwise"), choice(topology, allreduce_of(2)));
 }
 
 TEST(Selection, RefusesAWrongSetting) {

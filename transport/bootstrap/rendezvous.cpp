@@ -30,34 +30,34 @@ struct Hello {
   std::int32_t size = 0;
 };
 
-enum class Kind : std::uint64_t {
+enum class FrameKind : std::uint64_t {
   data,
   failure,      // From rank 0, with the message.
   out_of_time,  // To rank 0, which knows who is missing.
   ended,        // Never sent: the connection closed, or carried something that is not a frame.
 };
 
-struct Header {
+struct FrameHeader {
   std::uint64_t magic = kMagic;
-  Kind kind = Kind::data;
+  FrameKind kind = FrameKind::data;
   std::uint64_t length = 0;
 };
 
 struct Frame {
-  Kind kind = Kind::ended;
+  FrameKind kind = FrameKind::ended;
   std::string body = {};
 };
 
 struct Connection {
-  bool send(Kind kind, const std::string& body, const Deadline& deadline) const {
-    return send_all(socket, pack(Header{kMagic, kind, body.size()}) + body, deadline);
+  bool send(FrameKind kind, const std::string& body, const Deadline& deadline) const {
+    return send_all(socket, pack(FrameHeader{kMagic, kind, body.size()}) + body, deadline);
   }
 
   /// Nothing until a whole frame has arrived.
   std::optional<Frame> receive(std::size_t most) {
-    if (!receive_some(socket, inbox, sizeof(Header))) return Frame{};
-    if (inbox.size() < sizeof(Header)) return std::nullopt;
-    const auto header = unpack<Header>(inbox);
+    if (!receive_some(socket, inbox, sizeof(FrameHeader))) return Frame{};
+    if (inbox.size() < sizeof(FrameHeader)) return std::nullopt;
+    const auto header = unpack<FrameHeader>(inbox);
     if (header.magic != kMagic || header.length > most) return Frame{};
     if (!receive_some(socket, inbox, sizeof header + header.length)) return Frame{};
     if (inbox.size() < sizeof header + header.length) return std::nullopt;
@@ -87,9 +87,9 @@ struct Meeting {
 };
 
 /// Any rank but 0.
-class Member {
+class Guest {
  public:
-  explicit Member(Meeting meeting) : meeting_(std::move(meeting)) {
+  explicit Guest(Meeting meeting) : meeting_(std::move(meeting)) {
     const Deadline deadline(meeting_.timeout);
     hub_.socket = call(deadline);
     send_all(hub_.socket, pack(meeting_.self), deadline);
@@ -99,7 +99,7 @@ class Member {
   std::vector<std::string> exchange(const std::string& mine) {
     check_exchange_length(meeting_.self.rank, mine.size());
     const Deadline deadline(meeting_.timeout);
-    hub_.send(Kind::data, mine, deadline);  // If this fails, the answer says why.
+    hub_.send(FrameKind::data, mine, deadline);  // If this fails, the answer says why.
     return unpack_gathered(answer(deadline), meeting_.self.size);
   }
 
@@ -128,7 +128,7 @@ class Member {
     auto frame = hub_.await(most, deadline);
     if (!frame) {
       const Deadline last(kLastWords);
-      hub_.send(Kind::out_of_time, "", last);
+      hub_.send(FrameKind::out_of_time, "", last);
       frame = hub_.await(most, last);
     }
     if (!frame) {
@@ -136,8 +136,8 @@ class Member {
           "no answer from rank 0 in {}; check that the port is its own, or raise RINGLET_TIMEOUT",
           format_duration(meeting_.timeout)));
     }
-    if (frame->kind == Kind::data) return std::move(frame->body);
-    if (frame->kind == Kind::failure) meeting_.stop(frame->body);
+    if (frame->kind == FrameKind::data) return std::move(frame->body);
+    if (frame->kind == FrameKind::failure) meeting_.stop(frame->body);
     meeting_.stop("rank 0 left, or another program has the port; see rank 0's output");
   }
 
@@ -198,7 +198,7 @@ class Hub {
     Connection other{connect_to(meeting_.address, deadline).socket};
     if (other.socket && send_all(other.socket, pack(meeting_.self), deadline)) {
       const auto frame = other.await(kMaxExchangeBytes, deadline);
-      if (frame && frame->kind == Kind::failure) meeting_.stop(frame->body);
+      if (frame && frame->kind == FrameKind::failure) meeting_.stop(frame->body);
     }
     meeting_.stop(fmt::format(
         "rank 0 cannot listen: {}; set RINGLET_RENDEZVOUS to a free port on rank 0's host",
@@ -234,8 +234,8 @@ class Hub {
   std::optional<std::string> take(int rank, const Missing& missing) {
     auto frame = members_[rank].receive(kMaxExchangeBytes);
     if (!frame) return std::nullopt;
-    if (frame->kind == Kind::out_of_time) time_out(missing);
-    if (frame->kind != Kind::data || !missing(rank)) lose(rank);
+    if (frame->kind == FrameKind::out_of_time) time_out(missing);
+    if (frame->kind != FrameKind::data || !missing(rank)) lose(rank);
     return std::move(frame->body);
   }
 
@@ -267,7 +267,7 @@ class Hub {
   void admit(const Hello& hello, Connection connection) {
     if (hello.magic != kMagic || hello.rank < 0 || hello.rank >= hello.size) return;
     if (hello.job != meeting_.self.job) {
-      connection.send(Kind::failure,
+      connection.send(FrameKind::failure,
                       "the job there has another RINGLET_JOB; give each job its own port, and all "
                       "its ranks one token",
                       Deadline(kLastWords));
@@ -279,7 +279,7 @@ class Hub {
     if (failure_.empty()) {
       members_[hello.rank] = std::move(connection);
     } else {
-      connection.send(Kind::failure, failure_, Deadline(kLastWords));
+      connection.send(FrameKind::failure, failure_, Deadline(kLastWords));
     }
   }
 
@@ -296,7 +296,7 @@ class Hub {
   void answer(const std::string& bytes) {
     const Deadline deadline(meeting_.timeout);
     for (int rank = 1; rank < size(); ++rank) {
-      if (!members_[rank].send(Kind::data, bytes, deadline)) lose(rank);
+      if (!members_[rank].send(FrameKind::data, bytes, deadline)) lose(rank);
     }
   }
 
@@ -325,7 +325,7 @@ class Hub {
     failure_ = std::move(reason);
     const Deadline deadline(kLastWords);
     for (Connection& member : members_) {
-      if (member.socket) member.send(Kind::failure, failure_, deadline);
+      if (member.socket) member.send(FrameKind::failure, failure_, deadline);
       member = {};
     }
     // Ranks that came after we had gone would call until their deadline, and never learn why.
@@ -358,7 +358,7 @@ Bootstrap bootstrap_from_rendezvous(const Settings& settings, int rank, int size
   for (const unsigned char letter : settings.job) job = mix(job, letter);
   const Meeting meeting = {settings.rendezvous, Address::parse(settings.rendezvous),
                            settings.timeout, Hello{kMagic, job, rank, size}};
-  return rank == 0 ? meet_as<Hub>(meeting) : meet_as<Member>(meeting);
+  return rank == 0 ? meet_as<Hub>(meeting) : meet_as<Guest>(meeting);
 }
 
 }  // namespace ringlet
