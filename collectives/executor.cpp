@@ -158,21 +158,16 @@ inline int Executor::gather_operands(const Lane& lane, const Tile& tile) {
 // Private memory is lent only as a final value, which can go straight to where it is stored.
 const std::byte* Executor::borrow(const Lane& lane, int peer, Arrival loan) {
   const bool is_stored = loan.header->terms == 0 && lane.step->store.area != Place::none;
-  const std::byte* data = members_.peer(peer).link().borrow(
-      loan, is_stored ? address(lane, lane.step->store) : nullptr);
-  if (data == nullptr) members_.channel(peer, lane.number).stall();
-  return data;
+  return members_.channel(peer, lane.number)
+      .borrow(loan, is_stored ? address(lane, lane.step->store) : nullptr);
 }
 
-// If one does not, the lender's failure is on its way here.
 inline bool Executor::loans_stand(const Lane& lane) {
   for (std::size_t i = 0; i < lane.step->sources.size(); ++i) {
-    const int peer = lane.step->sources[i].peer;
-    if (peer < 0 || arrivals_[i].header->kind != Kind::loan ||
-        members_.peer(peer).link().still_stands(arrivals_[i]))
-      continue;
-    members_.channel(peer, lane.number).stall();
-    return false;
+    const Source& source = lane.step->sources[i];
+    if (source.is_message() &&
+        !members_.channel(source.peer, lane.number).still_stands(arrivals_[i]))
+      return false;
   }
   return true;
 }

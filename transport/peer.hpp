@@ -42,8 +42,11 @@ class Channel {
   /// Drops the message just peeked at.
   template <class L = Link>
   void release(Arrival arrival);
-  /// After a loan turned out worthless: it stays where it is, and nothing more is seen to arrive.
-  void stall() { stalled_ = true; }
+  /// As Link's, for what was just peeked at. If either fails, the lender's failure is on its way,
+  /// and
+  /// nothing more is seen to arrive.
+  const std::byte* borrow(Arrival loan, std::byte* spare);
+  bool still_stands(Arrival arrival);
 
  private:
   friend class Peer;
@@ -180,6 +183,17 @@ inline void Channel::lend(std::uint64_t label, const std::byte* data, std::size_
 inline bool Channel::settled(std::uint64_t mark) {
   if (loans_ > 0) peer_.sort_until(nullptr);
   return loans_ == 0 && peer_.link_->settled(mark);
+}
+
+inline const std::byte* Channel::borrow(Arrival loan, std::byte* spare) {
+  const std::byte* data = peer_.link_->borrow(loan, spare);
+  stalled_ = data == nullptr;
+  return data;
+}
+
+inline bool Channel::still_stands(Arrival arrival) {
+  stalled_ = arrival.header->kind == Kind::loan && !peer_.link_->still_stands(arrival);
+  return !stalled_;
 }
 
 template <class L>

@@ -1,4 +1,5 @@
 // The extension module: start-up, communicators, requests and errors. _core.pyi documents it.
+#include <nanobind/ndarray.h>
 #include <nanobind/stl/optional.h>
 #include <nanobind/stl/string.h>
 #include <nanobind/stl/string_view.h>
@@ -129,6 +130,11 @@ void define_request(nb::module_& module) {
           "seconds"_a);
 }
 
+nb::ndarray<nb::numpy, std::uint8_t> allocate_array(std::size_t bytes) {
+  void* buffer = allocate(bytes);
+  return {buffer, {bytes}, nb::capsule(buffer, deallocate)};
+}
+
 void translate(const std::exception_ptr& thrown, void* /*payload*/) {
   try {
     std::rethrow_exception(thrown);
@@ -159,6 +165,7 @@ void define_module(nb::module_& module) {
   module.def(
       "algorithms", [](std::string_view name) { return algorithms(collective_named(name)); },
       "collective"_a);
+  module.def("allocate", allocate_array, "bytes"_a);
   module.def("version", version);
 }
 

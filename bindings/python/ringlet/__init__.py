@@ -5,7 +5,7 @@
 """
 
 from ringlet import _runtime  # noqa: F401
-from ringlet._core import Communicator, Request, Status, algorithms, init
+from ringlet._core import Communicator, Request, Status, algorithms, allocate, init
 from ringlet._core import version as _version
 from ringlet._errors import (
     Aborted,
@@ -34,6 +34,7 @@ __all__ = [
     "SystemFailure",
     "Timeout",
     "algorithms",
+    "allocate",
     "include_dir",
     "init",
     "library_dir",

@@ -1,6 +1,8 @@
 from collections.abc import Sequence
 from typing import Any, Generic, Literal, Protocol, TypeAlias, TypeVar
 
+from numpy import uint8
+from numpy.typing import NDArray
 from typing_extensions import Buffer, Self
 
 class _DLPack(Protocol):
@@ -176,5 +178,8 @@ def init(
 
 def algorithms(collective: str) -> list[str]:
     """The names that `algorithm` accepts for a collective."""
+
+def allocate(bytes: int) -> NDArray[uint8]:
+    """Memory that the host's other ranks read in place. It needs NumPy, and is not cleared."""
 
 def version() -> str: ...

@@ -132,3 +132,11 @@ def test_other_element_types_are_refused(comm, dtype):
 def test_what_is_no_array_is_refused(comm, thing):
     with pytest.raises(TypeError):
         comm.allreduce(thing)
+
+
+def test_a_shared_buffer_lives_as_long_as_its_views(comm):
+    x = ringlet.allocate(400_000).view(np.float32)[10:]
+    for _ in range(3):
+        x[:] = np.arange(x.size) * (comm.rank + 1)
+        comm.allreduce(x)
+        assert_array_equal(x, np.arange(x.size) * factor(comm))
