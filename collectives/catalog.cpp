@@ -135,9 +135,9 @@ Plan Algorithm::plan(const Task& task) const {
 
 std::span<const Algorithm> algorithms_for(Collective collective) {
   if (static_cast<std::size_t>(collective) >= kCollectives) return {};
-  const auto found =
-      std::ranges::equal_range(kAlgorithms, shape_of(collective).family, {}, &Algorithm::family);
-  return {found.begin(), found.end()};
+  const Collective family = shape_of(collective).family;
+  return {std::ranges::lower_bound(kAlgorithms, family, {}, &Algorithm::family),
+          std::ranges::upper_bound(kAlgorithms, family, {}, &Algorithm::family)};
 }
 
 std::vector<std::string_view> algorithms(Collective collective) {

@@ -22,7 +22,7 @@ class Members {
   /// Negative for a process that is no member.
   int rank_of(const Peer* peer) const;
   /// "rank 3 (host1)".
-  std::string describe(int rank) const;
+  std::string describe(int other) const;
 
   Channel& channel(int rank, int lane) {
     Channel* open = channels_[rank * kChannelsPerPeer + lane];
@@ -46,7 +46,7 @@ class Members {
   std::vector<bool> partners;
 
  private:
-  Channel& open_channel(int rank, int lane);
+  Channel& open_channel(int other, int lane);
 
   std::vector<Member> members_;
   std::unordered_map<const Peer*, int> ranks_;

@@ -33,7 +33,7 @@ class Monitor {
   Monitor(Members& members, const Journal& journal, const Settings& settings)
       : members_(members), journal_(journal), settings_(settings) {}
 
-  void on_report(int rank, const Report& report);
+  void on_report(int rank, const Report& theirs);
   Report report() const { return {journal_.latest(), journal_.finished(), leaving_}; }
 
   /// Notes which of the ranks waited for are gone. Do this before taking in their last messages.

@@ -116,9 +116,9 @@ bool Segment::owner_lives() const {
 }
 
 void Segment::make_private() {
-  mmap(data_, bytes_, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_FIXED | MAP_NORESERVE, file_.get(),
-       0);
-  madvise(data_, bytes_, MADV_DONTDUMP);
+  const int flags = MAP_PRIVATE | MAP_FIXED | MAP_NORESERVE;
+  if (mmap(data_, bytes_, PROT_READ | PROT_WRITE, flags, file_.get(), 0) != MAP_FAILED)
+    madvise(data_, bytes_, MADV_DONTDUMP);
 }
 
 void Segment::unlink() const { shm_unlink(name_.c_str()); }

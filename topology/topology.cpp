@@ -17,8 +17,8 @@ Topology::Topology(std::span<const int> labels, int crowding) : crowding_(crowdi
 
 Hosts Topology::hosts_from(int first) const {
   Hosts hosts = hosts_;
-  std::ranges::rotate(hosts, hosts.begin() + host_of(first));
-  std::ranges::rotate(hosts[0], std::ranges::find(hosts[0], first));
+  std::rotate(hosts.begin(), hosts.begin() + host_of(first), hosts.end());
+  std::rotate(hosts[0].begin(), std::ranges::find(hosts[0], first), hosts[0].end());
   return hosts;
 }
 

@@ -97,6 +97,7 @@ class Handshake {
       turns.push_back(unpack<Turn>(bytes));
     check(turns);
     std::vector<std::invoke_result_t<Make>> bodies;
+    bodies.reserve(turns.size());
     for (const Turn& turn : turns) bodies.push_back(unpack<std::invoke_result_t<Make>>(turn.body));
     return bodies;
   }

@@ -43,7 +43,7 @@ class Buffer {
   }
 
   /// From the program's memory to the copy, and back, if there is one.
-  void load(int block) const;
+  void load(int number) const;
   void load() const;
   void store() const;
 

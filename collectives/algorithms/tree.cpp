@@ -1,5 +1,6 @@
 // A binomial tree: floor(log2 p) rounds, up to nL bytes, and the fewest messages in all. A
 // position's parent is itself without its lowest set bit.
+#include <algorithm>
 #include <bit>
 
 #include "collectives/algorithms/algorithms.hpp"
@@ -32,8 +33,9 @@ void tree_reduce(Plan& plan, const Group& g, const Blocks& x) {
 
 void tree_broadcast(Plan& plan, const Group& g, const Blocks& x) {
   plan.take(g.me == 0 ? Source(x.in(0)) : Source(parent(g))).store(x.out(0));
-  const std::vector<Rank> below = children(g);
-  for (auto child = below.rbegin(); child != below.rend(); ++child) plan.send(*child);
+  std::vector<Rank> below = children(g);
+  std::ranges::reverse(below);
+  for (const Rank child : below) plan.send(child);
   plan.takes_rounds(depth(g), g.level);
 }
 
