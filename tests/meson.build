@@ -129,7 +129,9 @@ launch = find_program('support/launch')
 conda_env = find_program('support/conda-env')
 
 # Launch has the time limit. Meson's is only a backstop.
-test('unit', launch, args: ['--', unit_test], suite: 'core', timeout: 400, is_parallel: false)
+test('unit', launch,
+  args: ['--', unit_test, '--gtest_filter=-*Proof*'], suite: 'core', timeout: 400, is_parallel: false)
+test('proofs', unit_test, args: '--gtest_filter=*Proof*', timeout: 400)
 
 foreach name, run : runs
   suite = [run.get('suite', [])]
