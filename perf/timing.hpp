@@ -66,6 +66,8 @@ class Race {
     std::size_t samples;  // In a turn.
   };
   static constexpr double kBatchSeconds = 200e-6;
+  // A cold start must not leave a batch so short that it mostly times the barrier's skew.
+  static constexpr std::size_t kShortestBatch = 16;
 
   template <class Work>
   static double seconds_of(const Work& work) {
@@ -85,7 +87,7 @@ class Race {
 
   // Warms up, too. It decides by shared numbers alone, so that all ranks make the same calls.
   Pace find_pace(const Contender& contender) const {
-    for (std::size_t batch = 1;; batch *= 4) {
+    for (std::size_t batch = large_ ? 1 : kShortestBatch;; batch *= 4) {
       // The better of two tries, since one hiccup would leave the batch too short.
       double timed = std::numeric_limits<double>::infinity();
       double whole = timed;
