@@ -9,6 +9,7 @@ namespace {
 
 Topology topology_of(const std::vector<Member>& members) {
   std::vector<int> hosts;
+  hosts.reserve(members.size());
   for (const Member& member : members) hosts.push_back(member.host);
   return Topology(hosts, std::ranges::max(members, {}, &Member::crowding).crowding);
 }
