@@ -123,9 +123,7 @@ Plan Algorithm::plan(const Task& task) const {
     write(plan, task);
   }
   plan.finish(shape_of(family).reduces);
-  const auto is_remote = [&](int peer) {
-    return peer >= 0 && task.topology.between(task.rank, peer) == Level::network;
-  };
+  const auto is_remote = [&](int peer) { return task.is_remote(peer); };
   plan.leaves_host = std::ranges::any_of(plan.steps, [&](const Step& step) {
     return std::ranges::any_of(step.sends, is_remote) ||
            std::ranges::any_of(step.sources, is_remote, &Source::peer);

@@ -14,6 +14,11 @@ struct Task {
   int root = 0;
   int to = kNobody;  ///< For permute.
   int from = kNobody;
+
+  /// False also for a negative peer, which stands for a local source.
+  bool is_remote(int peer) const {
+    return peer >= 0 && topology.between(rank, peer) == Level::network;
+  }
 };
 
 struct Algorithm {

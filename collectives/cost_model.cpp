@@ -57,9 +57,7 @@ Load::Load(const Algorithm& algorithm, const Topology& topology) : crowding_(top
 }
 
 Load::Work Load::work_of(const Plan& plan, const Task& task) {
-  const auto is_remote = [&](int peer) {
-    return task.topology.between(task.rank, peer) == Level::network;
-  };
+  const auto is_remote = [&](int peer) { return task.is_remote(peer); };
   Work work;
   for (const Step& step : plan.steps) {
     bool partial = step.sources.size() > 1;

@@ -192,7 +192,7 @@ void Monitor::spread(const Error& error) {
   }
   for (int rank = 0; rank < size; ++rank) {
     if (!members_.partners[rank] || rank == members_.rank) continue;
-    members_.notify(rank, Notice::failure, Failure{error.code(), error.what(), error.ranks()});
+    members_.notify(rank, Notice::failure, Failure::of(error));
   }
 }
 

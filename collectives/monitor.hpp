@@ -24,6 +24,7 @@ struct Failure {
   ErrorCode code{};
   std::string text;
   std::vector<int> ranks;
+  static Failure of(const Error& error) { return {error.code(), error.what(), error.ranks()}; }
   static void fields(auto& self, auto& visit) { visit(self.code, self.text, self.ranks); }
 };
 

@@ -215,7 +215,7 @@ void Engine::finish_batch(std::shared_ptr<Batch> batch) {
 
 void Engine::wake_progress_thread() {
   work_.notify_one();
-  transport_.bell().ring();
+  publish();
 }
 
 void Engine::carry_on() {

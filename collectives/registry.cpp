@@ -19,10 +19,8 @@ void answer(const Post& post, const Report& question, Epitaph epitaph) {
   if (question.wants_answer == 0) return;
   const auto& error = epitaph.failure;
   epitaph.report.knows_you_leave = question.leaving;
-  post.from->notify(
-      post.header.channel,
-      error ? pack(Notice::failure, Failure{error->code(), error->what(), error->ranks()})
-            : pack(Notice::report, epitaph.report));
+  post.from->notify(post.header.channel, error ? pack(Notice::failure, Failure::of(*error))
+                                               : pack(Notice::report, epitaph.report));
 }
 
 }  // namespace

@@ -2,20 +2,15 @@
 #include <sys/wait.h>
 
 #include <cstring>
-#include <random>
 #include <thread>
 
+#include "base/hash.hpp"
 #include "shm/mailbox.hpp"
 
 namespace ringlet {
 namespace {
 
 using namespace std::chrono_literals;
-
-std::uint64_t new_id() {
-  std::random_device source;
-  return std::uniform_int_distribution<std::uint64_t>(1)(source);
-}
 
 TEST(Queue, KeepsOrderAndContentsBetweenThreads) {
   constexpr std::uint64_t kMessages = 50000;
@@ -39,7 +34,7 @@ TEST(Queue, KeepsOrderAndContentsBetweenThreads) {
 }
 
 TEST(Mailbox, ReusesASlotOnlyWhenAllItsReadersAreDone) {
-  const auto mailbox = Mailbox::create(new_id());
+  const auto mailbox = Mailbox::create(random_id());
   ASSERT_TRUE(mailbox && mailbox->reserve_pool(3));
   for (int slot = 0; (slot = mailbox->free_slot()) >= 0; mailbox->mark_used(slot)) {
     for (const std::uint64_t reader : {1, 2}) mailbox->writer_to(reader)->publish(slot);
@@ -53,8 +48,8 @@ TEST(Mailbox, ReusesASlotOnlyWhenAllItsReadersAreDone) {
 }
 
 TEST(Segment, IsReclaimedOnlyOnceItsOwnerIsDead) {
-  const std::uint64_t living = new_id();
-  const std::uint64_t dead = new_id();
+  const std::uint64_t living = random_id();
+  const std::uint64_t dead = random_id();
   const auto mine = Segment::create(living, 4096);
   const pid_t child = fork();
   if (child == 0) _exit(Segment::create(dead, 4096).release() != nullptr ? 0 : 1);
