@@ -26,6 +26,7 @@ core_dependencies = [
   dependency('dl'),
   dependency('hwloc', include_type: 'system'),
   dependency('libhwy', include_type: 'system'),
+  dependency('nlohmann_json', include_type: 'system'),
   dependency('pmix', include_type: 'system'),
   # UCX is opened with dlopen, so only its headers are used.
   dependency('ucx', include_type: 'system').partial_dependency(compile_args: true, includes: true),
@@ -45,29 +46,43 @@ endif
 public_headers = include_directories('include')
 all_headers = include_directories('.', 'include')
 
-# Each folder adds to core_sources, and includes only from the folders before it.
+# Each folder includes only from those before it. It adds to core_sources, or to `parts`, whose
+# entries are compiled apart.
 core_sources = []
+parts = {}
+libraries = []
+python_sources = []
+cli_sources = []
+cli_dependencies = []
 subdir('base')
 subdir('kernels')
 subdir('topology')
 subdir('shm')
+subdir('shm/metrics')
 subdir('transport')
+subdir('compression')
 subdir('collectives')
+subdir('aggregation')
+subdir('sharding')
 subdir('bindings/c')
 
-core = static_library('ringlet_core', core_sources,
-  link_whole: vector_kernels,
-  include_directories: all_headers,
-  dependencies: core_dependencies,
-  gnu_symbol_visibility: 'inlineshidden',
-  pic: true)
+internal = {
+  'include_directories': all_headers,
+  'dependencies': core_dependencies,
+  'gnu_symbol_visibility': 'inlineshidden',
+  'pic': true,
+}
+foreach name, sources : parts
+  libraries += static_library(name, sources, kwargs: internal)
+endforeach
+libraries += static_library('core', core_sources, kwargs: internal)
 # For the project's own tools and tests, which reach inside.
 core_dep = declare_dependency(
-  link_with: core, include_directories: all_headers, dependencies: core_dependencies)
+  link_with: libraries, include_directories: all_headers, dependencies: core_dependencies)
 
 exports = meson.project_source_root() / 'packaging/exports.map'
 libringlet = shared_library('ringlet',
-  link_whole: core,
+  link_whole: libraries,
   link_args: '-Wl,--version-script=' + exports,
   link_depends: exports,
   dependencies: core_dependencies,

@@ -16,6 +16,10 @@ struct Settings {
   bool shared_memory = true;
   bool single_copy = false;
   std::size_t tile = 0;  ///< Zero chooses by the machine.
+  std::string mpi_codec;
+  bool metrics = true;
+  std::string dump;
+  std::string trace;
   LogLevel log = LogLevel::warning;
   std::string rendezvous;
   std::optional<int> rank;

@@ -1,7 +1,6 @@
 #pragma once
 
-#include <string>
-#include <vector>
+#include <CLI/CLI.hpp>
 
 namespace ringlet {
 
@@ -9,5 +8,9 @@ void print_info();
 
 /// Becomes `command`. If it cannot, it says why and returns the status that a shell would.
 int execute(std::vector<std::string> command, bool preload_mpi);
+
+// These add subcommands, whose callbacks do the work. An exception ends the program with its text.
+void add_metrics_commands(CLI::App& app);
+void add_plan_command(CLI::App& app);
 
 }  // namespace ringlet

@@ -11,6 +11,9 @@ int main(int argc, char** argv) try {
   app.add_subcommand("info", "Print versions, transports, the CPU target and settings")
       ->callback(ringlet::print_info);
 
+  ringlet::add_metrics_commands(app);
+  ringlet::add_plan_command(app);
+
   bool mpi = false;
   CLI::App* exec = app.add_subcommand("exec", "Run a PyTorch, JAX or MPI program on Ringlet");
   exec->add_flag("--mpi", mpi, "Take over the collectives of an MPI program");

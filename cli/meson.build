@@ -1,7 +1,8 @@
 # `exec` finds the bindings' libraries by the run path.
 ringlet_command = executable('ringlet',
   'exec.cpp', 'info.cpp', 'leave_pmix.cpp', 'libraries.cpp', 'main.cpp', 'placement.cpp',
-  dependencies: [core_dep, dependency('CLI11', include_type: 'system')],
+  cli_sources,
+  dependencies: [core_dep, cli_dependencies, dependency('CLI11', include_type: 'system')],
   install_dir: program_dir,
   override_options: ['optimization=1'],
   build_rpath: '$ORIGIN/../bindings/mpi:$ORIGIN/../bindings/jax',

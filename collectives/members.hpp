@@ -2,13 +2,11 @@
 #pragma once
 
 #include "base/wire.hpp"
+#include "collectives/notice.hpp"
 #include "topology/topology.hpp"
 #include "transport/handshake.hpp"
 
 namespace ringlet {
-
-/// The first byte of a control message.
-enum class Notice : std::uint8_t { goodbye, report, failure, offer, accept, refund };
 
 class Members {
  public:

@@ -1,4 +1,4 @@
-core_sources += files(
+parts += {'plans': files(
   'algorithms/direct.cpp',
   'algorithms/doubling.cpp',
   'algorithms/hierarchical.cpp',
@@ -7,24 +7,19 @@ core_sources += files(
   'algorithms/pairwise.cpp',
   'algorithms/ring.cpp',
   'algorithms/tree.cpp',
-  'arguments.cpp',
   'catalog.cpp',
-  'communicator.cpp',
-  'context.cpp',
   'cost_model.cpp',
-  'engine.cpp',
+  'plan.cpp',
+  'verifier.cpp',
+)}
+running_sources = files(
+  'arguments.cpp',
   'executor.cpp',
   'init.cpp',
-  'matcher.cpp',
   'members.cpp',
   'memory.cpp',
-  'monitor.cpp',
-  'plan.cpp',
-  'progress.cpp',
-  'registry.cpp',
   'selector.cpp',
-  'shortcut.cpp',
   'signature.cpp',
-  'ticker.cpp',
-  'verifier.cpp',
 )
+subdir('control')
+parts += {'collectives': running_sources}

@@ -1,7 +1,7 @@
 core_sources += files('copy.cpp', 'scalar.cpp')
 
 # Highway includes this file again for each CPU, so it is compiled alone.
-vector_kernels = static_library('vector_kernels', 'reduce.cpp',
+libraries += static_library('vector_kernels', 'reduce.cpp',
   include_directories: all_headers,
   dependencies: core_dependencies,
   gnu_symbol_visibility: 'inlineshidden',

@@ -187,3 +187,8 @@ test('exec, Open MPI 5', conda_env,
   args: [exec_test.full_path(), exec_args], suite: 'full', timeout: 700, is_parallel: false)
 
 subdir('bindings/jax')
+subdir('faults')
+subdir('metrics')
+subdir('compression')
+subdir('aggregation')
+subdir('sharding')

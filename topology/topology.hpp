@@ -20,6 +20,7 @@ class Topology {
   int size() const { return static_cast<int>(host_of_.size()); }
   int crowding() const { return crowding_; }
   int host_of(int rank) const { return host_of_[rank]; }
+  int slice_of(int /*rank*/) const { return 0; }
   Level between(int a, int b) const {
     return host_of(a) == host_of(b) ? Level::host : Level::network;
   }

@@ -1,5 +1,4 @@
-subdir('bootstrap')
-core_sources += files(
+transport_sources = files(
   'handshake.cpp',
   'peer.cpp',
   'shm_link.cpp',
@@ -9,3 +8,5 @@ core_sources += files(
   'ucx/network.cpp',
   'ucx/ucx_link.cpp',
 )
+subdir('bootstrap')
+parts += {'transport': transport_sources}

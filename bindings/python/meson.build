@@ -12,7 +12,7 @@ nanobind_runtime = static_library('nanobind', nanobind / 'src/nb_combined.cpp',
   gnu_symbol_visibility: 'hidden',
   override_options: ['optimization=2'])
 
-python.extension_module('_core', 'array.cpp', 'calls.cpp', 'module.cpp',
+python.extension_module('_core', 'array.cpp', 'calls.cpp', 'module.cpp', python_sources,
   cpp_args: nanobind_args,
   include_directories: all_headers,
   dependencies: [ringlet_dep, threads, python.dependency()],
@@ -21,19 +21,8 @@ python.extension_module('_core', 'array.cpp', 'calls.cpp', 'module.cpp',
   subdir: 'ringlet',
   install: true)
 
-python.install_sources(
-  '_ringlet_entry.py',
-  'ringlet/__init__.py',
-  'ringlet/_core.pyi',
-  'ringlet/_errors.py',
-  'ringlet/_paths.py',
-  'ringlet/_runtime.py',
-  'ringlet/py.typed',
-  'ringlet/torch/__init__.py',
-  'ringlet/torch/__main__.py',
-  'ringlet/torch/_build.py',
-  'ringlet/torch/_keys.py',
-  preserve_path: true)
+python.install_sources('_ringlet_entry.py')
+install_subdir('ringlet', install_dir: python.get_install_dir(), exclude_directories: ['__pycache__', 'torch/__pycache__'])
 
 # The PyTorch backend ships as source, to be compiled for whichever torch it meets.
 python.install_sources('shared_communicator.hpp', 'signals.hpp',

@@ -9,7 +9,7 @@
 #include <future>
 #include <thread>
 
-#include "bindings/python/calls.hpp"
+#include "bindings/python/module.hpp"
 #include "bindings/python/request.hpp"
 #include "bindings/python/signals.hpp"
 
@@ -17,13 +17,6 @@ namespace ringlet::python {
 namespace {
 
 using namespace nb::literals;
-using WithoutGil = nb::call_guard<nb::gil_scoped_release>;
-
-struct PythonCommunicator : Calls {
-  explicit PythonCommunicator(Communicator from) : Calls{nullptr, from.rank(), from.size(), true} {
-    communicator = std::make_shared<SharedCommunicator>(std::move(from));
-  }
-};
 
 template <class Duration>
 Duration from_seconds(double seconds) {
@@ -155,6 +148,13 @@ void define_module(nb::module_& module) {
   define_request(module);
   define_calls(module);
   define_communicator(module);
+  for (const auto& [name, define] : {std::pair{"metrics", define_metrics},
+                                     {"compression", define_compression},
+                                     {"aggregation", define_aggregation},
+                                     {"sharding", define_sharding}}) {
+    nb::module_ part = module.def_submodule(name);
+    define(part);
+  }
 
   const Options defaults;
   const auto seconds = [](auto time) { return std::chrono::duration<double>(time).count(); };

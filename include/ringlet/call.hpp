@@ -11,6 +11,8 @@ inline constexpr int kAnySource = -1;
 inline constexpr std::int64_t kAnyTag = -1;
 inline constexpr int kNobody = -1;
 
+class ErrorFeedback;
+
 /// Where each rank's block lies in a buffer, in elements. No offsets means packed in rank order.
 struct Layout {
   std::span<const std::size_t> counts = {};
@@ -35,6 +37,12 @@ struct Call {
   Layout output_layout = {};
   std::span<const int> destinations = {};
   std::string_view algorithm = {};  ///< One of algorithms(collective). Empty picks the cheapest.
+  /// A lossy codec such as "int8" or "topk:ratio=0.01"; see <ringlet/codec.hpp>. Empty is none.
+  std::string_view codec = {};
+  /// Keeps what the codec drops from this tensor, and adds it to the tensor's next call.
+  ErrorFeedback* feedback = nullptr;
+  /// For a codec's random choices, the same on all ranks. Zero goes by the calls made so far.
+  std::uint64_t seed = 0;
 };
 
 /// Ends once every rank has begun it.

@@ -90,6 +90,7 @@ enum { RINGLET_ANY_SOURCE = -1, RINGLET_ANY_TAG = -1, RINGLET_NOBODY = -1, RINGL
 typedef struct ringlet_communicator ringlet_communicator;
 typedef struct ringlet_request ringlet_request;
 typedef struct ringlet_persistent ringlet_persistent;
+typedef struct ringlet_feedback ringlet_feedback;
 
 /// An entry for each rank, in elements. Null offsets mean packed in rank order.
 typedef struct ringlet_layout {
@@ -112,6 +113,9 @@ typedef struct ringlet_call {
   ringlet_layout output_layout;
   const int* destinations;  ///< An entry for each rank.
   const char* algorithm;    ///< Null picks the cheapest.
+  const char* codec;        ///< Null is none. See <ringlet/codec.h>.
+  ringlet_feedback* feedback;
+  uint64_t seed;
 } ringlet_call;
 
 /// Zero fields, like a null pointer to the whole, give the defaults.

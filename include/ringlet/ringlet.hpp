@@ -114,6 +114,7 @@ class RINGLET_EXPORT Communicator {
   void close();
 
  private:
+  friend class Cluster;
   Context& context() const;
   std::shared_ptr<Context> context_;
 };

@@ -1,2 +1,2 @@
-core_sources += files(
+transport_sources += files(
   'callbacks.cpp', 'environment.cpp', 'gathered.cpp', 'pmix.cpp', 'rendezvous.cpp', 'socket.cpp')

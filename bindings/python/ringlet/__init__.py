@@ -4,7 +4,7 @@
 >>> comm.allreduce(x, op="avg")
 """
 
-from ringlet import _runtime  # noqa: F401
+from ringlet import _runtime, metrics  # noqa: F401
 from ringlet._core import Communicator, Request, Status, algorithms, allocate, init
 from ringlet._core import version as _version
 from ringlet._errors import (
@@ -18,6 +18,9 @@ from ringlet._errors import (
     Timeout,
 )
 from ringlet._paths import include_dir, library_dir
+from ringlet.aggregation import *  # noqa: F403
+from ringlet.compression import *  # noqa: F403
+from ringlet.sharding import *  # noqa: F403
 
 __version__ = _version()
 

@@ -1,16 +1,10 @@
 from collections.abc import Sequence
 from typing import Any, Generic, Literal, Protocol, TypeAlias, TypeVar
 
-from numpy import uint8
-from numpy.typing import NDArray
-from typing_extensions import Buffer, Self
+from typing_extensions import Buffer
 
 class _DLPack(Protocol):
     def __dlpack__(self) -> Any: ...
-
-class _Store(Protocol):
-    def set(self, key: str, value: Any, /) -> object: ...
-    def get(self, key: str, /) -> bytes: ...
 
 _Array: TypeAlias = Buffer | _DLPack
 _Counts: TypeAlias = Sequence[int] | None
@@ -20,23 +14,6 @@ _Op: TypeAlias = Literal[
 ]  # fmt: skip
 _Done = TypeVar("_Done")
 _Received = TypeVar("_Received")
-
-class Status:
-    """What a receive matched."""
-
-    @property
-    def source(self) -> int: ...
-    @property
-    def tag(self) -> int: ...
-    @property
-    def bytes(self) -> int: ...
-
-class Request:
-    """A call under way. Dropping it withdraws an unmatched receive, and waits for anything else."""
-
-    def wait(self) -> Status: ...
-    def wait_for(self, seconds: float) -> bool:
-        """False if the time runs out first. The call then goes on. Zero only tests."""
 
 class Calls(Generic[_Done, _Received]):
     """Arrays count as flat, in row-major order. `counts` are elements for each rank."""
@@ -133,53 +110,3 @@ class Calls(Generic[_Done, _Received]):
 
     def receive(self, out: _Array, source: int | None = None, tag: int | None = 0) -> _Received:
         """None matches any source or tag. The message may be shorter than `out`."""
-
-class Communicator(Calls[None, Status]):
-    """A numbered set of processes, which all issue its collectives in the same order."""
-
-    @property
-    def rank(self) -> int: ...
-    @property
-    def size(self) -> int: ...
-    @property
-    def start(self) -> Calls[Request, Request]:
-        """The same calls, returning at once: `request = comm.start.allreduce(x)`."""
-
-    def host_of(self, rank: int) -> int:
-        """Ranks with the same host number share memory."""
-
-    def split(self, colour: int | None, key: int = 0) -> Communicator | None:
-        """Collective. Ranks of one colour form a communicator, ordered by key and then by rank."""
-
-    def duplicate(self) -> Communicator: ...
-    def subset(self, members: Sequence[int], tag: int = 0) -> Communicator:
-        """Called by the members alone, with the same list; members[i] becomes rank i."""
-
-    def abort(self, reason: str) -> None:
-        """Fails the communicator on all ranks."""
-
-    def close(self) -> None:
-        """Finishes the calls under way, and raises a failure that no call has reported."""
-
-    def __enter__(self) -> Self: ...
-    def __exit__(self, kind: object, error: object, traceback: object, /) -> None:
-        """Closes, and aborts first if the block raised."""
-
-def init(
-    *,
-    rank: int | None = None,
-    size: int | None = None,
-    store: _Store | None = None,
-    name: str = "world",
-    timeout: float = 1800.0,
-    peer_timeout: float = 30.0,
-) -> Communicator:
-    """Joins the launcher's job, or with rank, size and store, those who share the store."""
-
-def algorithms(collective: str) -> list[str]:
-    """The names that `algorithm` accepts for a collective."""
-
-def allocate(bytes: int) -> NDArray[uint8]:
-    """Memory that the host's other ranks read in place. It needs NumPy, and is not cleared."""
-
-def version() -> str: ...

@@ -1,0 +1,1 @@
+python_sources += files('../bindings/python/aggregation.cpp')
