@@ -1,1 +1,17 @@
+parts += {'compression': files(
+  'codecs/cast.cpp',
+  'convert.cpp',
+  'parameters.cpp',
+  'registry.cpp',
+  'residual.cpp',
+  '../collectives/compressed/scripts.cpp',
+)}
 python_sources += files('../bindings/python/compression.cpp')
+
+# Highway includes this file again for each CPU, so it is compiled alone.
+libraries += static_library('codec_loops', 'loops.cpp',
+  include_directories: all_headers,
+  dependencies: core_dependencies,
+  gnu_symbol_visibility: 'inlineshidden',
+  override_options: ['unity=off'],
+  pic: true)

@@ -1,0 +1,162 @@
+#include "compression/registry.hpp"
+
+#include <array>
+#include <mutex>
+
+#include "base/error.hpp"
+#include "compression/checksum.hpp"
+#include "compression/codecs/codecs.hpp"
+#include "compression/convert.hpp"
+#include "compression/default_mode.hpp"
+#include "compression/parameters.hpp"
+
+namespace ringlet {
+namespace {
+
+/// Holds any codec, a user's too, to what Compression::codec promises.
+class GuardedCodec final : public Codec {
+ public:
+  GuardedCodec(std::unique_ptr<Codec> inner, std::string text)
+      : inner_(std::move(inner)), text_(std::move(text)), traits_(inner_->traits()) {
+    if (!(traits_.ratio > 0 && traits_.ratio <= 16) || traits_.block == 0) {
+      fail(ErrorCode::invalid_argument, "its traits need a ratio in (0, 16] and a block above 0");
+    }
+  }
+
+  CodecTraits traits() const override { return traits_; }
+  std::size_t max_bytes(std::size_t count) const override {
+    return guard([&] { return inner_->max_bytes(count); });
+  }
+  std::size_t encode(std::span<const float> values, std::byte* payload,
+                     std::uint64_t seed) const override {
+    return guard([&] {
+      const std::size_t bytes = inner_->encode(values, payload, seed);
+      if (bytes > inner_->max_bytes(values.size())) {
+        fail(ErrorCode::system, "{} bytes for {} values exceed max_bytes", bytes, values.size());
+      }
+      return bytes;
+    });
+  }
+  void decode(std::span<const std::byte> payload, std::span<float> values,
+              std::uint64_t seed) const override {
+    guard([&] { inner_->decode(payload, values, seed); });
+  }
+  void decode_add(std::span<const std::byte> payload, std::span<float> values,
+                  std::uint64_t seed) const override {
+    guard([&] { inner_->decode_add(payload, values, seed); });
+  }
+
+ private:
+  template <class Work>
+  auto guard(const Work& work) const -> decltype(work()) {
+    const DefaultFloatMode mode;
+    try {
+      return work();
+    } catch (const std::exception& error) {
+      fail(ErrorCode::system, "codec '{}': {}", text_, error.what());
+    } catch (...) {
+      fail(ErrorCode::system, "codec '{}' threw something that is no std::exception", text_);
+    }
+  }
+
+  std::unique_ptr<Codec> inner_;
+  std::string text_;
+  CodecTraits traits_;
+};
+
+struct NamedCodec {
+  std::unique_ptr<Codec> codec;
+  Compression compression;
+};
+
+class CodecRegistry {
+ public:
+  /// Never destroyed: calls may still run while the process exits.
+  static CodecRegistry& instance() {
+    static auto* const registry = new CodecRegistry;
+    return *registry;
+  }
+
+  void add(std::string_view name, CodecFactory factory) {
+    const std::lock_guard lock(mutex_);
+    if (!factories_.emplace(name, std::move(factory)).second) {
+      fail(ErrorCode::invalid_argument, "there is already a codec named '{}'", name);
+    }
+  }
+
+  const NamedCodec& find(std::string_view text) {
+    if (text.empty()) text = "none";
+    std::unique_lock lock(mutex_);
+    if (const auto found = made_.find(text); found != made_.end()) return found->second;
+    lock.unlock();  // A factory may build on another codec.
+    try {
+      NamedCodec named = make(text);
+      lock.lock();
+      return made_.emplace(text, std::move(named)).first->second;
+    } catch (const std::exception& error) {
+      fail(ErrorCode::invalid_argument, "codec '{}': {}", text, error.what());
+    }
+  }
+
+ private:
+  const CodecFactory& factory_of(const std::string& name) {
+    const std::lock_guard lock(mutex_);
+    if (const auto found = factories_.find(name); found != factories_.end()) return found->second;
+    std::vector<std::string_view> names;
+    names.reserve(factories_.size());
+    for (const auto& factory : factories_) names.push_back(factory.first);
+    fail(ErrorCode::invalid_argument, "unknown name; choose from {}", fmt::join(names, ", "));
+  }
+
+  NamedCodec make(std::string_view text) {
+    static constexpr std::array<std::string_view, 3> kLinks{"hosts", "slices", "all"};
+    const DefaultFloatMode mode;
+    ParsedParameters parameters(text);
+    std::unique_ptr<Codec> codec = factory_of(parameters.name())(parameters);
+    if (!codec) fail(ErrorCode::invalid_argument, "its factory made nothing");
+    const auto links = static_cast<Compression::Links>(parameters.choice("links", kLinks));
+    const std::string canonical = parameters.canonical();
+    const Sparsifier* sparsifier = nullptr;
+    codec = std::make_unique<GuardedCodec>(std::move(codec), canonical);
+    if (parameters.name() == "none") return {std::move(codec), {}};
+    Compression compression{codec.get(), sparsifier, links, canonical, checksum_of(canonical) | 1};
+    return {std::move(codec), std::move(compression)};
+  }
+
+  std::mutex mutex_;
+  std::map<std::string, CodecFactory, std::less<>> factories_{
+      {"none", [](CodecParameters&) { return make_cast(DataType::f32); }},
+      {"bf16", [](CodecParameters&) { return make_cast(DataType::bf16); }},
+      {"f16", [](CodecParameters&) { return make_cast(DataType::f16); }},
+  };
+  std::map<std::string, NamedCodec, std::less<>> made_;
+};
+
+}  // namespace
+
+void Codec::decode_add(std::span<const std::byte> payload, std::span<float> values,
+                       std::uint64_t seed) const {
+  std::vector<float> decoded(values.size());
+  decode(payload, decoded, seed);
+  widen_add(reinterpret_cast<const std::byte*>(decoded.data()), DataType::f32, values);
+}
+
+void register_codec(std::string_view name, CodecFactory factory) {
+  if (name.empty() ||
+      name.find_first_not_of("abcdefghijklmnopqrstuvwxyz0123456789_") != std::string_view::npos) {
+    fail(ErrorCode::invalid_argument,
+         "'{}' cannot name a codec: use lower-case letters, digits and underscores", name);
+  }
+  if (!factory) fail(ErrorCode::invalid_argument, "the factory of codec '{}' is empty", name);
+  CodecRegistry::instance().add(name, std::move(factory));
+}
+
+const Codec& codec_named(std::string_view text) {
+  return *CodecRegistry::instance().find(text).codec;
+}
+
+const Compression& compression_named(std::string_view text) {
+  return CodecRegistry::instance().find(text).compression;
+}
+
+}  // namespace ringlet

@@ -1,0 +1,119 @@
+#include "compression/residual.hpp"
+
+#include <array>
+
+#include "base/error.hpp"
+#include "compression/checksum.hpp"
+#include "compression/convert.hpp"
+
+namespace ringlet {
+namespace {
+
+/// A saved state is this, the floats, and the checksum of both, all little-endian.
+struct SavedResidual {
+  std::array<char, 12> magic{'r', 'i', 'n', 'g', 'l', 'e', 't', ' ', 'e', 'f', 'b', '\n'};
+  std::uint32_t version = 1;
+  std::uint64_t count = 0;
+};
+
+[[noreturn]] void refuse_saved(std::string_view why) {
+  fail(ErrorCode::invalid_argument, "cannot restore error feedback: {}", why);
+}
+
+}  // namespace
+
+const std::shared_ptr<Residual>& Residual::of(const ErrorFeedback& feedback) {
+  if (!feedback.residual_) fail(ErrorCode::invalid_argument, "the error feedback was moved away");
+  return feedback.residual_;
+}
+
+void Residual::expect(std::size_t count) {
+  const std::lock_guard lock(mutex_);
+  if (!values_.empty() && values_.size() != count) {
+    fail(ErrorCode::invalid_argument,
+         "the error feedback is for {} values, not {}; each tensor needs its own", values_.size(),
+         count);
+  }
+  can_undo_ = false;
+}
+
+std::vector<float> Residual::begin(std::span<float> values) {
+  expect(values.size());
+  const std::lock_guard lock(mutex_);
+  if (values_.size() == values.size()) {
+    widen_add(reinterpret_cast<const std::byte*>(values_.data()), DataType::f32, values);
+  }
+  std::vector<float> next = std::move(before_);
+  next.assign(values.size(), 0);
+  return next;
+}
+
+void Residual::commit(std::vector<float> next) {
+  const std::lock_guard lock(mutex_);
+  before_ = std::exchange(values_, std::move(next));
+  can_undo_ = true;
+}
+
+ErrorFeedback::ErrorFeedback() : residual_(std::make_shared<Residual>()) {}
+
+std::size_t ErrorFeedback::size() const {
+  const std::lock_guard lock(Residual::of(*this)->mutex_);
+  return residual_->values_.size();
+}
+
+std::vector<float> ErrorFeedback::residual() const {
+  const std::lock_guard lock(Residual::of(*this)->mutex_);
+  return residual_->values_;
+}
+
+void ErrorFeedback::set_residual(std::span<const float> values) {
+  if (!all_finite(values)) fail(ErrorCode::invalid_argument, "a residual must be finite");
+  const std::lock_guard lock(Residual::of(*this)->mutex_);
+  residual_->values_.assign(values.begin(), values.end());
+  residual_->can_undo_ = false;
+}
+
+void ErrorFeedback::undo() {
+  const std::lock_guard lock(Residual::of(*this)->mutex_);
+  if (std::exchange(residual_->can_undo_, false)) residual_->values_.swap(residual_->before_);
+}
+
+std::string ErrorFeedback::save() const {
+  const std::lock_guard lock(Residual::of(*this)->mutex_);
+  const std::span<const float> values = residual_->values_;
+  const SavedResidual header{.count = values.size()};
+  std::string bytes;
+  bytes.reserve(sizeof header + values.size_bytes() + sizeof(std::uint64_t));
+  bytes.append(reinterpret_cast<const char*>(&header), sizeof header);
+  bytes.append(reinterpret_cast<const char*>(values.data()), values.size_bytes());
+  const std::uint64_t checksum = checksum_of(bytes);
+  bytes.append(reinterpret_cast<const char*>(&checksum), sizeof checksum);
+  return bytes;
+}
+
+void ErrorFeedback::restore(std::string_view bytes) {
+  const SavedResidual ours;
+  SavedResidual header;
+  std::uint64_t checksum = 0;
+  if (!bytes.starts_with(std::string_view(ours.magic.data(), ours.magic.size()))) {
+    refuse_saved("these bytes did not come from save");
+  }
+  if (bytes.size() < sizeof header + sizeof checksum) refuse_saved("the state is cut short");
+  std::memcpy(&header, bytes.data(), sizeof header);
+  if (header.version != ours.version) {
+    refuse_saved(
+        fmt::format("its format is {}, and this Ringlet reads {}", header.version, ours.version));
+  }
+  bytes.remove_suffix(sizeof checksum);
+  const std::string_view floats = bytes.substr(sizeof header);
+  if (header.count > floats.size() / sizeof(float)) refuse_saved("the state is cut short");
+  std::memcpy(&checksum, bytes.data() + bytes.size(), sizeof checksum);
+  if (floats.size() != header.count * sizeof(float) || checksum != checksum_of(bytes)) {
+    refuse_saved("the state is damaged");
+  }
+  std::vector<float> values(header.count);
+  widen(reinterpret_cast<const std::byte*>(floats.data()), DataType::f32, values);
+  set_residual(values);
+}
+
+}  // namespace ringlet

@@ -1,0 +1,30 @@
+// The state behind an ErrorFeedback, which calls under way share with it.
+#pragma once
+
+#include <ringlet/codec.hpp>
+
+#include <mutex>
+
+namespace ringlet {
+
+class Residual {
+ public:
+  static const std::shared_ptr<Residual>& of(const ErrorFeedback& feedback);
+
+  /// A call over `count` values is issued, so the one before can no longer be undone. Throws if the
+  /// residual has another length.
+  void expect(std::size_t count);
+  /// Adds the residual to `values`, and returns as many zeros, to collect the next one in.
+  std::vector<float> begin(std::span<float> values);
+  void commit(std::vector<float> next);
+
+ private:
+  friend class ErrorFeedback;
+
+  std::mutex mutex_;
+  std::vector<float> values_;
+  std::vector<float> before_;  ///< What undo goes back to. Otherwise, memory for the next call.
+  bool can_undo_ = false;
+};
+
+}  // namespace ringlet
