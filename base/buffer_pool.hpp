@@ -1,12 +1,36 @@
-// Private memory for staging and scratch, kept for reuse so that steady calls fault in no pages.
+// The process's private memory for staging and scratch. It is taken from the system in chunks,
+// which are halved to fit, and kept for reuse so that steady calls fault in no pages.
 #pragma once
 
 #include <array>
-#include <cstddef>
+#include <chrono>
+#include <cstdint>
+#include <map>
 #include <memory>
+#include <string>
 #include <vector>
 
 namespace ringlet {
+
+struct MemoryPolicy {
+  std::size_t reserve = 0;     ///< Taken at the start, and never given back.
+  std::size_t cap = SIZE_MAX;  ///< The most that is held.
+  /// What was not needed for this long is given back. Zero is never.
+  std::chrono::milliseconds trim = std::chrono::seconds(10);
+
+  /// A preset, and changes to it: "static:reserve=16M", "dynamic:cap=1G,trim=2s", "pooled".
+  static MemoryPolicy parse(std::string_view text);
+  bool operator==(const MemoryPolicy&) const = default;
+};
+
+class OutOfMemory : public std::bad_alloc {
+ public:
+  explicit OutOfMemory(std::string text) : text_(std::move(text)) {}
+  const char* what() const noexcept override { return text_.c_str(); }
+
+ private:
+  std::string text_;
+};
 
 /// Not thread-safe. It must outlive its buffers.
 class BufferPool {
@@ -14,7 +38,10 @@ class BufferPool {
   struct Recycle {
     BufferPool* pool;
     int size_class;
-    void operator()(std::byte* memory) const;
+    void operator()(std::byte* memory) const {
+      pool->push(memory, size_class);
+      pool->in_use_ -= std::size_t{1} << size_class;
+    }
   };
   using Buffer = std::unique_ptr<std::byte, Recycle>;
 
@@ -23,13 +50,34 @@ class BufferPool {
   BufferPool& operator=(const BufferPool&) = delete;
   ~BufferPool();
 
-  /// Aligned to a cache line, and not cleared.
+  void follow(const MemoryPolicy& policy);
+  /// Aligned to a cache line, and not cleared. Past the cap it throws OutOfMemory.
   Buffer take(std::size_t bytes);
   Buffer copy_of(const std::byte* data, std::size_t bytes);
 
+  /// Gives back idle chunks, while the reserve and so many bytes are left.
+  void trim(std::size_t keep = 0);
+  /// Call it now and then, to trim as the policy says.
+  void tick(std::chrono::milliseconds now);
+  std::size_t held() const { return held_; }
+
  private:
-  std::array<std::vector<std::byte*>, 64> idle_;  // By the logarithm of the size.
-  std::size_t idle_bytes_ = 0;
+  void push(std::byte* memory, int size_class) {
+    *reinterpret_cast<std::byte**>(memory) = idle_[size_class];
+    idle_[size_class] = memory;
+  }
+  std::byte* pop(int size_class);
+  std::byte* cut(int size_class);
+  void grow(int size_class, bool touch);
+  void rejoin(std::size_t keep);
+
+  MemoryPolicy policy_;
+  std::map<std::byte*, int> chunks_;   // With their size classes, which are logarithms.
+  std::array<std::byte*, 64> idle_{};  // A list for each class, linked through the buffers.
+  std::size_t held_ = 0;
+  std::size_t in_use_ = 0;
+  std::size_t recent_peak_ = 0;
+  std::chrono::milliseconds last_trim_{};
 };
 
 using Buffer = BufferPool::Buffer;

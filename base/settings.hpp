@@ -3,6 +3,8 @@
 
 #include <ringlet/ringlet.hpp>
 
+#include "base/buffer_pool.hpp"
+
 namespace ringlet {
 
 using Duration = std::chrono::milliseconds;
@@ -12,6 +14,10 @@ struct Settings {
   Duration peer_timeout{};  ///< Zero is no limit.
   Duration heartbeat{};
   std::string algorithm;
+  bool tune = false;
+  std::string topology;
+  std::string profile;
+  MemoryPolicy memory;
   std::string interface;
   bool shared_memory = true;
   bool single_copy = false;

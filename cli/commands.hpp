@@ -10,6 +10,7 @@ void print_info();
 int execute(std::vector<std::string> command, bool preload_mpi);
 
 // These add subcommands, whose callbacks do the work. An exception ends the program with its text.
+void add_cluster_commands(CLI::App& app);
 void add_metrics_commands(CLI::App& app);
 void add_plan_command(CLI::App& app);
 

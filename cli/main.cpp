@@ -11,6 +11,7 @@ int main(int argc, char** argv) try {
   app.add_subcommand("info", "Print versions, transports, the CPU target and settings")
       ->callback(ringlet::print_info);
 
+  ringlet::add_cluster_commands(app);
   ringlet::add_metrics_commands(app);
   ringlet::add_plan_command(app);
 

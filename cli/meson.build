@@ -1,6 +1,6 @@
 # `exec` finds the bindings' libraries by the run path.
 ringlet_command = executable('ringlet',
-  'exec.cpp', 'info.cpp', 'leave_pmix.cpp', 'libraries.cpp', 'main.cpp', 'placement.cpp',
+  'cluster.cpp', 'exec.cpp', 'info.cpp', 'leave_pmix.cpp', 'libraries.cpp', 'main.cpp', 'placement.cpp',
   cli_sources,
   dependencies: [core_dep, cli_dependencies, dependency('CLI11', include_type: 'system')],
   install_dir: program_dir,

@@ -10,8 +10,9 @@ Context::Context(Engine& engine, Roster roster, std::string name,
     : engine_(engine),
       configuration_(std::move(configuration)),
       members_(std::move(roster), std::move(name)),
-      selector_(members_.topology, members_.rank, members_.tile, configuration_->overrides),
-      executor_(members_, engine.transport().buffers()),
+      recipes_(members_, configuration_->settings, configuration_->overrides,
+               engine.transport().buffers()),
+      executor_(members_, recipes_, engine.transport().buffers()),
       matcher_(members_, [&engine](Job& job) { engine.finish(job, nullptr); }),
       monitor_(members_, journal_, configuration_->settings) {}
 
@@ -38,23 +39,6 @@ void Context::naming(const Job* job, Function function) {
   }
 }
 
-void Context::prepare(const Call& call, Job& job) {
-  try {
-    const Signature signature = signature_of(call, members_.size);
-    if (is_tagged(call.collective)) {
-      job.recipe.signature = signature;
-      job.tag = call.tag;
-    } else {
-      job.recipe = selector_.recipe(signature, call);
-    }
-    bind(call, members_.rank, members_.size,
-         job.recipe.plan != nullptr ? job.recipe.plan->blocks : 1, job.binding);
-  } catch (const Error& error) {
-    fail(error.code(), "{} on \"{}\", rank {}: {}", name_of(call.collective), members_.name,
-         members_.rank, error.what());
-  }
-}
-
 void Context::aim_shortcut(const Call& call, const Job& job) {
   Shortcut& shortcut = shortcut_for(call);
   if (!ended_ && !shortcut.takes(call) && Shortcut::suits(call, job, members_))
@@ -66,14 +50,6 @@ void Context::resume(const Call& call, std::size_t steps_left, Job& job) {
   bind(call, members_.rank, members_.size, job.recipe.plan->blocks, job.binding);
   executor_.begin(job, journal_.latest().history, job.recipe.plan->steps.size() - steps_left);
   running_ = true;
-}
-
-const Algorithm& Context::algorithm_for(const Call& call) {
-  const Signature signature = signature_of(call, members_.size);
-  if (is_tagged(call.collective)) {
-    fail(ErrorCode::invalid_argument, "{} has no algorithms", name_of(call.collective));
-  }
-  return *selector_.recipe(signature, call).algorithm;
 }
 
 void Context::refuse_call() {

@@ -27,8 +27,8 @@ class Context {
   const Configuration& configuration() const { return *configuration_; }
 
   /// Checks and plans a call.
-  void prepare(const Call& call, Job& job);
-  const Algorithm& algorithm_for(const Call& call);
+  void prepare(const Call& call, Job& job) { recipes_.prepare(call, job); }
+  const Algorithm& algorithm_for(const Call& call) { return recipes_.algorithm_for(call); }
   /// For a blocking call. Returns the steps that are left, or kNotBegun.
   std::size_t try_shortcut(const Call& call, int spins);
   static constexpr std::size_t kNotBegun = SIZE_MAX;
@@ -53,7 +53,8 @@ class Context {
   bool has_jobs() const { return first_ != nullptr || matcher_.busy(); }
   bool busy() const { return !ended_ && (has_jobs() || closing_); }
   bool needs_network() const {
-    return first_ != nullptr && first_->recipe.plan->leaves_host && members_.uses_network;
+    return first_ != nullptr && members_.uses_network &&
+           (first_->script || first_->recipe.plan->leaves_host);
   }
   /// Whether it waits for posts, which only a thorough poll brings.
   bool needs_posts() const { return matcher_.busy() || closing_; }
@@ -90,7 +91,7 @@ class Context {
   Engine& engine_;
   std::shared_ptr<const Configuration> configuration_;
   Members members_;
-  Selector selector_;
+  Recipes recipes_;
   Executor executor_;
   Matcher matcher_;
   Journal journal_;

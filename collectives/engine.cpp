@@ -64,6 +64,7 @@ void Engine::tick(Duration now) {
   const std::lock_guard lock(mutex_);
   try {
     transport_.recover_slots();
+    transport_.buffers().tick(now);
     for (Context* context : active_) context->check_links();
     poll(true);
     for (Context* context : active_) context->tick(now);

@@ -23,7 +23,7 @@ std::size_t cache_share(const Members& members) {
 
 }  // namespace
 
-Executor::Executor(Members& members, BufferPool& buffers)
+Executor::Executor(Members& members, Recipes& /*recipes*/, BufferPool& buffers)
     : members_(members),
       buffers_(buffers),
       lane_count_(members.topology.hosts().size() > 1 ? kMaxLanes : 2),

@@ -5,14 +5,13 @@
 // lane has its own channels and scratch, so lanes overlap freely and never depend on each other.
 #pragma once
 
-#include "collectives/job.hpp"
-#include "collectives/members.hpp"
+#include "collectives/recipes.hpp"
 
 namespace ringlet {
 
 class Executor {
  public:
-  Executor(Members& members, BufferPool& buffers);
+  Executor(Members& members, Recipes& recipes, BufferPool& buffers);
 
   /// `history` is the call's Record::history, which its messages carry.
   void begin(Job& job, std::uint64_t history, std::size_t steps_done = 0);

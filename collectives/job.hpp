@@ -5,6 +5,7 @@
 
 #include "base/settings.hpp"
 #include "collectives/selector.hpp"
+#include "collectives/sequence.hpp"
 
 namespace ringlet {
 
@@ -20,6 +21,7 @@ struct Job {
 
   Recipe recipe;  ///< A send or a receive has only the signature, whose root is the other rank.
   Binding binding;
+  Script script;  ///< If there is one, its phases are run instead of the recipe's plan.
   std::int64_t tag = 0;
   Status status;  ///< What a receive matched.
 

@@ -1,8 +1,9 @@
-// The allocator of shared buffers.
+// The allocator of shared buffers, and the trimming of private ones.
 #include <ringlet/ringlet.hpp>
 
 #include <new>
 
+#include "collectives/engine.hpp"
 #include "shm/heap.hpp"
 
 namespace ringlet {
@@ -23,6 +24,13 @@ void* allocate(std::size_t bytes) {
 
 void deallocate(void* buffer) noexcept {
   if (!Heap::instance().release(buffer)) ::operator delete(buffer, kLineAlignment);
+}
+
+std::size_t trim_memory() {
+  Engine& engine = Engine::instance();
+  const auto lock = engine.lock();
+  engine.transport().buffers().trim();
+  return engine.transport().buffers().held();
 }
 
 }  // namespace ringlet

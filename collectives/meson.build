@@ -18,6 +18,7 @@ running_sources = files(
   'init.cpp',
   'members.cpp',
   'memory.cpp',
+  'recipes.cpp',
   'selector.cpp',
   'signature.cpp',
 )

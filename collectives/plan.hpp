@@ -68,6 +68,8 @@ class Plan {
   /// and scratch blocks are numbered from 0.
   void finish(bool reduces);
 
+  bool is_one_round() const { return rounds == std::array{1, 0} && scratch_blocks == 0; }
+
   std::vector<Step> steps;
   int blocks = 1;  ///< How many a whole buffer is cut into.
   int scratch_blocks = 0;

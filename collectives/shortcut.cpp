@@ -9,8 +9,8 @@ namespace ringlet {
 // In such a plan every message is an input, and every sum is finished and stored.
 bool Shortcut::suits(const Call& call, const Job& job, const Members& members) {
   const Plan* plan = job.recipe.plan;
-  if (plan == nullptr || plan->rounds != std::array{1, 0} || plan->scratch_blocks > 0 ||
-      !call.algorithm.empty() || shape_of(call.collective).listed || members.uses_network ||
+  if (plan == nullptr || !plan->is_one_round() || job.script || !is_plain(call) ||
+      shape_of(call.collective).listed || members.uses_network ||
       static_cast<std::size_t>(members.size) > kMostRanks) {
     return false;
   }

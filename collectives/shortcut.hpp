@@ -38,6 +38,9 @@ class Shortcut {
     std::vector<Channel*> channels;
   };
 
+  static bool is_plain(const Call& call) {
+    return call.algorithm.empty() && call.codec.empty() && call.feedback == nullptr;
+  }
   bool try_move(const Move& move, const Call& call, std::uint64_t label, int spins) const;
 
   Call model_;
@@ -54,7 +57,7 @@ class Shortcut {
 inline bool Shortcut::takes(const Call& call) const {
   if (call.collective != model_.collective || call.count != model_.count ||
       call.type != model_.type || call.op != model_.op || call.root != model_.root ||
-      call.scale != model_.scale || !call.algorithm.empty() || moves_.empty()) {
+      call.scale != model_.scale || !is_plain(call) || moves_.empty()) {
     return false;
   }
   const auto input = reinterpret_cast<std::uintptr_t>(call.input);

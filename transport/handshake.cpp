@@ -66,6 +66,7 @@ class Handshake {
   Roster run(const std::string& problem) {
     cards_ = round(shared_settings(), [&] {
       if (!problem.empty()) throw Error(ErrorCode::startup, problem);
+      transport_.buffers().follow(settings_.memory);
       return introduce();
     });
     attachments_ = round({}, [&] { return attach(); });

@@ -105,3 +105,10 @@ ringlet_code ringlet_set_log_sink(ringlet_log_sink sink, void* user) {
     });
   });
 }
+
+ringlet_code ringlet_trim_memory(size_t* held) {
+  return guarded([&] {
+    const std::size_t bytes = ringlet::trim_memory();
+    if (held != nullptr) *held = bytes;
+  });
+}

@@ -151,7 +151,8 @@ void define_module(nb::module_& module) {
   for (const auto& [name, define] : {std::pair{"metrics", define_metrics},
                                      {"compression", define_compression},
                                      {"aggregation", define_aggregation},
-                                     {"sharding", define_sharding}}) {
+                                     {"sharding", define_sharding},
+                                     {"cluster", define_cluster}}) {
     nb::module_ part = module.def_submodule(name);
     define(part);
   }
@@ -166,6 +167,7 @@ void define_module(nb::module_& module) {
       "algorithms", [](std::string_view name) { return algorithms(collective_named(name)); },
       "collective"_a);
   module.def("allocate", allocate_array, "bytes"_a);
+  module.def("trim_memory", trim_memory, WithoutGil());
   module.def("version", version);
 }
 

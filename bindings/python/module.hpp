@@ -18,5 +18,6 @@ void define_metrics(nb::module_& module);
 void define_compression(nb::module_& module);
 void define_aggregation(nb::module_& module);
 void define_sharding(nb::module_& module);
+void define_cluster(nb::module_& module);
 
 }  // namespace ringlet::python

@@ -152,6 +152,8 @@ RINGLET_EXPORT size_t ringlet_last_error_ranks(const int** ranks);
 /// Buffers that ranks on the same host read in place.
 RINGLET_EXPORT ringlet_code ringlet_allocate(size_t bytes, void** buffer);
 RINGLET_EXPORT void ringlet_deallocate(void* buffer);
+/// `held` may be null.
+RINGLET_EXPORT ringlet_code ringlet_trim_memory(size_t* held);
 
 RINGLET_EXPORT const char* ringlet_version(void);
 /// A null sink restores stderr.

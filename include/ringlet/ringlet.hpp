@@ -153,6 +153,10 @@ RINGLET_EXPORT Communicator init(int rank, int size, const Store& store,
 RINGLET_EXPORT void* allocate(std::size_t bytes);
 RINGLET_EXPORT void deallocate(void* buffer) noexcept;
 
+/// Gives back the staging and scratch memory that is idle, down to RINGLET_MEMORY's reserve.
+/// Returns the bytes still held.
+RINGLET_EXPORT std::size_t trim_memory();
+
 /// The names that Call::algorithm and RINGLET_ALGORITHM accept for a collective.
 RINGLET_EXPORT std::vector<std::string_view> algorithms(Collective collective);
 

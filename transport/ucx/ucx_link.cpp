@@ -99,7 +99,7 @@ ucs_status_t UcxLink::on_message(void* network, const void* header, std::size_t 
     link.arrived_.push_back({envelope.header, bytes, std::move(buffer)});
     ++link.received_;
   } catch (const std::bad_alloc&) {  // It must not unwind through UCX.
-    link.break_off(UCS_ERR_NO_MEMORY);
+    link.broken_ = "sent a message for which this rank has no memory (see RINGLET_MEMORY)";
   }
   return UCS_OK;
 }

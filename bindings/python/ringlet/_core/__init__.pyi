@@ -76,4 +76,7 @@ def algorithms(collective: str) -> list[str]:
 def allocate(bytes: int) -> NDArray[uint8]:
     """Memory that the host's other ranks read in place. It needs NumPy, and is not cleared."""
 
+def trim_memory() -> int:
+    """Gives back idle staging and scratch memory, and returns the bytes still held."""
+
 def version() -> str: ...

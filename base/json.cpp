@@ -1,0 +1,214 @@
+#include "base/json.hpp"
+
+#include <fcntl.h>
+#include <unistd.h>
+#include <nlohmann/json.hpp>
+
+#include <cmath>
+#include <set>
+
+#include "base/descriptor.hpp"
+#include "base/error.hpp"
+#include "base/hash.hpp"
+#include "base/text.hpp"
+
+namespace ringlet {
+namespace {
+
+std::string read_file(const std::string& path) {
+  // Without O_NONBLOCK, opening a pipe that nobody writes would wait forever.
+  const Descriptor file(open(path.c_str(), O_RDONLY | O_CLOEXEC | O_NONBLOCK));
+  if (!file) fail(ErrorCode::invalid_argument, "{}: {}", path, errno_text());
+  fcntl(file.get(), F_SETFL, 0);
+  std::string text;
+  std::array<char, 16384> piece{};
+  while (text.size() <= Json::kMostBytes) {
+    const ssize_t got = ::read(file.get(), piece.data(), piece.size());
+    if (got == 0) break;
+    if (got > 0) text.append(piece.data(), got);
+    if (got < 0 && errno != EINTR) fail(ErrorCode::invalid_argument, "{}: {}", path, errno_text());
+  }
+  return text;
+}
+
+/// Windows' shells save UTF-16. JSON's own escapes can stand for all of it that is not ASCII.
+std::string from_utf16(std::string_view bytes) {
+  const bool marked = bytes.starts_with("\xff\xfe") || bytes.starts_with("\xfe\xff");
+  if (!marked && (bytes.size() < 2 || (bytes[0] == 0) == (bytes[1] == 0)))
+    return std::string(bytes);
+  const int high = bytes[0] == 0 || bytes[0] == '\xfe' ? 0 : 1;
+  std::string text;
+  for (std::size_t i = marked ? 2 : 0; i + 1 < bytes.size(); i += 2) {
+    const int unit = std::uint8_t(bytes[i + high]) << 8 | std::uint8_t(bytes[i + 1 - high]);
+    text += unit < 0x80 ? std::string(1, static_cast<char>(unit)) : fmt::format("\\u{:04x}", unit);
+  }
+  return text;
+}
+
+/// A first pass, for what the parser would let through or would word for programmers.
+class Screening : public nlohmann::json::json_sax_t {
+ public:
+  bool null() override { return true; }
+  bool boolean(bool /*value*/) override { return true; }
+  bool number_integer(std::int64_t /*value*/) override { return true; }
+  bool number_unsigned(std::uint64_t /*value*/) override { return true; }
+  bool number_float(double /*value*/, const std::string& /*text*/) override { return true; }
+  bool string(std::string& /*value*/) override { return true; }
+  bool binary(binary_t& /*value*/) override { return true; }
+  bool start_array(std::size_t size) override { return start_object(size); }
+  bool end_array() override { return end_object(); }
+  bool start_object(std::size_t /*size*/) override {
+    keys_.emplace_back();
+    if (keys_.size() > Json::kMostDepth)
+      problem = fmt::format("it nests deeper than {} levels", Json::kMostDepth);
+    return problem.empty();
+  }
+  bool end_object() override {
+    keys_.pop_back();
+    return true;
+  }
+  bool key(std::string& name) override {
+    if (!keys_.back().insert(name).second)
+      problem = fmt::format("the field {} stands twice", json_text(name));
+    return problem.empty();
+  }
+  bool parse_error(std::size_t /*position*/, const std::string& /*token*/,
+                   const nlohmann::detail::exception& error) override {
+    const std::string_view text = error.what();
+    problem = text.substr(text.find("] ") + 2, 300);
+    return false;
+  }
+
+  std::string problem;
+
+ private:
+  std::vector<std::set<std::string>> keys_;
+};
+
+}  // namespace
+
+struct Json::Document {
+  std::string name;
+  nlohmann::json root;
+};
+
+Json Json::read(const std::string& path) { return parse(read_file(path), path); }
+
+Json Json::parse(std::string_view text, const std::string& name) {
+  if (text.size() > kMostBytes)
+    fail(ErrorCode::invalid_argument, "{}: it is larger than {} MiB", name, kMostBytes >> 20);
+  const std::string utf8 = from_utf16(text);
+  if (Screening screening; !nlohmann::json::sax_parse(utf8, &screening)) {
+    fail(ErrorCode::invalid_argument, "{}: {}", name, screening.problem);
+  }
+  const auto document = std::make_shared<Document>(Document{name, nlohmann::json::parse(utf8)});
+  return {document, document->root, ""};
+}
+
+void Json::refuse(std::string_view why) const {
+  fail(ErrorCode::invalid_argument, "{}: {}{}{}", document_->name, path_, path_.empty() ? "" : ": ",
+       why);
+}
+
+void Json::expect(bool holds, std::string_view kind) const {
+  if (holds) return;
+  const std::string found = value_->is_array() ? fmt::format("a list of {}", value_->size())
+                            : value_->is_object()
+                                ? fmt::format("an object of {} fields", value_->size())
+                                : value_->dump(-1, ' ', true).substr(0, 80);
+  refuse(fmt::format("expected {}, found {}", kind, found));
+}
+
+Json Json::field(std::string_view key, const nlohmann::json& value) const {
+  return {document_, value, fmt::format("{}{}{}", path_, path_.empty() ? "" : ".", key)};
+}
+
+void Json::allow(std::initializer_list<std::string_view> keys) const {
+  expect(value_->is_object(), "an object");
+  for (auto entry = value_->begin(); entry != value_->end(); ++entry) {
+    if (std::ranges::count(keys, entry.key()) > 0) continue;
+    const std::string key = entry.key().substr(0, 80);
+    field(key, *entry).refuse(fmt::format("unknown field; did you mean {}?", nearest(key, keys)));
+  }
+}
+
+int Json::version(int latest) const {
+  const Json found = (*this)["version"];
+  const std::int64_t number = found.integer(1, INT32_MAX);
+  if (number > latest)
+    found.refuse(fmt::format("{} needs a later Ringlet; this one reads {}", number, latest));
+  return static_cast<int>(number);
+}
+
+std::optional<Json> Json::find(std::string_view key) const {
+  expect(value_->is_object(), "an object");
+  const auto found = value_->find(std::string(key));
+  return found == value_->end() ? std::nullopt : std::optional(field(key, *found));
+}
+
+Json Json::operator[](std::string_view key) const {
+  std::optional<Json> found = find(key);
+  if (!found) field(key, *value_).refuse("this field is missing");
+  return std::move(*found);
+}
+
+std::vector<std::pair<std::string, Json>> Json::fields(std::size_t most) const {
+  expect(value_->is_object() && value_->size() <= most,
+         fmt::format("an object of at most {} fields", most));
+  std::vector<std::pair<std::string, Json>> all;
+  for (auto entry = value_->begin(); entry != value_->end(); ++entry)
+    all.emplace_back(entry.key(), field(entry.key(), *entry));
+  return all;
+}
+
+std::vector<Json> Json::items(std::size_t least, std::size_t most) const {
+  expect(value_->is_array() && value_->size() >= least && value_->size() <= most,
+         least == most ? fmt::format("a list of {}", most)
+                       : fmt::format("a list of {} to {}", least, most));
+  std::vector<Json> all;
+  for (const auto& item : *value_)
+    all.push_back({document_, item, fmt::format("{}[{}]", path_, all.size())});
+  return all;
+}
+
+bool Json::is_null() const { return value_->is_null(); }
+bool Json::is_text() const { return value_->is_string(); }
+bool Json::is_list() const { return value_->is_array(); }
+
+bool Json::boolean() const {
+  expect(value_->is_boolean(), "true or false");
+  return value_->get<bool>();
+}
+
+std::string Json::text() const {
+  expect(is_text(), "a text");
+  return value_->get<std::string>();
+}
+
+std::int64_t Json::integer(std::int64_t least, std::int64_t most) const {
+  const double number = value_->is_number() ? value_->get<double>() : NAN;
+  const bool whole = number == std::floor(number) && std::abs(number) < 0x1p63;
+  const std::int64_t result = whole ? value_->get<std::int64_t>() : 0;
+  if (!whole || result < least || result > most)
+    expect(false, fmt::format("a whole number from {} to {}", least, most));
+  return result;
+}
+
+double Json::number(double least, double most) const {
+  const double result = value_->is_number() ? value_->get<double>() : NAN;
+  if (!(result >= least && result <= most))
+    expect(false, fmt::format("a number from {:g} to {:g}", least, most));
+  return result;
+}
+
+std::uint64_t Json::digest() const {
+  std::uint64_t digest = 0;
+  for (const char letter : value_->dump()) digest = mix(digest, static_cast<std::uint8_t>(letter));
+  return digest;
+}
+
+std::string json_text(std::string_view text) {
+  return nlohmann::json(text).dump(-1, ' ', false, nlohmann::json::error_handler_t::replace);
+}
+
+}  // namespace ringlet
