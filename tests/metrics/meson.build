@@ -1,0 +1,41 @@
+metrics_test = executable('metrics_test',
+  '../support/hosts.cpp',
+  '../support/job.cpp',
+  'damage_test.cpp',
+  'exporter_test.cpp',
+  'scrape.cpp',
+  'store_test.cpp',
+  cpp_args: [
+    '-DRINGLET_COMMAND="@0@"'.format(ringlet_command.full_path()),
+    '-DRINGLET_SOURCE="@0@"'.format(meson.project_source_root()),
+  ],
+  dependencies: [black_box, gtest_main, dependency('nlohmann_json', include_type: 'system')],
+  override_options: quick_build)
+
+foreach name, run : {
+  'metrics': {'only': '-Crowd*:Prometheus*:*Threads*', 'suite': 'core'},
+  'metrics from threads': {'only': '*Threads*', 'suite': ['core', 'threads']},
+  'metrics of 2000 writers, and Prometheus': {'only': 'Crowd*:Prometheus*', 'suite': []},
+}
+  test(name, launch,
+    args: ['--', metrics_test, '--gtest_filter=' + run['only']],
+    depends: ringlet_command,
+    suite: run['suite'],
+    timeout: 400,
+    is_parallel: false)
+endforeach
+
+test('metrics from C', launch,
+  args: ['--', executable('metrics_c_test', 'c_test.c', dependencies: ringlet_dep), ringlet_command],
+  suite: 'core', timeout: 400, is_parallel: false)
+
+test('metrics from Python', with_python,
+  args: [launch.full_path(), '--', 'pytest', meson.current_source_dir() / 'test_metrics.py'],
+  suite: 'python', kwargs: in_turn)
+
+executable('ringlet-micro-metrics', '../../perf/micro/metrics.cpp',
+  dependencies: [
+    ringlet_dep,
+    meson.get_compiler('cpp').find_library('benchmark_main'),
+    dependency('benchmark', include_type: 'system'),
+  ])

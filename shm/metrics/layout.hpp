@@ -1,0 +1,94 @@
+// The bytes of a job's store on one host: a StoreLayout, and then a row of seats.
+//
+// A process writes in one seat, which it alone holds. The next process to take that seat goes on
+// from the counts that it finds there. So nothing is ever folded or moved, a reader writes nothing,
+// and the store is as large as the most writers that lived at once.
+#pragma once
+
+#include <array>
+#include <atomic>
+#include <cstddef>
+#include <cstdint>
+
+namespace ringlet::metrics {
+
+inline constexpr std::size_t kLine = 64;
+
+// Slots are written by the threads of the seat's holder, and publish nothing but themselves.
+
+/// The total is the sum of both. Small whole amounts are added in one instruction, with no retry.
+struct alignas(kLine) CounterSlot {
+  std::atomic<double> value;
+  std::atomic<std::uint64_t> whole;
+};
+
+struct alignas(kLine) GaugeSlot {
+  std::atomic<double> value;
+  std::atomic<bool> shown;  ///< False for a gauge of an earlier holder's.
+};
+
+/// It has no count of its own, so no death can leave the count at odds with the buckets.
+struct alignas(kLine) HistogramSlot {
+  static constexpr std::size_t kMostBounds = 62;
+  std::atomic<double> sum;
+  std::array<std::atomic<std::uint64_t>, kMostBounds + 1> buckets;
+};
+
+/// A record is this, a packed Description, padding to a whole line, and a slot of its kind.
+struct RecordHead {
+  std::uint64_t description_bytes;
+  std::uint64_t digest;  ///< Of the description.
+};
+
+/// The start of a seat. Its holder writes all of it. Records follow.
+struct alignas(kLine) SeatLayout {
+  struct alignas(8) Tenancy {
+    std::uint32_t turn;  ///< Odd from taking the seat until leaving it.
+    std::uint32_t lost;  ///< Earlier holders that never left.
+    bool taken() const { return turn % 2 == 1; }
+    bool operator==(const Tenancy&) const = default;
+  };
+  static constexpr std::size_t kStatusWords = 240;
+
+  std::atomic<std::uint64_t> used;  ///< Bytes from the seat's start. It publishes the records.
+  std::atomic<Tenancy> tenancy;     ///< It publishes that the earlier holder's gauges are gone.
+  CounterSlot dropped;
+  /// A packed RankStatus. The version is odd while it changes.
+  std::atomic<std::uint64_t> status_version;
+  std::atomic<std::uint64_t> status_bytes;
+  std::array<std::atomic<std::uint64_t>, kStatusWords> status;
+};
+
+/// The start of the file. Each of the first writers writes the same bytes, up to `dropped`.
+struct alignas(kLine) StoreLayout {
+  static constexpr std::uint64_t kMagic = 0x4d54454c474e4952;  // "RINGLETM"
+  static constexpr std::uint32_t kVersion = 1;
+  static constexpr std::size_t kSeats = 1024;
+  static constexpr std::size_t kSeatBytes = std::size_t{256} << 10;
+  static constexpr std::size_t kLongestJob = 255;
+
+  /// The file is sparse, so that a seat takes only the pages that it uses.
+  static constexpr std::size_t offset_of(std::size_t seat) { return (seat + 1) * kSeatBytes; }
+
+  // These three stay where they are in every version.
+  std::atomic<std::uint64_t> magic;  ///< It publishes all up to `dropped`.
+  std::uint32_t version;
+  std::uint32_t named;  ///< Whether the user named the job, which then outlasts its writers.
+
+  std::uint32_t seats;
+  std::uint32_t seat_bytes;
+  std::uint32_t job_bytes;
+  std::array<char, kLongestJob> job;
+
+  CounterSlot dropped;  ///< Written by the processes that found no seat.
+  /// Each is set by a seat's first holder, and publishes the SeatLayout.
+  std::array<std::atomic<bool>, kSeats> made;
+};
+
+static_assert(std::atomic<double>::is_always_lock_free &&
+              std::atomic<SeatLayout::Tenancy>::is_always_lock_free);
+static_assert(sizeof(HistogramSlot) == 512 && sizeof(SeatLayout) == 2112 &&
+                  sizeof(StoreLayout) == 1408,
+              "a new layout needs a new version");
+
+}  // namespace ringlet::metrics

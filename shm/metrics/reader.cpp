@@ -1,0 +1,106 @@
+#include "shm/metrics/reader.hpp"
+
+#include <fcntl.h>
+#include <sys/mman.h>
+
+#include <algorithm>
+#include <thread>
+
+#include "base/wire.hpp"
+#include "shm/metrics/store_file.hpp"
+
+namespace ringlet::metrics {
+namespace {
+
+/// Empty if there is none, or if its writer was stopped or killed while it changed.
+std::string status_in(const SeatLayout& seat) {
+  for (int attempt = 0; attempt < 20; ++attempt, std::this_thread::yield()) {
+    const std::uint64_t version = seat.status_version;
+    const std::size_t bytes = std::min<std::size_t>(seat.status_bytes, sizeof seat.status);
+    const std::vector<std::uint64_t> words(seat.status.begin(),
+                                           seat.status.begin() + (bytes + 7) / 8);
+    if (bytes == 0) break;
+    if (version % 2 == 0 && seat.status_version == version)
+      return {reinterpret_cast<const char*>(words.data()), bytes};
+  }
+  return {};
+}
+
+/// False if it is damaged. What comes before the damage is still read.
+bool read_seat(const StoreFile& file, std::size_t index, std::size_t seat_bytes, JobReading& job) {
+  const std::size_t offset = (index + 1) * seat_bytes;
+  if (file.word_at(offset) == 0 || file.size() < offset + sizeof(SeatLayout)) return false;
+  const Mapping memory = file.map(offset, seat_bytes, PROT_READ);
+  if (!memory) fail(ErrorCode::system, "cannot map the metrics of {}: {}", job.name, errno_text());
+  const auto& seat = *reinterpret_cast<const SeatLayout*>(memory.get());
+
+  SeatLayout::Tenancy tenancy{};
+  bool locked = false;
+  do {
+    tenancy = seat.tenancy;
+    locked = file.is_locked(StoreFile::life_of(index));
+  } while (seat.tenancy.load() != tenancy);
+  const auto state = !tenancy.taken() ? RankReading::left
+                     : locked         ? RankReading::lives
+                                      : RankReading::died;
+  job.writers += state == RankReading::lives ? 1 : 0;
+  job.lost_writers += tenancy.lost + (state == RankReading::died ? 1 : 0);
+  job.dropped_updates += seat.dropped.value;
+
+  const std::size_t used = seat.used;
+  const std::size_t size = file.size();
+  const std::size_t present = std::min({used, seat_bytes, size - std::min(size, offset)});
+  std::vector<SeriesRecord> records;
+  const bool whole = read_records(memory.get(), present, records) && present == used;
+  for (SeriesRecord& record : records) {
+    if (record.description.kind == Kind::gauge &&
+        (state != RankReading::lives || !reinterpret_cast<GaugeSlot*>(record.slot)->shown)) {
+      continue;
+    }
+    std::vector<double> values = record.values();
+    job.samples.push_back({std::move(record.description), std::move(values)});
+  }
+  if (const std::string status = status_in(seat); !status.empty()) {
+    try {
+      job.ranks.push_back({unpack<RankStatus>(status), state});
+    } catch (const Error&) {
+      return false;
+    }
+  }
+  return whole;
+}
+
+void read_store(const StoreFile& file, HostReading& host) {
+  const auto has_head = [&] {
+    return file.size() >= sizeof(StoreLayout) && file.word_at(0) == StoreLayout::kMagic;
+  };
+  if (!has_head()) {
+    usleep(10'000);  // Its first writer may be making it.
+    if (!has_head()) return void(host.damaged += file.is_removed() ? 0 : 1);
+  }
+  const Mapping memory = file.map(0, sizeof(StoreLayout), PROT_READ);
+  if (!memory) fail(ErrorCode::system, "cannot map a store of metrics: {}", errno_text());
+  const auto& store = *reinterpret_cast<const StoreLayout*>(memory.get());
+  if (store.version != StoreLayout::kVersion || store.seats > store.made.size() ||
+      store.seat_bytes != StoreLayout::kSeatBytes || store.job_bytes > store.job.size()) {
+    return void(++host.damaged);
+  }
+  JobReading& job = host.jobs.emplace_back();
+  job.name.assign(store.job.data(), store.job_bytes);
+  job.dropped_updates = store.dropped.value;
+  for (std::size_t index = 0; index < store.seats; ++index) {
+    if (store.made[index] && !read_seat(file, index, store.seat_bytes, job)) ++host.damaged;
+  }
+}
+
+}  // namespace
+
+HostReading read_host() {
+  HostReading host;
+  for (const std::string& name : StoreFile::names()) {
+    if (const StoreFile file(name, O_RDONLY); file) read_store(file, host);
+  }
+  return host;
+}
+
+}  // namespace ringlet::metrics

@@ -1,0 +1,40 @@
+// Reads the host's stores. It takes no lock and writes nothing, so its death harms nobody.
+#pragma once
+
+#include "shm/metrics/record.hpp"
+#include "shm/metrics/status.hpp"
+
+namespace ringlet::metrics {
+
+struct Sample {
+  Description description;
+  std::vector<double> values;  ///< As SeriesRecord::values.
+};
+
+struct RankReading {
+  RankStatus status;
+  enum State : std::uint8_t { lives, left, died } state;
+};
+
+struct JobReading {
+  std::string name;
+  std::vector<Sample> samples;     ///< Seat by seat, not yet added up.
+  std::vector<RankReading> ranks;  ///< An ended one stays until its seat is taken.
+  double writers = 0;
+  double lost_writers = 0;
+  double dropped_updates = 0;
+};
+
+struct HostReading {
+  std::vector<JobReading> jobs;
+  double damaged = 0;  ///< Stores and seats that could not be read in full.
+};
+
+HostReading read_host();
+
+std::string prometheus_text(const HostReading& host);
+
+/// With U+FFFD for each byte that is not part of well-formed UTF-8.
+std::string valid_utf8(std::string_view text);
+
+}  // namespace ringlet::metrics
