@@ -14,10 +14,14 @@ const CastLoops& cast_loops(DataType type) {
   return type == DataType::bf16 ? loops.bf16 : loops.f16;
 }
 
+bool is_done(const std::byte* items, DataType type, std::span<const float> values) {
+  return values.empty() || (type == DataType::f32 && items == std::as_bytes(values).data());
+}
+
 }  // namespace
 
 void widen(const std::byte* items, DataType type, std::span<float> values) {
-  if (values.empty()) return;
+  if (is_done(items, type, values)) return;
   const DefaultFloatMode mode;
   if (type == DataType::f32) {
     std::memmove(values.data(), items, values.size_bytes());
@@ -32,7 +36,7 @@ void widen_add(const std::byte* items, DataType type, std::span<float> values, f
 }
 
 void narrow(std::span<const float> values, DataType type, std::byte* items) {
-  if (values.empty()) return;
+  if (is_done(items, type, values)) return;
   const DefaultFloatMode mode;
   if (type == DataType::f32) {
     std::memmove(items, values.data(), values.size_bytes());

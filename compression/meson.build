@@ -1,10 +1,17 @@
 parts += {'compression': files(
   'codecs/cast.cpp',
+  'codecs/magnitude.cpp',
+  'codecs/quantiser.cpp',
+  'codecs/randomk.cpp',
   'convert.cpp',
+  'entries.cpp',
   'parameters.cpp',
   'registry.cpp',
   'residual.cpp',
+  'select.cpp',
   '../collectives/compressed/scripts.cpp',
+  '../collectives/compressed/sparse.cpp',
+  '../bindings/c/codec.cpp',
 )}
 python_sources += files('../bindings/python/compression.cpp')
 

@@ -6,6 +6,7 @@
 #include "base/error.hpp"
 #include "compression/checksum.hpp"
 #include "compression/codecs/codecs.hpp"
+#include "compression/codecs/sparsifier.hpp"
 #include "compression/convert.hpp"
 #include "compression/default_mode.hpp"
 #include "compression/parameters.hpp"
@@ -116,7 +117,7 @@ class CodecRegistry {
     if (!codec) fail(ErrorCode::invalid_argument, "its factory made nothing");
     const auto links = static_cast<Compression::Links>(parameters.choice("links", kLinks));
     const std::string canonical = parameters.canonical();
-    const Sparsifier* sparsifier = nullptr;
+    const auto* sparsifier = dynamic_cast<const Sparsifier*>(codec.get());
     codec = std::make_unique<GuardedCodec>(std::move(codec), canonical);
     if (parameters.name() == "none") return {std::move(codec), {}};
     Compression compression{codec.get(), sparsifier, links, canonical, checksum_of(canonical) | 1};
@@ -128,6 +129,13 @@ class CodecRegistry {
       {"none", [](CodecParameters&) { return make_cast(DataType::f32); }},
       {"bf16", [](CodecParameters&) { return make_cast(DataType::bf16); }},
       {"f16", [](CodecParameters&) { return make_cast(DataType::f16); }},
+      {"int16", [](CodecParameters& parameters) { return make_quantiser(16, parameters); }},
+      {"int8", [](CodecParameters& parameters) { return make_quantiser(8, parameters); }},
+      {"int4", [](CodecParameters& parameters) { return make_quantiser(4, parameters); }},
+      {"dynamic", make_dynamic},
+      {"topk", make_topk},
+      {"threshold", make_threshold},
+      {"randomk", make_randomk},
   };
   std::map<std::string, NamedCodec, std::less<>> made_;
 };
@@ -157,6 +165,14 @@ const Codec& codec_named(std::string_view text) {
 
 const Compression& compression_named(std::string_view text) {
   return CodecRegistry::instance().find(text).compression;
+}
+
+const Compression& with_feedback(const Compression& compression) {
+  const std::string& text = compression.text;
+  if (ParsedParameters(text).name() != "randomk" || text.ends_with("scaling=off")) {
+    return compression;
+  }
+  return compression_named(text + (text == "randomk" ? ':' : ',') + "scaling=off");
 }
 
 }  // namespace ringlet

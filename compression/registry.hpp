@@ -32,4 +32,7 @@ struct Compression {
 /// Any thread may call. The result lasts as long as the process. An empty text is none.
 const Compression& compression_named(std::string_view text);
 
+/// What to use under error feedback. Feeding back the error of a scaled randomk would diverge.
+const Compression& with_feedback(const Compression& compression);
+
 }  // namespace ringlet

@@ -2,6 +2,7 @@
 #include "bindings/c/arguments.hpp"
 #include "bindings/c/enumerations.hpp"
 #include "bindings/c/errors.hpp"
+#include "bindings/c/feedback.hpp"
 
 using namespace ringlet;
 using namespace ringlet::c;
@@ -34,7 +35,10 @@ Call to_call(const Communicator& communicator, const ringlet_call& call) {
           .input_layout = to_layout(communicator, call.input_layout),
           .output_layout = to_layout(communicator, call.output_layout),
           .destinations = per_rank(communicator, call.destinations),
-          .algorithm = call.algorithm == nullptr ? "" : call.algorithm};
+          .algorithm = call.algorithm == nullptr ? "" : call.algorithm,
+          .codec = call.codec == nullptr ? "" : call.codec,
+          .feedback = call.feedback == nullptr ? nullptr : &call.feedback->value,
+          .seed = call.seed};
 }
 
 /// Passes the converted calls to `use`: one alone, which allocates nothing, or else a span.

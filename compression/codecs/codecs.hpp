@@ -8,10 +8,19 @@
 namespace ringlet {
 
 std::unique_ptr<Codec> make_cast(DataType type);
+std::unique_ptr<Codec> make_quantiser(int bits, CodecParameters& parameters);
+std::unique_ptr<Codec> make_dynamic(CodecParameters& parameters);
+std::unique_ptr<Codec> make_topk(CodecParameters& parameters);
+std::unique_ptr<Codec> make_threshold(CodecParameters& parameters);
+std::unique_ptr<Codec> make_randomk(CodecParameters& parameters);
+
+[[noreturn]] inline void fail_payload(std::string_view why) {
+  fail(ErrorCode::system, "a payload is damaged: {}", why);
+}
 
 inline void expect_bytes(std::span<const std::byte> payload, std::size_t bytes) {
   if (payload.size() == bytes) return;
-  fail(ErrorCode::system, "a payload is damaged: it has {} bytes, not {}", payload.size(), bytes);
+  fail_payload(fmt::format("it has {} bytes, not {}", payload.size(), bytes));
 }
 
 }  // namespace ringlet

@@ -1,0 +1,7 @@
+#pragma once
+
+#include <ringlet/codec.hpp>
+
+struct ringlet_feedback {
+  ringlet::ErrorFeedback value;
+};

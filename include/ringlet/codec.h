@@ -1,0 +1,64 @@
+// Codecs and error feedback for C. It mirrors <ringlet/codec.hpp>, which gives the contracts.
+#pragma once
+
+#include <ringlet/ringlet.h>
+
+#ifdef __cplusplus
+extern "C" {
+#endif
+
+typedef struct ringlet_codec_parameters ringlet_codec_parameters;
+
+/// A codec with its parameters chosen. `state` lasts as long as the process, and is passed to each
+/// function. Those that return an int return 0 on success. Numbers left zero get defaults.
+typedef struct ringlet_codec {
+  void* state;
+  size_t (*max_bytes)(void* state, size_t count);
+  int (*encode)(void* state, const float* values, size_t count, void* payload, size_t* bytes,
+                uint64_t seed);
+  int (*decode)(void* state, const void* payload, size_t bytes, float* values, size_t count,
+                uint64_t seed);
+  /// May be null.
+  int (*decode_add)(void* state, const void* payload, size_t bytes, float* values, size_t count,
+                    uint64_t seed);
+  bool sparse;
+  double ratio;
+  uint32_t encode_picoseconds;
+  uint32_t decode_picoseconds;
+  size_t block;
+} ringlet_codec;
+
+/// Fills in `codec`, which arrives zeroed and may grow at its end. Returns 0 on success.
+typedef int (*ringlet_codec_factory)(void* user, ringlet_codec_parameters* parameters,
+                                     ringlet_codec* codec);
+
+RINGLET_EXPORT ringlet_code ringlet_register_codec(const char* name, ringlet_codec_factory factory,
+                                                   void* user);
+
+/// For use inside a factory. If one fails, so does the call that named the codec, with its message.
+RINGLET_EXPORT ringlet_code ringlet_codec_number(ringlet_codec_parameters* parameters,
+                                                 const char* key, double fallback, double least,
+                                                 double most, double* number);
+RINGLET_EXPORT ringlet_code ringlet_codec_choice(ringlet_codec_parameters* parameters,
+                                                 const char* key, const char* const* choices,
+                                                 size_t count, size_t* index);
+
+RINGLET_EXPORT ringlet_code ringlet_feedback_create(ringlet_feedback** feedback);
+RINGLET_EXPORT void ringlet_feedback_free(ringlet_feedback* feedback);
+RINGLET_EXPORT ringlet_code ringlet_feedback_undo(ringlet_feedback* feedback);
+
+/// These two report the length, and write it all unless the place is null. Too little room is an
+/// error.
+RINGLET_EXPORT ringlet_code ringlet_feedback_residual(const ringlet_feedback* feedback,
+                                                      float* values, size_t room, size_t* count);
+RINGLET_EXPORT ringlet_code ringlet_feedback_save(const ringlet_feedback* feedback, void* saved,
+                                                  size_t room, size_t* bytes);
+
+RINGLET_EXPORT ringlet_code ringlet_feedback_set_residual(ringlet_feedback* feedback,
+                                                          const float* values, size_t count);
+RINGLET_EXPORT ringlet_code ringlet_feedback_restore(ringlet_feedback* feedback, const void* saved,
+                                                     size_t bytes);
+
+#ifdef __cplusplus
+}  // extern "C"
+#endif
