@@ -13,9 +13,13 @@ namespace {
 std::vector<Sweep> possible_sweeps(const Bench& bench) {
   std::vector<Sweep> sweeps;
   std::vector<std::string> refusals;
-  for (const Sweep& sweep : bench.options.sweeps) {
-    const auto refusal = bench.refusal(sweep.what);
-    refusal ? refusals.push_back(*refusal) : sweeps.push_back(sweep);
+  for (Sweep sweep : bench.options.sweeps) {
+    std::erase_if(sweep.algorithms, [&](const std::string& algorithm) {
+      const auto refusal = bench.refusal(sweep.what, algorithm);
+      if (refusal && std::ranges::count(refusals, *refusal) == 0) refusals.push_back(*refusal);
+      return refusal.has_value();
+    });
+    if (!sweep.algorithms.empty()) sweeps.push_back(sweep);
   }
   if (sweeps.empty()) throw std::runtime_error(refusals.front());
   if (bench.world.rank() == 0) {
@@ -37,7 +41,8 @@ bool run_sweep(const Bench& bench, const Sweep& sweep, Report& report) {
     for (const Row& row : bench.measure(sweep, bytes)) {
       report.add(row);
       right &= row.right;
-      if (row.speedup) speedups[row.contender].push_back(*row.speedup);
+      const std::string name = row.contender + (row.error ? " with " + row.codec : "");
+      if (row.speedup) speedups[name].push_back(*row.speedup);
     }
   }
   for (const auto& [contender, each] : speedups) report.add_mean(contender, geometric_mean(each));

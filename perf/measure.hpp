@@ -12,8 +12,11 @@ struct Row {
   std::size_t bytes = 0;
   std::string contender;  ///< An algorithm's name, "auto" or "mpi".
   std::string algorithm;  ///< What ran.
+  std::string codec = "none";
   double seconds = 0;
-  bool right = false;
+  bool right = true;  ///< Until a check fails.
+  /// Under a codec, the normalised squared error of the worst rank.
+  std::optional<double> error = {};
   /// MPI's time over this one's.
   std::optional<double> speedup = {};
   /// The most that a rank held beyond its buffers, over all contenders at this size. Unknown
@@ -27,7 +30,7 @@ struct Bench {
   std::size_t resident_before_init;
 
   /// Why the library refuses the case, if it does: the type may lack the operator, say.
-  std::optional<std::string> refusal(const Case& what) const;
+  std::optional<std::string> refusal(const Case& what, std::string_view algorithm) const;
   std::vector<Row> measure(const Sweep& sweep, std::size_t bytes) const;
 };
 

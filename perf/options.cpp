@@ -1,6 +1,7 @@
 #include "perf/options.hpp"
 
 #include <CLI/CLI.hpp>
+#include <ringlet/codec.hpp>
 #include <ringlet/ringlet.hpp>
 
 #include "base/error.hpp"
@@ -117,6 +118,8 @@ std::variant<Options, int> parse_options(int argc, char** argv) {
   app.add_option("-t,--type", words.types, "Such as bf16 or i64")->type_name("LIST");
   app.add_option("-o,--op", words.ops, "Such as max or avg")->type_name("LIST");
   app.add_option("-a,--algorithm", words.algorithms, "They take turns")->type_name("LIST");
+  app.add_option("--codec", options.codecs, "Such as int8; repeat it for more, which take turns")
+      ->type_name("TEXT");
   auto* min = app.add_option("--min", words.min, "The first size")->type_name("SIZE");
   auto* max = app.add_option("--max", words.max, "The largest size")->type_name("SIZE");
   auto* factor = app.add_option("--factor", words.factor, "From one size to the next");
@@ -133,6 +136,10 @@ std::variant<Options, int> parse_options(int argc, char** argv) {
   try {
     app.parse(argc, argv);
     options.sweeps = parse_sweeps(words);
+    for (const std::string& codec : options.codecs) {
+      codec_named(codec);
+      for (Sweep& sweep : options.sweeps) sweep.what.lossy |= codec != "none";
+    }
     options.sizes = parse_sizes(words, sizes->count() > 0);
     options.mode = static_cast<Mode>(parse_choice(words.mode, kModes, "mode"));
     options.method.turn_seconds = std::chrono::duration<double>(parse_duration(words.turn)).count();

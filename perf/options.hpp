@@ -22,6 +22,7 @@ struct Sweep {
 struct Options {
   std::vector<Sweep> sweeps;
   std::vector<std::size_t> sizes;
+  std::vector<std::string> codecs = {"none"};
   Mode mode = Mode::blocking;
   Method method;
   bool vs_mpi = false;

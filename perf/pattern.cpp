@@ -1,5 +1,7 @@
 #include "perf/pattern.hpp"
 
+#include <ringlet/codec.hpp>
+
 #include <algorithm>
 #include <bit>
 #include <complex>
@@ -161,6 +163,25 @@ bool Pattern::matches(std::span<const std::byte> bytes, std::size_t start) const
     bytes = bytes.subspan(length);
   }
   return true;
+}
+
+void Pattern::add_deviation(std::span<const std::byte> bytes, std::size_t start, DataType type,
+                            Deviation& deviation) const {
+  // These codecs' payloads are plain arrays of the type.
+  const ringlet::Codec& cast = ringlet::codec_named(type == DataType::f32 ? "none" : name_of(type));
+  std::vector<float> right(kPeriod);
+  std::vector<float> got(kPeriod);
+  cast.decode(period_, right, 0);
+  while (!bytes.empty()) {
+    got.resize(std::min(kPeriod, bytes.size() / size_of(type)));
+    cast.decode(bytes.first(got.size() * size_of(type)), got, 0);
+    bytes = bytes.subspan(got.size() * size_of(type));
+    for (std::size_t i = 0; i < got.size(); ++i) {
+      const double wanted = right[(start / size_of(type) + i) % kPeriod];
+      deviation.error += (got[i] - wanted) * (got[i] - wanted);
+      deviation.norm += wanted * wanted;
+    }
+  }
 }
 
 }  // namespace perf

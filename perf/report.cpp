@@ -51,9 +51,10 @@ class Tables : public Report {
       last = fmt::format("{:.1f}", static_cast<double>(*row.extra_bytes) / 0x1p20);
     const bool chosen = row.contender != row.algorithm;
     const double rate = gigabytes_per_second(row);
-    fmt::print("{:>12}  {:<26}{:>12.3f}{:>12.3f}{:>12.3f}{:>11}  {}\n", row.bytes,
+    fmt::print("{:>12}  {:<26}{:>12.3f}{:>12.3f}{:>12.3f}{:>11}  {}{}\n", row.bytes,
                chosen ? row.contender + ": " + row.algorithm : row.contender, row.seconds * 1e6,
-               rate, rate * bus_factor_, last, row.right ? "ok" : "WRONG");
+               rate, rate * bus_factor_, last, row.right ? "ok" : "WRONG",
+               row.error ? fmt::format(", {} errs by {:.1e}", row.codec, *row.error) : "");
     std::fflush(stdout);
   }
 
@@ -102,6 +103,7 @@ class Json : public Report {
                    {"algbw_gb_s", gigabytes_per_second(row)},
                    {"busbw_gb_s", gigabytes_per_second(row) * bus_factor_},
                    {"right", row.right}};
+    if (row.error) entry.update({{"codec", row.codec}, {"error", *row.error}});
     if (row.speedup) entry["speedup"] = *row.speedup;
     if (row.extra_bytes) entry["extra_bytes"] = *row.extra_bytes;
     sweep()["rows"].push_back(std::move(entry));

@@ -48,8 +48,7 @@ Workload::Workload(const Case& what, std::size_t bytes, int rank, int ranks)
       ranks_(ranks),
       count_(bytes / size_of(what.type)),
       blocks_(blocks_of(rank)),
-      own_input_(reduces(what.collective) ? Pattern::operand(what.type, what.op, rank, ranks)
-                                          : Pattern::noise(rank)),
+      own_input_(input_of(rank)),
       larger_(std::max(bytes_of(input_extent()), bytes_of(output_extent())), what.shared),
       smaller_(what.in_place ? 0 : std::min(bytes_of(input_extent()), bytes_of(output_extent())),
                what.shared) {
@@ -61,6 +60,11 @@ Workload::Workload(const Case& what, std::size_t bytes, int rank, int ranks)
   input_ = larger_.bytes();
   output_ = what.in_place ? input_.subspan(start, bytes_of(lesser)) : smaller_.bytes();
   if (!input_is_larger) std::swap(input_, output_);
+}
+
+Pattern Workload::input_of(int rank) const {
+  if (!reduces(what_.collective) && !what_.lossy) return Pattern::noise(rank);
+  return Pattern::operand(what_.type, what_.op, rank, ranks_);
 }
 
 // In the v-forms, blocks are by turns one and a half and half the mean. For all-to-all they are
@@ -99,7 +103,7 @@ std::size_t Workload::bytes_of(Extent extent) const {
 std::vector<ringlet::Call> Workload::calls() const {
   const void* in = input_.empty() ? nullptr : input_.data();
   void* out = output_.empty() ? nullptr : output_.data();
-  const auto [collective, type, op, root, in_place, shared] = what_;
+  const auto [collective, type, op, root, in_place, shared, lossy] = what_;
   const double scale = op == ringlet::Op::scaled_sum ? kScale : 1;
   const std::size_t own = blocks_.counts[rank_];
   const ringlet::Layout layout = {blocks_.counts, blocks_.offsets};
@@ -131,22 +135,38 @@ void Workload::reset() const {
 }
 
 bool Workload::output_is_right() const {
+  bool right = true;
+  compare_output([&](const Pattern& pattern, std::span<const std::byte> part, std::size_t start) {
+    right &= pattern.matches(part, start);
+  });
+  return right;
+}
+
+Deviation Workload::output_deviation() const {
+  Deviation deviation;
+  compare_output([&](const Pattern& pattern, std::span<const std::byte> part, std::size_t start) {
+    pattern.add_deviation(part, start, what_.type, deviation);
+  });
+  return deviation;
+}
+
+void Workload::compare_output(const Compare& compare) const {
   const Collective collective = what_.collective;
-  if (output_.empty()) return true;
+  if (output_.empty()) return;
   if (gathers(collective) || exchanges(collective)) {
     for (int r = 0; r < ranks_; ++r) {
       const auto block = output_.subspan(bytes_in(blocks_.offsets[r]), bytes_in(blocks_.counts[r]));
       const std::size_t start = exchanges(collective) ? bytes_in(blocks_of(r).offsets[rank_]) : 0;
-      if (!Pattern::noise(r).matches(block, start)) return false;
+      compare(input_of(r), block, start);
     }
-    return true;
+    return;
   }
   const std::size_t start = scatters(collective) ? bytes_in(blocks_.offsets[rank_]) : 0;
   if (reduces(collective)) {
-    return Pattern::reduction(what_.type, what_.op, ranks_).matches(output_, start);
+    return compare(Pattern::reduction(what_.type, what_.op, ranks_), output_, start);
   }
   const bool shifts = collective == permute || is_tagged(collective);
-  return Pattern::noise(shifts ? neighbour(-1) : what_.root).matches(output_, start);
+  compare(input_of(shifts ? neighbour(-1) : what_.root), output_, start);
 }
 
 }  // namespace perf

@@ -3,6 +3,8 @@
 
 #include <ringlet/call.hpp>
 
+#include <functional>
+
 #include "perf/memory.hpp"
 #include "perf/pattern.hpp"
 
@@ -16,6 +18,7 @@ struct Case {
   int root;
   bool in_place;
   bool shared;
+  bool lossy = false;  ///< Some contender has a codec, so the data must be numbers.
 };
 
 bool reduces(ringlet::Collective collective);
@@ -41,6 +44,8 @@ class Workload {
   /// Also spoils the output, so that an earlier result cannot pass for the next.
   void reset() const;
   bool output_is_right() const;
+  /// For floats that a codec has rounded.
+  Deviation output_deviation() const;
 
  private:
   /// What a rank's input or output holds.
@@ -50,6 +55,12 @@ class Workload {
     std::vector<std::size_t> offsets;
   };
 
+  using Compare =
+      std::function<void(const Pattern&, std::span<const std::byte>, std::size_t start)>;
+
+  Pattern input_of(int rank) const;
+  /// Calls `compare` on each part of the output, with what it should hold.
+  void compare_output(const Compare& compare) const;
   Blocks blocks_of(int rank) const;
   Extent input_extent() const;
   Extent output_extent() const;

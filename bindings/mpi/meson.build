@@ -1,6 +1,6 @@
 mpi_exports = meson.current_source_dir() / 'exports.map'
 libringlet_mpi = shared_library('ringlet_mpi',
-  'buffer.cpp', 'datatypes.cpp', 'finalize.cpp', 'memory.cpp', 'moves.cpp',
+  'buffer.cpp', 'codec.cpp', 'datatypes.cpp', 'finalize.cpp', 'memory.cpp', 'moves.cpp',
   'reductions.cpp', 'report.cpp', 'twin.cpp',
   # A short call crosses every file, so they are optimised as one.
   cpp_args: mpi_args + ['-flto', '-ftls-model=initial-exec'],

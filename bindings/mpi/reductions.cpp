@@ -3,6 +3,7 @@
 #include <cstring>
 #include <numeric>
 
+#include "bindings/mpi/codec.hpp"
 #include "bindings/mpi/datatypes.hpp"
 #include "bindings/mpi/intercept.hpp"
 
@@ -18,8 +19,16 @@ namespace {
   const bool receives = collective == Collective::allreduce || twin.rank == root;
   if (count < 0 || root < 0 || root >= twin.size || (receives ? receive : send) == MPI_IN_PLACE)
     return Route::bad_argument;
-  twin.communicator.run({collective, send == MPI_IN_PLACE ? receive : send, receive,
-                         static_cast<std::size_t>(count), reduction->type, reduction->op, 1, root});
+  Call call{collective,
+            send == MPI_IN_PLACE ? receive : send,
+            receive,
+            static_cast<std::size_t>(count),
+            reduction->type,
+            reduction->op,
+            1,
+            root};
+  call.codec = codec_for(call, call.count);
+  twin.communicator.run(call);
   return Route::taken;
 }
 
@@ -31,6 +40,9 @@ void scatter_sums(Twin& twin, Call call, std::size_t before, std::size_t own) {
     call.input = start;
     call.output = static_cast<std::byte*>(start) + before * size_of(call.type);
   }
+  const auto counts = call.input_layout.counts;
+  call.codec =
+      codec_for(call, std::accumulate(counts.begin(), counts.end(), call.count * twin.size));
   twin.communicator.run(call);
   if (in_place && own > 0) std::memmove(start, call.output, own * size_of(call.type));
 }

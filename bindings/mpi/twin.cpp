@@ -5,6 +5,8 @@
 #include <atomic>
 #include <climits>
 
+#include "bindings/mpi/codec.hpp"
+
 namespace ringlet::mpi {
 namespace {
 
@@ -95,6 +97,7 @@ Route start(MPI_Comm comm, Twin& twin) {
   if (twin.size == 1) return Route::one_rank;
   // First alone, so that a rank that cannot even begin leaves nobody waiting in an exchange.
   const auto try_alone = [] {
+    chosen_codec();
     static const bool started = bool(init(0, 1, [](const void* mine, void* all, std::size_t bytes) {
       std::copy_n(static_cast<const std::byte*>(mine), bytes, static_cast<std::byte*>(all));
     }));

@@ -3,6 +3,7 @@
 #include <nanobind/stl/optional.h>
 #include <nanobind/stl/string_view.h>
 #include <nanobind/stl/vector.h>
+#include <ringlet/codec.hpp>
 
 #include "bindings/python/request.hpp"
 
@@ -11,6 +12,8 @@ namespace {
 
 using Counts = std::optional<std::vector<std::size_t>>;
 using Name = std::string_view;
+using CodecText = std::optional<std::string_view>;
+using Seed = std::uint64_t;
 using nb::handle;
 using nb::object;
 
@@ -43,17 +46,25 @@ handle on_root(const Calls& self, int root, handle array) {
   return self.rank == root ? array : handle(Py_None);
 }
 
+Call compressed(Call call, CodecText codec, Seed seed, ErrorFeedback* feedback = nullptr) {
+  call.codec = codec.value_or("");
+  call.feedback = feedback;
+  call.seed = seed;
+  return call;
+}
+
 object barrier(const Calls& self, Name algorithm) {
   Operands none;
   return self.issue(ringlet::barrier(), none, algorithm);
 }
 
-object allreduce(const Calls& self, handle x, Name op, handle out, double scale, Name algorithm) {
+object allreduce(const Calls& self, handle x, Name op, handle out, double scale, Name algorithm,
+                 CodecText codec, ErrorFeedback* feedback, Seed seed) {
   Operands a(x, or_in_place(out, x));
   a.expect_output(a.in().count());
-  return self.issue(ringlet::allreduce(a.in().data(), a.output.data(), a.in().count(), a.type(),
-                                       op_named(op), scale),
-                    a, algorithm);
+  const Call call = ringlet::allreduce(a.in().data(), a.output.data(), a.in().count(), a.type(),
+                                       op_named(op), scale);
+  return self.issue(compressed(call, codec, seed, feedback), a, algorithm);
 }
 
 object reduce(const Calls& self, handle x, int root, Name op, handle out, double scale,
@@ -66,7 +77,8 @@ object reduce(const Calls& self, handle x, int root, Name op, handle out, double
 }
 
 object reduce_scatter(const Calls& self, handle x, handle out, Name op, const Counts& counts,
-                      double scale, Name algorithm) {
+                      double scale, Name algorithm, CodecText codec, ErrorFeedback* feedback,
+                      Seed seed) {
   Operands a(x, out);
   a.expect_input(length_of_blocks(self, counts, a.output));
   const Call call = counts
@@ -74,33 +86,37 @@ object reduce_scatter(const Calls& self, handle x, handle out, Name op, const Co
                                            op_named(op), scale)
                         : ringlet::reduce_scatter(a.in().data(), a.output.data(), a.output.count(),
                                                   a.type(), op_named(op), scale);
-  return self.issue(call, a, algorithm);
+  return self.issue(compressed(call, codec, seed, feedback), a, algorithm);
 }
 
-object broadcast(const Calls& self, handle x, int root, Name algorithm) {
-  // The root's array is both input and output to the core, which then does not write it.
-  Operands a = self.rank == root ? Operands(x, nb::none()) : Operands(x, x);
+object broadcast(const Calls& self, handle x, int root, Name algorithm, CodecText codec,
+                 Seed seed) {
+  // The root's array is both input and output to the core, which writes it only under a codec.
+  const bool exact = !codec || codec->empty() || codec == "none";
+  Operands a = self.rank == root && exact ? Operands(x, nb::none()) : Operands(x, x);
   void* data = a.in().data();
-  return self.issue(ringlet::broadcast(data, data, a.in().count(), a.type(), root), a, algorithm);
+  const Call call = ringlet::broadcast(data, data, a.in().count(), a.type(), root);
+  return self.issue(compressed(call, codec, seed), a, algorithm);
 }
 
-object all_gather(const Calls& self, handle x, handle out, const Counts& counts, Name algorithm) {
+object all_gather(const Calls& self, handle x, handle out, const Counts& counts, Name algorithm,
+                  CodecText codec, Seed seed) {
   Operands a(x, out);
   a.expect_output(length_of_blocks(self, counts, a.in()));
   const Call call =
       counts ? all_gather_v(a.in().data(), a.output.data(), {*counts}, a.type())
              : ringlet::all_gather(a.in().data(), a.output.data(), a.in().count(), a.type());
-  return self.issue(call, a, algorithm);
+  return self.issue(compressed(call, codec, seed), a, algorithm);
 }
 
 object all_to_all(const Calls& self, handle x, handle out, const Counts& sent,
-                  const Counts& received, Name algorithm) {
+                  const Counts& received, Name algorithm, CodecText codec, Seed seed) {
   Operands a(x, or_in_place(out, x));
   if (sent && received) {
     a.expect_input(total_of(self, *sent));
     a.expect_output(total_of(self, *received));
-    return self.issue(all_to_all_v(a.in().data(), {*sent}, a.output.data(), {*received}, a.type()),
-                      a, algorithm);
+    const Call call = all_to_all_v(a.in().data(), {*sent}, a.output.data(), {*received}, a.type());
+    return self.issue(compressed(call, codec, seed), a, algorithm);
   }
   if (sent || received) refuse("pass both send_counts and receive_counts, or neither");
   const std::size_t count = a.in().count();
@@ -109,9 +125,9 @@ object all_to_all(const Calls& self, handle x, handle out, const Counts& sent,
            " ranks");
   }
   a.expect_output(count);
-  return self.issue(
-      ringlet::all_to_all(a.in().data(), a.output.data(), count / self.size, a.type()), a,
-      algorithm);
+  const Call call =
+      ringlet::all_to_all(a.in().data(), a.output.data(), count / self.size, a.type());
+  return self.issue(compressed(call, codec, seed), a, algorithm);
 }
 
 object gather(const Calls& self, handle x, handle out, int root, const Counts& counts,
@@ -185,21 +201,26 @@ void define_calls(nb::module_& module) {
   using namespace nb::literals;
   const nb::kw_only keywords;
   const auto algorithm = "algorithm"_a = "";
+  const auto codec = "codec"_a = nb::none();
   const auto counts = "counts"_a = nb::none();
+  const auto feedback = "feedback"_a = nb::none();
   const auto op = "op"_a = "sum";
   const auto out = "out"_a = nb::none();
   const auto root = "root"_a = 0;
   const auto scale = "scale"_a = 1.0;
+  const auto seed = "seed"_a = 0;
 
   nb::class_<Calls>(module, "Calls")
       .def("barrier", barrier, keywords, algorithm)
-      .def("allreduce", allreduce, "x"_a, op, keywords, out, scale, algorithm)
+      .def("allreduce", allreduce, "x"_a, op, keywords, out, scale, algorithm, codec, feedback,
+           seed)
       .def("reduce", reduce, "x"_a, root, op, keywords, out, scale, algorithm)
-      .def("reduce_scatter", reduce_scatter, "x"_a, "out"_a, op, keywords, counts, scale, algorithm)
-      .def("broadcast", broadcast, "x"_a, root, keywords, algorithm)
-      .def("all_gather", all_gather, "x"_a, "out"_a, keywords, counts, algorithm)
+      .def("reduce_scatter", reduce_scatter, "x"_a, "out"_a, op, keywords, counts, scale, algorithm,
+           codec, feedback, seed)
+      .def("broadcast", broadcast, "x"_a, root, keywords, algorithm, codec, seed)
+      .def("all_gather", all_gather, "x"_a, "out"_a, keywords, counts, algorithm, codec, seed)
       .def("all_to_all", all_to_all, "x"_a, out, keywords, "send_counts"_a = nb::none(),
-           "receive_counts"_a = nb::none(), algorithm)
+           "receive_counts"_a = nb::none(), algorithm, codec, seed)
       .def("gather", gather, "x"_a, "out"_a.none(), root, keywords, counts, algorithm)
       .def("scatter", scatter, "x"_a.none(), "out"_a, root, keywords, counts, algorithm)
       .def("permute", permute, "x"_a, "destinations"_a, keywords, out, algorithm)

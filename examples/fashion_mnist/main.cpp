@@ -1,5 +1,6 @@
 // Data-parallel training: each rank takes a share of every batch, and Ringlet averages the
 // gradients. All ranks get the same bits, so their copies of the network never drift apart.
+#include <ringlet/codec.hpp>
 #include <ringlet/ringlet.hpp>
 
 #include <algorithm>
@@ -22,9 +23,15 @@ constexpr float kMomentum = 0.9F;
 constexpr float kWeightDecay = 1e-4F;
 constexpr double kGoal = 0.85;
 
+struct Choices {
+  std::string folder = "/usr/share/datasets/fashion-mnist";
+  std::string codec = "none";
+  bool feedback = false;  // A sparse codec always has it.
+};
+
 class Trainer {
  public:
-  explicit Trainer(Communicator& world) : world_(world) {
+  Trainer(Communicator& world, const Choices& choices) : world_(world), choices_(choices) {
     float* const weights = parameters_.data();
     if (world.rank() == 0) randomise(parameters_);
     world.run(ringlet::broadcast(weights, weights, kParameters, DataType::f32, 0));
@@ -78,7 +85,10 @@ class Trainer {
       loss += add_gradient(parameters_, data[batch[i]], weight, gradient_);
     }
     float* const gradient = gradient_.data();
-    world_.run(ringlet::allreduce(gradient, gradient, kParameters, DataType::f32, Op::average));
+    auto call = ringlet::allreduce(gradient, gradient, kParameters, DataType::f32, Op::average);
+    call.codec = choices_.codec;
+    if (choices_.feedback) call.feedback = &feedback_;
+    world_.run(call);
     return loss;
   }
 
@@ -95,6 +105,8 @@ class Trainer {
   }
 
   Communicator& world_;
+  const Choices& choices_;
+  ringlet::ErrorFeedback feedback_;
   std::vector<float> parameters_ = std::vector<float>(kParameters);
   std::vector<float> gradient_ = std::vector<float>(kParameters);
   std::vector<float> velocity_ = std::vector<float>(kParameters);
@@ -106,9 +118,10 @@ int count_hosts(const Communicator& world) {
   return last + 1;
 }
 
-bool train(const std::string& folder) {
-  const Dataset training(folder, "train");
-  const Dataset test(folder, "t10k");
+bool train(Choices choices) {
+  choices.feedback |= ringlet::codec_named(choices.codec).traits().sparse;
+  const Dataset training(choices.folder, "train");
+  const Dataset test(choices.folder, "t10k");
   Communicator world = ringlet::init();
   const auto say = [&](const char* format, auto... values) {
     if (world.rank() == 0) std::printf(format, values...);
@@ -116,8 +129,15 @@ bool train(const std::string& folder) {
   };
   say("Fashion-MNIST: %zu pictures, %zu parameters, %d rank(s) on %d host(s)\n", training.size(),
       kParameters, world.size(), count_hosts(world));
+  if (choices.codec != "none") {
+    const bool idle =
+        count_hosts(world) == 1 && choices.codec.find("links=all") == std::string::npos;
+    say("gradients: %s%s%s\n", choices.codec.c_str(),
+        choices.feedback ? ", with error feedback" : "",
+        idle ? " (on one host, only links=all compresses anything)" : "");
+  }
 
-  Trainer trainer(world);
+  Trainer trainer(world, choices);
   const auto start = std::chrono::steady_clock::now();
   double accuracy = 0;
   for (int epoch = 0; epoch < kEpochs; ++epoch) {
@@ -143,14 +163,21 @@ bool train(const std::string& folder) {
 }  // namespace
 
 int main(int argc, char** argv) {
-  const std::vector<std::string> arguments(argv + 1, argv + argc);
-  const bool has_folder = arguments.size() == 2 && arguments[0] == "--data";
-  if (!arguments.empty() && !has_folder) {
-    std::fprintf(stderr, "usage: mpirun -n 4 fashion_mnist [--data FOLDER]\n");
-    return 2;
+  Choices choices;
+  for (int i = 1; i < argc; ++i) {
+    const std::string_view option = argv[i];
+    if (option == "--feedback") {
+      choices.feedback = true;
+    } else if ((option == "--data" || option == "--codec") && i + 1 < argc) {
+      (option == "--data" ? choices.folder : choices.codec) = argv[++i];
+    } else {
+      std::fputs("usage: mpirun -n 4 fashion_mnist [--data FOLDER] [--codec TEXT] [--feedback]\n",
+                 stderr);
+      return 2;
+    }
   }
   try {
-    return train(has_folder ? arguments[1] : "/usr/share/datasets/fashion-mnist") ? 0 : 1;
+    return train(choices) ? 0 : 1;
   } catch (const std::exception& error) {
     std::fprintf(stderr, "fashion_mnist: %s\n", error.what());
     return 1;

@@ -3,6 +3,8 @@ from typing import Any, Generic, Literal, Protocol, TypeAlias, TypeVar
 
 from typing_extensions import Buffer
 
+from ringlet._core.compression import ErrorFeedback
+
 class _DLPack(Protocol):
     def __dlpack__(self) -> Any: ...
 
@@ -16,7 +18,10 @@ _Done = TypeVar("_Done")
 _Received = TypeVar("_Received")
 
 class Calls(Generic[_Done, _Received]):
-    """Arrays count as flat, in row-major order. `counts` are elements for each rank."""
+    """Arrays count as flat, in row-major order. `counts` are elements for each rank.
+
+    All ranks pass the same `seed` and `codec`, a text such as "int8" or "topk:ratio=0.01".
+    """
 
     def barrier(self, *, algorithm: str = "") -> _Done: ...
     def allreduce(
@@ -27,6 +32,9 @@ class Calls(Generic[_Done, _Received]):
         out: _Array | None = None,
         scale: float = 1.0,
         algorithm: str = "",
+        codec: str | None = None,
+        feedback: ErrorFeedback | None = None,
+        seed: int = 0,
     ) -> _Done:
         """Combines all ranks' arrays, in place unless there is an `out`."""
 
@@ -51,14 +59,32 @@ class Calls(Generic[_Done, _Received]):
         counts: _Counts = None,
         scale: float = 1.0,
         algorithm: str = "",
+        codec: str | None = None,
+        feedback: ErrorFeedback | None = None,
+        seed: int = 0,
     ) -> _Done:
         """Rank r gets the reduction of all ranks' blocks r."""
 
-    def broadcast(self, x: _Array, root: int = 0, *, algorithm: str = "") -> _Done:
-        """Copies the root's array into the others'."""
+    def broadcast(
+        self,
+        x: _Array,
+        root: int = 0,
+        *,
+        algorithm: str = "",
+        codec: str | None = None,
+        seed: int = 0,
+    ) -> _Done:
+        """Copies the root's array into the others'. A codec rounds the root's too."""
 
     def all_gather(
-        self, x: _Array, out: _Array, *, counts: _Counts = None, algorithm: str = ""
+        self,
+        x: _Array,
+        out: _Array,
+        *,
+        counts: _Counts = None,
+        algorithm: str = "",
+        codec: str | None = None,
+        seed: int = 0,
     ) -> _Done:
         """Rank r's array becomes block r of every `out`."""
 
@@ -70,6 +96,8 @@ class Calls(Generic[_Done, _Received]):
         send_counts: _Counts = None,
         receive_counts: _Counts = None,
         algorithm: str = "",
+        codec: str | None = None,
+        seed: int = 0,
     ) -> _Done:
         """Block s of rank r becomes block r of rank s, in place unless there is an `out`."""
 
