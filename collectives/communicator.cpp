@@ -94,7 +94,7 @@ Communicator::~Communicator() {
   try {
     const auto lock = context_->engine().lock();
     context_->abandon();
-    if (!context_->ended()) context_->engine().close(*context_, false);
+    if (!context_->closing()) context_->engine().close(*context_, false);
   } catch (...) {  // Out of memory. The exit handler tries again.
   }
 }
@@ -173,6 +173,18 @@ Communicator Communicator::subset(std::span<const int> members, std::uint64_t ta
   return Communicator(context_->derive(members, mix(2, tag), "subset"));
 }
 
+std::vector<int> Communicator::parent_ranks() const { return context().parent_ranks(); }
+
+bool Communicator::agree(bool yes) {
+  const auto lock = context().engine().lock();
+  return context_->agree(yes);
+}
+
+Communicator Communicator::shrink() {
+  const auto lock = context().engine().lock();
+  return Communicator(context_->shrink());
+}
+
 void Communicator::abort(std::string_view reason) {
   const auto lock = context().engine().lock();
   context_->abort(reason);
@@ -185,7 +197,7 @@ void Communicator::close() {
   const auto context = std::move(context_);
   if (context->engine().forked()) return;
   const auto lock = context->engine().lock();
-  if (!context->ended()) context->engine().close(*context, true);
+  if (!context->closing() || !context->ended()) context->engine().close(*context, true);
   context->throw_unreported();
 }
 

@@ -14,7 +14,9 @@ Context::Context(Engine& engine, Roster roster, std::string name,
                engine.transport().buffers()),
       executor_(members_, recipes_, engine.transport().buffers()),
       matcher_(members_, [&engine](Job& job) { engine.finish(job, nullptr); }),
-      monitor_(members_, journal_, configuration_->settings) {}
+      monitor_(members_, journal_, configuration_->settings),
+      recovery_(members_, configuration_->settings, engine.transport()),
+      parent_ranks_(recovery_.roll().present()) {}
 
 template <class Function>
 void Context::guarded(Function function) {
@@ -86,7 +88,6 @@ void Context::withdraw(const Completion* completion) {
 std::shared_ptr<Context> Context::derive(std::span<const int> ranks, std::uint64_t key,
                                          std::string_view kind) {
   if (closing_ || ended_) refuse_call();
-  Roster roster{0, -1, {}};
   std::vector<bool> listed(members_.size);
   for (const int rank : ranks) {
     if (rank < 0 || rank >= members_.size || listed[rank]) {
@@ -95,28 +96,39 @@ std::shared_ptr<Context> Context::derive(std::span<const int> ranks, std::uint64
            members_.name, rank, members_.size);
     }
     listed[rank] = true;
-    if (rank == members_.rank) roster.rank = static_cast<int>(roster.members.size());
-    roster.members.push_back(members_[rank]);
     key = mix(key, rank);
   }
-  if (roster.rank < 0) {
+  if (!listed[members_.rank]) {
     fail(ErrorCode::invalid_argument, "{} of \"{}\": rank {} is no member", kind, members_.name,
          members_.rank);
   }
   const std::uint64_t number = ++derived_[key];
-  roster.id = mix(mix(members_.id, key), number);
-  return engine_.add(std::move(roster), fmt::format("{}/{}{}", members_.name, kind, number),
-                     configuration_);
+  return make_child(ranks, mix(key, number), fmt::format("{}/{}{}", members_.name, kind, number));
+}
+
+std::shared_ptr<Context> Context::make_child(std::span<const int> ranks, std::uint64_t id,
+                                             std::string name) {
+  Roster roster{mix(members_.id, id), -1, {}};
+  for (const int rank : ranks) {
+    if (rank == members_.rank) roster.rank = static_cast<int>(roster.members.size());
+    roster.members.push_back(members_[rank]);
+  }
+  auto child = engine_.add(std::move(roster), std::move(name), configuration_);
+  child->parent_ranks_.assign(ranks.begin(), ranks.end());
+  return child;
 }
 
 bool Context::advance() {
-  bool moved = false;
+  bool moved = is_voting() && recover();
+  if (ended_) return moved;
   guarded([&] {
     if (first_ != nullptr) naming(first_, [&] { moved = advance_collectives(); });
     if (matcher_.busy()) naming(nullptr, [&] { moved |= matcher_.advance(); });
     if (!closing_ || has_jobs()) return;
     if (!monitor_.leaving()) monitor_.leave();
-    if (monitor_.has_left()) end();
+    if (!monitor_.has_left()) return;
+    end();
+    retire();
   });
   return moved || ended_;
 }
@@ -142,33 +154,58 @@ void Context::on_post(const Post& post) {
   const int rank = members_.rank_of(post.from);
   if (rank < 0) return;
   guarded([&] {
-    if (post.header.kind == Kind::tagged) {
+    if (post.header.kind == Kind::notice) {
+      const auto notice = unpack<Notice>(post.bytes);
+      on_notice(rank, notice, std::string_view(post.bytes).substr(sizeof notice));
+    } else if (!ended_) {
       const auto tag = static_cast<std::int64_t>(post.header.label);
-      return naming(nullptr, [&] { matcher_.on_message(rank, tag, post.bytes); });
+      naming(nullptr, [&] { matcher_.on_message(rank, tag, post.bytes); });
     }
-    const auto notice = unpack<Notice>(post.bytes);
-    const std::string_view body = std::string_view(post.bytes).substr(sizeof notice);
-    if (notice == Notice::report) return monitor_.on_report(rank, unpack<Report>(body));
-    if (notice != Notice::failure)
-      return naming(nullptr, [&] { matcher_.on_notice(rank, notice, body); });
-    const auto failure = unpack<Failure>(body);
-    give_up({failure.code, failure.text, failure.ranks});
   });
 }
 
+void Context::on_notice(int rank, Notice notice, std::string_view body) {
+  if (notice == Notice::stance) return recovery_.on_stance(rank, unpack<Stance>(body));
+  if (notice == Notice::failure) {
+    const auto failure = unpack<Failure>(body);
+    if (recovery_.on_failure(rank, failure)) give_up({failure.code, failure.text, failure.ranks});
+  } else if (notice == Notice::report) {
+    const auto report = unpack<Report>(body);
+    if (report.leaving != 0) recovery_.excuse(rank);
+    if (!ended_) return monitor_.on_report(rank, report);
+    if (report.wants_answer != 0) members_.notify(rank, Notice::failure, *recovery_.failure());
+  } else if (!ended_) {
+    naming(nullptr, [&] { matcher_.on_notice(rank, notice, body); });
+  }
+}
+
 void Context::tick(Duration now) {
-  if (ended_) return;
-  guarded([&] {
-    std::vector<Wait> waits;
-    if (running_) executor_.list_waits(waits);
-    matcher_.list_waits(waits);
-    monitor_.judge(std::move(waits), now);
-  });
+  if (!ended_) {
+    guarded([&] {
+      std::vector<Wait> waits;
+      if (running_) executor_.list_waits(waits);
+      matcher_.list_waits(waits);
+      monitor_.judge(std::move(waits), now);
+    });
+  }
+  if (retired_) return;
+  recovery_.tick(ended_ ? std::vector<int>() : monitor_.awaited(), now);
+  recover();
+}
+
+// Any loss fails the communicator.
+bool Context::recover() {
+  if (ended_ || recovery_.stance().losses.empty()) return recovery_.advance();
+  give_up({ErrorCode::peer_lost,
+           monitor_.describe(running_ ? first_ : matcher_.oldest()) + ": " +
+               recovery_.describe_losses(),
+           recovery_.roll().lost()});
+  return true;
 }
 
 void Context::close() {
   closing_ = true;
-  withdraw(nullptr);
+  ended_ ? retire() : withdraw(nullptr);
 }
 
 void Context::abort(std::string_view reason) {
@@ -183,7 +220,8 @@ void Context::give_up(const Error& error) {
   failure_ = error;
   log(LogLevel::debug, "{}", error.what());
   if (abandoned_ && !has_jobs()) log_unreported();
-  monitor_.spread(error);
+  recovery_.fail(error);
+  recovery_.advance();
   if (Mailbox* mailbox = engine_.transport().mailbox(); mailbox != nullptr && running_)
     revoke_loans(mailbox->layout(), members_.id);
   std::vector<Job*> jobs = matcher_.clear();
@@ -191,6 +229,7 @@ void Context::give_up(const Error& error) {
   running_ = false;
   executor_.end();
   end();
+  if (closing_) retire();
   for (Job* job : jobs) engine_.finish(*job, &*failure_);
 }
 
@@ -212,7 +251,13 @@ void Context::log_unreported() {
 void Context::end() {
   ended_ = true;
   members_.close_channels();
-  engine_.retire(members_.id, {monitor_.report(), failure_});
+}
+
+void Context::retire() {
+  if (std::exchange(retired_, true)) return;
+  recovery_.leave();
+  recovery_.advance();
+  engine_.retire(members_.id, {monitor_.report(), recovery_.failure(), recovery_.stance()});
 }
 
 }  // namespace ringlet

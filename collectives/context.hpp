@@ -1,6 +1,7 @@
 // The state of one communicator. All of it is guarded by the engine's mutex.
 #pragma once
 
+#include "collectives/control/recovery.hpp"
 #include "collectives/executor.hpp"
 #include "collectives/matcher.hpp"
 #include "collectives/monitor.hpp"
@@ -45,26 +46,33 @@ class Context {
   /// the same one.
   std::shared_ptr<Context> derive(std::span<const int> ranks, std::uint64_t key,
                                   std::string_view kind);
+  /// Each rank's rank in the communicator that this one was made from.
+  const std::vector<int>& parent_ranks() const { return parent_ranks_; }
+
+  // In control/voting.cpp. These wait, and so let go of the engine's lock.
+  bool agree(bool yes);
+  std::shared_ptr<Context> shrink();
+  const Recovery& recovery() const { return recovery_; }
 
   bool advance();
   void on_post(const Post& post);
-  void check_links() { monitor_.check_links(); }
   void tick(Duration now);
   bool has_jobs() const { return first_ != nullptr || matcher_.busy(); }
-  bool busy() const { return !ended_ && (has_jobs() || closing_); }
+  bool busy() const { return (!ended_ && (has_jobs() || closing_)) || is_voting(); }
   bool needs_network() const {
     return first_ != nullptr && members_.uses_network &&
            (first_->script || first_->recipe.plan->leaves_host);
   }
   /// Whether it waits for posts, which only a thorough poll brings.
-  bool needs_posts() const { return matcher_.busy() || closing_; }
+  bool needs_posts() const { return matcher_.busy() || closing_ || is_voting(); }
 
-  /// It ends once its jobs are done and the other ranks know.
+  /// It ends once its jobs are done and the other ranks know. Ended and closed, it is retired.
   void close();
-  /// Ends it at once, on all ranks.
+  /// Ends it at once, on all ranks. It can still agree and shrink.
   void give_up(const Error& error);
   void abort(std::string_view reason);
   bool ended() const { return ended_; }
+  bool closing() const { return closing_; }
   /// Says that the program has been told of the failure, if there is one.
   void mark_reported() { reported_ = failure_.has_value(); }
   void throw_unreported();
@@ -80,7 +88,15 @@ class Context {
         static_cast<std::size_t>(call.collective) * 256 + static_cast<std::size_t>(call.op);
     return shortcuts_[mix(call.count, kind + call.root) % shortcuts_.size()];
   }
+  std::shared_ptr<Context> make_child(std::span<const int> ranks, std::uint64_t id,
+                                      std::string name);
+  void on_notice(int rank, Notice notice, std::string_view body);
+  bool recover();
+  bool is_voting() const { return recovery_.stance().is_voting(); }
+  void hold(Vote vote);
+  bool is_unanimous(bool yes);
   void end();
+  void retire();
   /// Runs a function, and fails the communicator if it throws.
   template <class Function>
   void guarded(Function function);
@@ -96,6 +112,7 @@ class Context {
   Matcher matcher_;
   Journal journal_;
   Monitor monitor_;
+  Recovery recovery_;
   std::array<Shortcut, 16> shortcuts_;
 
   // Collectives in the order issued. The first is running, once the journal has it.
@@ -104,10 +121,14 @@ class Context {
   bool running_ = false;
   bool closing_ = false;
   bool ended_ = false;
+  bool retired_ = false;
+  bool holds_vote_ = false;
+  bool owes_shrink_ = false;  // Others called shrink where this rank called agree.
   bool reported_ = false;
   bool abandoned_ = false;
   std::optional<Error> failure_;
   std::map<std::uint64_t, std::uint64_t> derived_;  // How often each key has been used.
+  std::vector<int> parent_ranks_;
 };
 
 inline std::size_t Context::try_shortcut(const Call& call, int spins) {

@@ -44,11 +44,22 @@ std::shared_ptr<Context> Engine::join(const Bootstrap& bootstrap, std::string na
   Roster roster = shake_hands(transport_, mutex_, bootstrap, configuration->settings, problem);
 
   auto context = add(std::move(roster), std::move(name), std::move(configuration));
+  if (context->members().uses_network) meet(*context);
   const Members& members = context->members();
   log(members.rank == 0 && members.size > 1 ? LogLevel::info : LogLevel::debug,
       "\"{}\" has {} ranks on {} hosts, with tiles of {} bytes", members.name, members.size,
       members.topology.hosts().size(), members.tile);
   return context;
+}
+
+// From then on a death is proven, and not just suspected. A slow rank is no reason to fail.
+void Engine::meet(Context& context) {
+  const Clock::time_point deadline = Clock::now() + std::chrono::seconds(1);
+  for (poll(true); !context.recovery().has_met_the_nearest() && Clock::now() < deadline;
+       poll(true)) {
+    const Unlocked others(mutex_);
+    std::this_thread::sleep_for(std::chrono::microseconds(200));
+  }
 }
 
 std::shared_ptr<Context> Engine::add(Roster roster, std::string name,
@@ -63,15 +74,19 @@ std::shared_ptr<Context> Engine::add(Roster roster, std::string name,
 void Engine::tick(Duration now) {
   const std::lock_guard lock(mutex_);
   try {
-    transport_.recover_slots();
+    transport_.check_links();
     transport_.buffers().tick(now);
-    for (Context* context : active_) context->check_links();
     poll(true);
-    for (Context* context : active_) context->tick(now);
-    const bool ended =
-        std::erase_if(active_, [](const Context* context) { return context->ended(); }) > 0;
+    transport_.note_time(now);
+    bool over = false;
+    for (const auto& context : registry_.living()) {
+      const bool was_busy = context->busy();
+      context->tick(now);
+      over |= was_busy && !context->busy();
+    }
+    std::erase_if(active_, [](const Context* context) { return !context->busy(); });
     registry_.sweep();
-    if (ended) publish();
+    if (over) publish();
   } catch (const std::exception& error) {
     log(LogLevel::warning, "the control thread skipped a tick: {}", error.what());
   }

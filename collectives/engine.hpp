@@ -45,10 +45,14 @@ class Engine {
     return steps_left == 0 ? Status{} : run_the_rest(context, call, steps_left);
   }
   void run(Context& context, std::span<Job> jobs);
+  /// As run, but returns the communicator's failure. What it throws is the caller's own.
+  std::optional<Error> attempt(Context& context, std::span<Job> jobs);
   void start(const std::shared_ptr<Batch>& batch);
   /// False if the deadline came first.
   bool wait(const Batch& batch, Clock::time_point deadline = kNever);
+  void wait(Context& context, const std::function<bool()>& done);
   void close(Context& context, bool wait);
+  int spins_for(const Context& caller) const { return cpu_.spins(caller.members().uses_network); }
   /// Wakes the process's other threads, to see what the caller has just changed.
   void publish() { transport_.bell().ring(); }
 
@@ -61,6 +65,7 @@ class Engine {
 
  private:
   Engine();
+  void meet(Context& context);
   void stop();
   void say_goodbye(std::span<const std::shared_ptr<Context>> contexts);
 
@@ -76,7 +81,6 @@ class Engine {
   template <class Done>
   bool wait_until(Done done, Context& caller, Clock::time_point deadline);
   void call_hook(Context& caller);
-  int spins_for(const Context& caller) const { return cpu_.spins(caller.members().uses_network); }
   void yield();
 
   void finish_batch(std::shared_ptr<Batch> batch);

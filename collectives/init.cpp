@@ -2,6 +2,7 @@
 #include <ringlet/ringlet.hpp>
 
 #include "collectives/engine.hpp"
+#include "transport/bootstrap/rendezvous.hpp"
 
 namespace ringlet {
 namespace {
@@ -39,6 +40,17 @@ Communicator init(int rank, int size, const AllGather& all_gather, const Options
 
 Communicator init(int rank, int size, const Store& store, const Options& options) {
   return join(options, [&](const Settings&) { return bootstrap_from(rank, size, store); });
+}
+
+Communicator init(int rank, int size, std::string_view rendezvous, const Options& options) {
+  if (rank < 0 || rank >= size || size > kMaxRanks) {
+    fail(ErrorCode::invalid_argument,
+         "init: rank {} of {} is not one of 1 to {} ranks, counted from 0", rank, size, kMaxRanks);
+  }
+  return join(options, [&](Settings settings) {
+    settings.rendezvous = rendezvous;
+    return bootstrap_from_rendezvous(settings, rank, size);
+  });
 }
 
 }  // namespace ringlet

@@ -167,6 +167,7 @@ bool Matcher::receive_tile(Transfer& transfer) {
     fail(ErrorCode::system, "{} sent a damaged message", members_.describe(transfer.peer));
   }
   std::copy_n(tile.data, bytes, transfer.job->binding.output.base + transfer.moved);
+  if (!channel.still_stands(tile)) return false;
   channel.release(tile);
   if ((transfer.moved += bytes) == transfer.offer.bytes) transfer.state = Transfer::done;
   return true;

@@ -22,6 +22,12 @@ class Matcher {
   bool advance();
 
   bool busy() const { return !posted_.empty() || !transfers_.empty(); }
+  /// A job under way, to name in an error. Null if there is none.
+  const Job* oldest() const {
+    return !transfers_.empty() ? transfers_.front().job
+           : posted_.empty()   ? nullptr
+                               : posted_.front();
+  }
   void list_waits(std::vector<Wait>& waits) const;
   /// Removes and returns the receives that have not matched: one completion's, or all if it is
   /// null.

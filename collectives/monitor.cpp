@@ -13,6 +13,18 @@ constexpr Duration kRollCallTime = 400ms;
 
 bool is_collective(const Job* job) { return job != nullptr && !is_tagged(job->collective()); }
 
+bool is_vote(const Signature& signature) { return signature.root == kVoteRoot; }
+
+std::string_view name_of_call(const Signature& signature) {
+  return is_vote(signature) ? "agree" : name_of(signature.collective);
+}
+
+std::string what_it_did(const Signature& signature, const Signature& other) {
+  if (is_vote(signature)) return "called agree or shrink";
+  if (is_vote(other)) return fmt::format("called {}", name_of(signature.collective));
+  return "passed " + describe(signature, other);
+}
+
 }  // namespace
 
 void Monitor::on_report(int rank, const Report& theirs) {
@@ -40,10 +52,9 @@ void Monitor::compare(int rank, const Record& theirs) {
   if (ours != theirs.signature) {
     throw Error(
         ErrorCode::mismatch,
-        fmt::format("{} #{} on \"{}\": {} passed {}, {} passed {}", name_of(ours.collective),
-                    mine->number, members_.name, members_.describe(rank),
-                    ringlet::describe(theirs.signature, ours), members_.describe(members_.rank),
-                    ringlet::describe(ours, theirs.signature)),
+        fmt::format("{} #{} on \"{}\": {} {}, {} {}", name_of_call(ours), mine->number,
+                    members_.name, members_.describe(rank), what_it_did(theirs.signature, ours),
+                    members_.describe(members_.rank), what_it_did(ours, theirs.signature)),
         {rank, members_.rank});
   }
   const Record* earlier = journal_.find(theirs.number - 1);
@@ -60,10 +71,6 @@ void Monitor::ask(int rank) {
   members_.notify(rank, Notice::report, question);
 }
 
-void Monitor::check_links() {
-  for (auto& [rank, watch] : watches_) watch.broken = members_.peer(rank).link().check_health();
-}
-
 void Monitor::judge(std::vector<Wait> waits, Duration now) {
   for (const int rank : unconfirmed_) waits.push_back({rank, nullptr});
   judge_deadline(waits, now);
@@ -73,11 +80,17 @@ void Monitor::judge(std::vector<Wait> waits, Duration now) {
   for (const Wait& wait : waits) {
     if (wait.rank == members_.rank) continue;
     auto old = watches_.extract(wait.rank);
-    judge_rank(wait,
-               watched.try_emplace(wait.rank, old ? old.mapped() : Watch{now, now}).first->second,
+    judge_rank(wait, watched.try_emplace(wait.rank, old ? old.mapped() : Watch{now}).first->second,
                now);
   }
   watches_ = std::move(watched);
+}
+
+std::vector<int> Monitor::awaited() const {
+  std::vector<int> ranks;
+  ranks.reserve(watches_.size());
+  for (const auto& [rank, watch] : watches_) ranks.push_back(rank);
+  return ranks;
 }
 
 // Such a receive waits for every rank that is still there, and is hopeless once none is.
@@ -89,11 +102,8 @@ void Monitor::resolve_any_source(std::vector<Wait>& waits) const {
   std::vector<int> gone;
   for (int rank = 0; rank < members_.size; ++rank) {
     if (rank == members_.rank) continue;
-    // A remote rank says no goodbye to one that it never talked to.
-    const Peer& peer = members_.peer(rank);
-    const bool stranger_left =
-        !peer.is_neighbour && peer.heard == 0 && !peer.link().check_health().empty();
-    has_gone(rank) || stranger_left ? gone.push_back(rank) : waits.push_back({rank, job});
+    const bool left = has_gone(rank) || members_.peer(rank).may_have_left();
+    left ? gone.push_back(rank) : waits.push_back({rank, job});
   }
   if (!gone.empty() && std::ssize(gone) == members_.size - 1)
     blame(ErrorCode::peer_lost, job, gone, "left");
@@ -110,8 +120,8 @@ void Monitor::judge_rank(const Wait& wait, Watch& watch, Duration now) {
     blame(ErrorCode::peer_lost, wait.job, {wait.rank},
           known ? fmt::format("left after {} collectives", finished) : "left");
   }
-  if (!watch.broken.empty() && !wait.disputed)
-    blame(ErrorCode::peer_lost, wait.job, {wait.rank}, watch.broken);
+  if (!peer.fault().empty() && !wait.disputed)
+    blame(ErrorCode::peer_lost, wait.job, {wait.rank}, peer.fault());
 
   if ((wait.disputed || has_gone(wait.rank)) && !watch.disputed_since) {
     watch.disputed_since = now;
@@ -121,12 +131,6 @@ void Monitor::judge_rank(const Wait& wait, Watch& watch, Duration now) {
     blame(ErrorCode::mismatch, wait.job, {wait.rank}, "made another call");
   }
 
-  if (std::exchange(watch.messages_heard, peer.heard) != peer.heard) watch.last_heard = now;
-  if (settings_.peer_timeout > 0s && now - watch.last_heard > settings_.peer_timeout) {
-    blame(ErrorCode::peer_lost, wait.job, {wait.rank},
-          fmt::format("has been silent for {} (RINGLET_PEER_TIMEOUT)",
-                      format_duration(settings_.peer_timeout)));
-  }
   // While leaving, every answer short of the last is followed by a new question.
   const bool due = watch.last_asked ? now - *watch.last_asked >= settings_.heartbeat
                                     : now - watch.since >= std::min(kPatience, settings_.heartbeat);
@@ -171,9 +175,11 @@ void Monitor::judge_deadline(std::span<const Wait> waits, Duration now) {
 void Monitor::leave() {
   leaving_ = true;
   const int size = members_.size;
-  if (journal_.finished() > 0) {
-    members_.partners[(members_.rank + 1) % size] = true;
-    members_.partners[(members_.rank + size - 1) % size] = true;
+  for (const int next : {(members_.rank + 1) % size, (members_.rank + size - 1) % size}) {
+    if (journal_.finished() > 0) members_.partners[next] = true;
+    // It watches this rank in any case.
+    if (!members_.partners[next] && next != members_.rank)
+      members_.notify(next, Notice::report, report());
   }
   for (int rank = 0; rank < size; ++rank) {
     if (!members_.partners[rank] || rank == members_.rank) continue;
@@ -181,18 +187,6 @@ void Monitor::leave() {
     compare(rank, theirs.record);
     if (theirs.leaving == 0 || theirs.finished < journal_.finished()) unconfirmed_.push_back(rank);
     ask(rank);
-  }
-}
-
-void Monitor::spread(const Error& error) {
-  const int size = members_.size;
-  for (int distance = 1; distance < size; distance *= 2) {
-    members_.partners[(members_.rank + distance) % size] = true;
-    members_.partners[(members_.rank + size - distance) % size] = true;
-  }
-  for (int rank = 0; rank < size; ++rank) {
-    if (!members_.partners[rank] || rank == members_.rank) continue;
-    members_.notify(rank, Notice::failure, Failure::of(error));
   }
 }
 
@@ -211,7 +205,7 @@ std::string Monitor::describe(const Job* job) const {
   const std::string detail = is_collective(job)    ? fmt::format("#{}", journal_.latest().number)
                              : job->tag == kAnyTag ? "with any tag"
                                                    : fmt::format("with tag {}", job->tag);
-  return fmt::format("{} {} on \"{}\"", name_of(job->collective()), detail, members_.name);
+  return fmt::format("{} {} on \"{}\"", name_of_call(job->recipe.signature), detail, members_.name);
 }
 
 void Monitor::blame(ErrorCode code, const Job* job, std::vector<int> ranks,

@@ -1,8 +1,8 @@
 // Finds out why a communicator waits, and sees it closed in good order.
 //
 // A rank that has waited a while for another sends it a report of its own latest call, and asks for
-// one back. The answer is a sign of life, and shows whether the two agree on their calls. So there
-// is no traffic while all goes well, and a waiting rank talks only to those that it waits for.
+// one back. The answer shows whether the two agree on their calls. So there are no reports while
+// all goes well, and a waiting rank talks only to those that it waits for.
 #pragma once
 
 #include "collectives/job.hpp"
@@ -19,14 +19,8 @@ struct Report {
   std::array<std::uint8_t, 5> padding{};
 };
 
-/// An Error on its way to the other ranks.
-struct Failure {
-  ErrorCode code{};
-  std::string text;
-  std::vector<int> ranks;
-  static Failure of(const Error& error) { return {error.code(), error.what(), error.ranks()}; }
-  static void fields(auto& self, auto& visit) { visit(self.code, self.text, self.ranks); }
-};
+/// The root in the signature of the allreduce that `agree` makes. No other allreduce has one.
+inline constexpr int kVoteRoot = -0x766f7465;
 
 /// What it finds wrong, it throws as an Error.
 class Monitor {
@@ -37,29 +31,24 @@ class Monitor {
   void on_report(int rank, const Report& theirs);
   Report report() const { return {journal_.latest(), journal_.finished(), leaving_}; }
 
-  /// Notes which of the ranks waited for are gone. Do this before taking in their last messages.
-  void check_links();
   /// Call it every tick, with all that the communicator waits for.
   void judge(std::vector<Wait> waits, Duration now);
+  /// The ranks that it waited for then.
+  std::vector<int> awaited() const;
 
   /// Tells the ranks that it has talked to, and then waits until they have finished its calls.
   void leave();
   bool leaving() const { return leaving_; }
   bool has_left() const { return leaving_ && unconfirmed_.empty(); }
 
-  /// Passes a failure on. Since each rank does so once, it reaches all in few hops.
-  void spread(const Error& error);
   /// `allreduce #412 on "world"`. With no job, the communicator alone.
   std::string describe(const Job* job) const;
 
  private:
   struct Watch {
     Duration since{};
-    Duration last_heard{};
-    std::uint64_t messages_heard = 0;
     std::optional<Duration> last_asked = {};
     std::optional<Duration> disputed_since = {};
-    std::string broken = {};
     bool answered = false;
   };
 

@@ -5,6 +5,6 @@
 namespace ringlet {
 
 /// The first byte of a control message.
-enum class Notice : std::uint8_t { goodbye, report, failure, offer, accept, refund };
+enum class Notice : std::uint8_t { goodbye, report, failure, stance, offer, accept, refund };
 
 }  // namespace ringlet

@@ -150,6 +150,13 @@ Status Engine::run_the_rest(Context& context, const Call& call, std::size_t step
 }
 
 void Engine::run(Context& context, std::span<Job> jobs) {
+  if (const std::optional<Error> error = attempt(context, jobs)) {
+    context.mark_reported();
+    throw Error(*error);
+  }
+}
+
+std::optional<Error> Engine::attempt(Context& context, std::span<Job> jobs) {
   Completion completion;
   context.submit(jobs, completion);
   activate(context);
@@ -159,10 +166,7 @@ void Engine::run(Context& context, std::span<Job> jobs) {
     context.abort(error.what());  // The jobs are on this stack.
     throw;
   }
-  if (completion.error) {
-    context.mark_reported();
-    throw Error(*completion.error);
-  }
+  return std::move(completion.error);
 }
 
 void Engine::start(const std::shared_ptr<Batch>& batch) {
@@ -186,18 +190,25 @@ bool Engine::wait(const Batch& batch, Clock::time_point deadline) {
   return done() || wait_until(done, *batch.context, deadline);
 }
 
+void Engine::wait(Context& context, const std::function<bool()>& done) {
+  activate(context);
+  wait_until([&] { return done(); }, context, kNever);
+}
+
 void Engine::close(Context& context, bool wait) {
   context.close();
   activate(context);
   poll(true);
   publish();
-  if (wait) wait_until([&] { return context.ended(); }, context, kNever);
+  if (wait) this->wait(context, [&] { return context.ended(); });
 }
 
 void Engine::say_goodbye(std::span<const std::shared_ptr<Context>> contexts) {
   for (const auto& context : contexts) close(*context, true);
   for (auto& [id, peer] : transport_.peers()) {
-    if (peer.is_neighbour || peer.in_touch) peer.notify(0, pack(Notice::goodbye));
+    // To one that was given up, a goodbye would be proof that this process has left the count.
+    if ((peer.is_neighbour || peer.in_touch) && peer.dismissed_as() == Fate::present)
+      peer.notify(0, pack(Notice::goodbye));
   }
   const Clock::time_point deadline = Clock::now() + kGoodbyeTime;
   for (poll(true); !transport_.settled() && Clock::now() < deadline; poll(true)) {

@@ -7,20 +7,23 @@ namespace {
 // deadline.
 constexpr std::size_t kMostEpitaphs = 4096;
 
-std::optional<Report> report_in(const Post& post) {
-  if (post.header.kind != Kind::notice || post.bytes.size() != sizeof(Notice) + sizeof(Report) ||
-      unpack<Notice>(post.bytes) != Notice::report) {
-    return std::nullopt;
-  }
-  return unpack<Report>(std::string_view(post.bytes).substr(sizeof(Notice)));
+bool is_notice(const Post& post, Notice notice) {
+  return post.header.kind == Kind::notice && post.bytes.starts_with(static_cast<char>(notice));
 }
 
-void answer(const Post& post, const Report& question, Epitaph epitaph) {
+void answer(const Post& post, Epitaph epitaph) {
+  const auto reply = [&](const std::string& bytes) {
+    post.from->notify(post.header.channel, bytes);
+  };
+  const auto body = [&] { return std::string_view(post.bytes).substr(sizeof(Notice)); };
+  if (is_notice(post, Notice::stance) && unpack<Stance>(body()).is_voting())
+    return reply(pack(Notice::stance, epitaph.stance));
+  if (!is_notice(post, Notice::report)) return;
+  const auto question = unpack<Report>(body());
   if (question.wants_answer == 0) return;
-  const auto& error = epitaph.failure;
   epitaph.report.knows_you_leave = question.leaving;
-  post.from->notify(post.header.channel, error ? pack(Notice::failure, Failure::of(*error))
-                                               : pack(Notice::report, epitaph.report));
+  reply(epitaph.failure ? pack(Notice::failure, *epitaph.failure)
+                        : pack(Notice::report, epitaph.report));
 }
 
 }  // namespace
@@ -43,6 +46,11 @@ void Registry::retire(std::uint64_t id, Epitaph epitaph) {
   }
 }
 
+bool Registry::has_ended(std::uint64_t id) const {
+  const auto context = living_.find(id);
+  return context != living_.end() ? context->second->ended() : epitaphs_.contains(id);
+}
+
 std::vector<std::shared_ptr<Context>> Registry::living() const {
   std::vector<std::shared_ptr<Context>> contexts;
   for (const auto& [id, context] : living_) contexts.push_back(context);
@@ -51,13 +59,15 @@ std::vector<std::shared_ptr<Context>> Registry::living() const {
 
 void Registry::deliver(Post post) {
   const std::uint64_t id = post.header.channel;
-  if (post.header.kind == Kind::notice && post.bytes == pack(Notice::goodbye)) {
+  if (is_notice(post, Notice::goodbye)) {
     post.from->said_goodbye = true;
   } else if (const auto context = living_.find(id); context != living_.end()) {
     context->second->on_post(post);
-  } else if (const auto epitaph = epitaphs_.find(id); const auto report = report_in(post)) {
-    answer(post, *report, epitaph != epitaphs_.end() ? epitaph->second : Epitaph{});
-  } else if (epitaph == epitaphs_.end()) {
+  } else if (const auto epitaph = epitaphs_.find(id); epitaph != epitaphs_.end()) {
+    answer(post, epitaph->second);
+  } else if (is_notice(post, Notice::report)) {
+    answer(post, {});
+  } else {
     early_[id].push_back(std::move(post));
   }
 }

@@ -1,22 +1,24 @@
 // The process's communicators by id. It hands each post to its communicator, and answers for those
-// that have ended or are not yet made.
+// that are closed or not yet made.
 #pragma once
 
 #include "collectives/context.hpp"
 
 namespace ringlet {
 
-/// What is still known of a communicator that has ended.
+/// What is still known of a communicator that is closed.
 struct Epitaph {
   Report report;
-  std::optional<Error> failure;
+  std::optional<Failure> failure;
+  Stance stance;
 };
 
 class Registry {
  public:
   void add(const std::shared_ptr<Context>& context);
   void retire(std::uint64_t id, Epitaph epitaph);
-  bool has_ended(std::uint64_t id) const { return epitaphs_.contains(id); }
+  /// Whether it has failed or is closed.
+  bool has_ended(std::uint64_t id) const;
   /// Lets go of retired communicators. None of their functions may be running.
   void sweep() { retired_.clear(); }
   std::vector<std::shared_ptr<Context>> living() const;

@@ -105,6 +105,12 @@ std::size_t Shortcut::run(const Call& call, std::uint64_t history, int spins) co
       std::memcpy(output, operands[0].data, bytes_);
     }
   }
+  if (bytes_ > kInlineBytes) {
+    for (std::size_t i = 0; i < sources; ++i) {
+      Channel* channel = move.origins[i].channel;
+      if (channel != nullptr && !channel->still_stands(arrivals[i])) return false;
+    }
+  }
   for (std::size_t i = 0; i < sources; ++i) {
     if (Channel* channel = move.origins[i].channel) channel->release<ShmLink>(arrivals[i]);
   }

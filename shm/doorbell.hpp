@@ -40,6 +40,13 @@ inline void full_fence() {
 #endif
 }
 
+/// Keeps the reads before it ahead of those after it.
+inline void read_fence() {
+#ifndef __SANITIZE_THREAD__
+  std::atomic_thread_fence(std::memory_order_acquire);
+#endif
+}
+
 /// For the body of a spin loop.
 inline void relax() {
 #if defined(__x86_64__)

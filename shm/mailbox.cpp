@@ -64,6 +64,12 @@ QueueWriter* Mailbox::writer_to(std::uint64_t reader) {
 
 void Mailbox::forget(std::uint64_t reader) { neighbours_.at(reader).ended = true; }
 
+void Mailbox::evict(std::uint64_t reader) {
+  neighbours_.at(reader).writer.queue().evicted = true;
+  full_fence();  // Before any of its slots is written.
+  forget(reader);
+}
+
 int Mailbox::free_slot() {
   if (free_ == 0) {
     free_ = ~std::uint64_t{0} >> (MailboxLayout::kMaxSlots - layout().slot_count);

@@ -67,6 +67,8 @@ class Mailbox : public MailboxView {
   QueueWriter* writer_to(std::uint64_t reader);
   /// Takes back the slots of a neighbour that has ended.
   void forget(std::uint64_t reader);
+  /// The same, for good, of one that may wake. It must ask Queue::evicted after reading a slot.
+  void evict(std::uint64_t reader);
 
   /// A free slot, the same one until it is marked used. Negative if the pool is dry.
   int free_slot();

@@ -40,12 +40,14 @@ struct Queue {
   // Written once by the reader: it can read that memory of the writer's. They publish nothing.
   alignas(kLinePair) std::atomic<bool> reads_private_memory;
   std::atomic<bool> reads_heap;
+  // Written once by the writer, before it uses the reader's slots again. It publishes nothing.
+  std::atomic<bool> evicted;
 };
 
 class QueueWriter {
  public:
   explicit QueueWriter(Queue& queue) : queue_(&queue) {}
-  const Queue& queue() const { return *queue_; }
+  Queue& queue() const { return *queue_; }
 
   /// The cell to fill, or null if the queue is full.
   Queue::Cell* next() {

@@ -16,6 +16,9 @@ enum class Kind : std::uint8_t {
   tagged,       ///< A short tagged message, whole.
   notice,       ///< A control message, or its last part.
   notice_part,  ///< An earlier part.
+  ping,         ///< Asks for a sign of life.
+  pong,
+  dismissal,  ///< The sender has given the receiver up, for good.
 };
 
 struct Header {
@@ -86,10 +89,16 @@ class Link {
   /// Ask after reading. False if the lender has given up its call, and may have changed the bytes.
   virtual bool still_stands(Arrival /*loan*/) const { return false; }
 
+  /// Takes back, for good, the memory that the other process holds of ours. It may still live.
+  virtual void evict() {}
+  /// Ask after reading a message that is not inline. If so, what was read is worthless.
+  virtual bool is_evicted() const { return false; }
+
   /// Why the other process is certainly out of reach, or empty. If it has ended, what it held of
-  /// ours
-  /// is taken back. This may make a system call.
+  /// ours is taken back. This may make a system call.
   virtual std::string_view check_health() = 0;
+  /// Whether what check_health has found proves that the process has ended.
+  virtual bool proves_death() const = 0;
 };
 
 }  // namespace ringlet

@@ -3,6 +3,7 @@ transport_sources = files(
   'peer.cpp',
   'shm_link.cpp',
   'transport.cpp',
+  'vitals.cpp',
   'ucx/devices.cpp',
   'ucx/library.cpp',
   'ucx/network.cpp',

@@ -36,6 +36,7 @@ bool Peer::send_tagged(std::uint64_t id, std::uint64_t tag, const std::byte* dat
 bool Peer::serve() {
   const std::uint64_t heard_before = heard;
   sort_until(nullptr);
+  send_answers();
   const bool sent = send_backlog();
   const bool freed = link_->wants_memory_back() && copy_out();
   return sent || freed || heard != heard_before;
@@ -64,7 +65,13 @@ void Peer::sort(Arrival arrival) {
         found->second.loans_ -= header.label;
       }
       break;
-    case Kind::tagged: office_.posts.push_back({this, header, std::string(bytes)}); break;
+    case Kind::tagged:
+      office_.posts.push_back({this, header, std::string(bytes)});
+      if (link_->is_evicted()) office_.posts.pop_back();
+      break;
+    case Kind::ping: owes_pong_ = true; break;
+    case Kind::pong: break;
+    case Kind::dismissal: note_dismissal(); break;
     case Kind::notice_part:
       if (notice_.size() < kLongestNotice) notice_ += bytes;
       break;

@@ -2,12 +2,14 @@
 #pragma once
 
 #include <algorithm>
+#include <chrono>
 #include <deque>
 #include <functional>
 #include <list>
 #include <string>
 #include <unordered_map>
 
+#include "transport/fate.hpp"
 #include "transport/link.hpp"
 
 namespace ringlet {
@@ -42,9 +44,8 @@ class Channel {
   /// Drops the message just peeked at.
   template <class L = Link>
   void release(Arrival arrival);
-  /// As Link's, for what was just peeked at. If either fails, the lender's failure is on its way,
-  /// and
-  /// nothing more is seen to arrive.
+  /// As Link's, for what was just peeked at; the second also asks whether we have been evicted. If
+  /// either fails, the communicator is about to, and nothing more is seen to arrive.
   const std::byte* borrow(Arrival loan, std::byte* spare);
   bool still_stands(Arrival arrival);
 
@@ -83,6 +84,8 @@ struct PostOffice {
   std::deque<Post> posts;
   /// Whether messages for this communicator are to be dropped.
   std::function<bool(std::uint64_t id)> has_ended;
+  /// Counts the peers that this process has given up, and those that have given it up.
+  std::uint64_t dismissals = 0;
 };
 
 class Peer {
@@ -107,10 +110,38 @@ class Peer {
   /// False if there is no room now. It keeps its place among notices.
   bool send_tagged(std::uint64_t id, std::uint64_t tag, const std::byte* data, std::size_t bytes);
   bool has_backlog() const { return !backlog_.empty(); }
+  bool has_sent_all() const { return backlog_.empty() && link_->settled(link_->mark()); }
 
   /// Sorts all arrivals, sends the backlog, and frees the peer's memory if it asks. True if
   /// anything moved.
   bool serve();
+
+  // Signs of life. They are shared by all communicators, and times are the control thread's.
+  using Time = std::chrono::milliseconds;
+
+  /// Call it every tick, and serve after it. So when the peer is found gone, all that it sent has
+  /// been taken in.
+  void check_link();
+  /// Call it every tick, after serving.
+  void note_time(Time now);
+  /// A neighbour's check is a system call, which the next check_link makes only after this.
+  void check_soon() { check_due_ = true; }
+  /// As check_soon, and pings a peer that has been neither heard nor pinged for a heartbeat.
+  void watch(Time now, Time heartbeat);
+  /// Connects, if no message has.
+  void greet();
+  /// Gives the peer up for good. It is told, and loses the memory that it holds of ours.
+  void dismiss(Fate fate);
+
+  Time last_heard() const { return last_heard_; }
+  Fate dismissed_as() const { return dismissed_as_; }
+  Fate fate() const;
+  /// Why the peer is out of reach, as of the last check. Empty if it is not.
+  std::string_view fault() const;
+  /// A remote process says no goodbye to one that it has never talked to.
+  bool may_have_left() const {
+    return said_goodbye || (!is_neighbour && heard == 0 && !fault_.empty());
+  }
 
   const std::string host_name;
   const bool is_neighbour;  ///< Reached through shared memory.
@@ -129,12 +160,26 @@ class Peer {
   bool try_send(Header header, const void* data);
   bool send_backlog();
   bool copy_out();
+  void send_answers();
+  void note_dismissal();
 
   std::unique_ptr<Link> link_;
   PostOffice& office_;
   std::unordered_map<std::uint64_t, Channel> channels_;
   std::list<std::pair<Header, std::string>> backlog_;  // Short messages that found the link full.
   std::string notice_;                                 // The parts so far.
+
+  std::string fault_;
+  bool died_ = false;
+  bool check_due_ = false;
+  bool greeted_ = false;
+  bool owes_pong_ = false;
+  Time last_heard_{};
+  Time last_pinged_{};
+  std::uint64_t heard_by_then_ = 0;
+  Fate dismissed_as_ = Fate::present;
+  bool knows_its_dismissal_ = false;
+  bool dismissed_us_ = false;
 };
 
 template <class L>
@@ -192,7 +237,10 @@ inline const std::byte* Channel::borrow(Arrival loan, std::byte* spare) {
 }
 
 inline bool Channel::still_stands(Arrival arrival) {
-  stalled_ = arrival.header->kind == Kind::loan && !peer_.link_->still_stands(arrival);
+  const Link& link = *peer_.link_;
+  stalled_ = arrival.header->kind == Kind::loan
+                 ? !link.still_stands(arrival)
+                 : arrival.header->length > kInlineBytes && link.is_evicted();
   return !stalled_;
 }
 

@@ -116,4 +116,6 @@ std::string_view ShmLink::check_health() {
   return broken_;
 }
 
+bool ShmLink::proves_death() const { return broken_ == kDied; }
+
 }  // namespace ringlet

@@ -26,7 +26,10 @@ class ShmLink final : public Link {
   void lend(Header header, const std::byte* data) override;
   const std::byte* borrow(Arrival loan, std::byte* spare) override;
   bool still_stands(Arrival loan) const override;
+  void evict() override { mine_.evict(their_id_); }
+  bool is_evicted() const override;
   std::string_view check_health() override;
+  bool proves_death() const override;
 
  private:
   /// For a message whose bytes are not in its cell.
@@ -69,6 +72,11 @@ inline Arrival ShmLink::front() {
   const auto* header = reinterpret_cast<const Header*>(cell->body.data());
   if (cell->slot >= 0 || header->length > kInlineBytes) return front_elsewhere(*cell);
   return {header, &cell->body[sizeof(Header)]};
+}
+
+inline bool ShmLink::is_evicted() const {
+  read_fence();
+  return inbound_.evicted.load(std::memory_order_relaxed);
 }
 
 inline void ShmLink::pop() {

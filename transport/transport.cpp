@@ -40,15 +40,22 @@ bool Transport::serve() {
   return moved;
 }
 
-void Transport::recover_slots() {
-  if (!mailbox_ || !mailbox_->layout().dry) return;
-  for (auto& [id, peer] : peers_) peer.link().check_health();
+void Transport::check_links() {
+  const bool dry = mailbox_ && mailbox_->layout().dry;
+  for (auto& [id, peer] : peers_) {
+    if (dry) peer.check_soon();
+    peer.check_link();
+  }
+}
+
+void Transport::note_time(Peer::Time now) {
+  for (auto& [id, peer] : peers_) peer.note_time(now);
 }
 
 bool Transport::settled() {
   return std::ranges::all_of(peers_, [](auto& entry) {
     Peer& peer = entry.second;
-    return (!peer.has_backlog() && peer.link().settled(peer.link().mark())) || peer.said_goodbye ||
+    return peer.has_sent_all() || peer.fate() != Fate::present ||
            !peer.link().check_health().empty();
   });
 }
@@ -57,7 +64,9 @@ void Transport::close() {
   office_.posts.clear();
   peers_.clear();
   network_.reset();
-  if (mailbox_) mailbox_->segment().unlink();
+  if (!mailbox_) return;
+  mailbox_->segment().unlink();
+  Segment::reclaim();
 }
 
 }  // namespace ringlet

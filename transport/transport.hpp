@@ -33,11 +33,14 @@ class Transport {
 
   /// Serves every peer. True if anything moved.
   bool serve();
-  /// If the pool is dry, takes back the slots of neighbours that have ended.
-  void recover_slots();
+  /// As Peer's, for all. If the pool is dry, the first finds the slots of neighbours that have
+  /// ended.
+  void check_links();
+  void note_time(Peer::Time now);
+  std::uint64_t dismissals() const { return office_.dismissals; }
   /// Whether all that was sent to living peers is on its way.
   bool settled();
-  /// Ends all links, and removes the mailbox's name.
+  /// Ends all links, and removes the mailbox's name and what dead processes have left.
   void close();
 
  private:

@@ -1,4 +1,6 @@
 // The C interface: asking about communicators, making them and ending them.
+#include <algorithm>
+
 #include "bindings/c/arguments.hpp"
 #include "bindings/c/errors.hpp"
 
@@ -36,6 +38,23 @@ ringlet_code ringlet_subset(ringlet_communicator* communicator, const int* membe
       return unwrap(communicator).subset({required(members, "list of members"), count}, tag);
     });
   });
+}
+
+ringlet_code ringlet_parent_ranks(const ringlet_communicator* communicator, int* ranks) {
+  return guarded([&] {
+    std::ranges::copy(unwrap(communicator).parent_ranks(), required(ranks, "place for the ranks"));
+  });
+}
+
+ringlet_code ringlet_agree(ringlet_communicator* communicator, bool yes, bool* verdict) {
+  return guarded([&] {
+    *required(verdict, "place for the verdict") = false;
+    *verdict = unwrap(communicator).agree(yes);
+  });
+}
+
+ringlet_code ringlet_shrink(ringlet_communicator* communicator, ringlet_communicator** survivors) {
+  return guarded([&] { hand_out(survivors, [&] { return unwrap(communicator).shrink(); }); });
 }
 
 ringlet_code ringlet_abort(ringlet_communicator* communicator, const char* reason) {

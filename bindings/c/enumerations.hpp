@@ -24,6 +24,7 @@ static_assert(agree<ErrorCode>({
     {RINGLET_ERROR_TIMEOUT, ErrorCode::timeout},
     {RINGLET_ERROR_ABORTED, ErrorCode::aborted},
     {RINGLET_ERROR_SYSTEM, ErrorCode::system},
+    {RINGLET_ERROR_OUTCOME_UNKNOWN, ErrorCode::outcome_unknown},
 }));
 static_assert(agree<DataType>({
     {RINGLET_BYTE, DataType::byte},

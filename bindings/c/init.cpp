@@ -64,6 +64,17 @@ ringlet_code ringlet_init_sized(const ringlet_options* options, size_t options_s
   return guarded([&] { hand_out(world, [&] { return init(to_options(options, options_size)); }); });
 }
 
+ringlet_code ringlet_init_rendezvous_sized(int rank, int size, const char* rendezvous,
+                                           const ringlet_options* options, size_t options_size,
+                                           ringlet_communicator** world) {
+  return guarded([&] {
+    hand_out(world, [&] {
+      return init(rank, size, required(rendezvous, "rendezvous"),
+                  to_options(options, options_size));
+    });
+  });
+}
+
 ringlet_code ringlet_init_all_gather_sized(int rank, int size, ringlet_all_gather_hook all_gather,
                                            void* user, const ringlet_options* options,
                                            size_t options_size, ringlet_communicator** world) {

@@ -25,9 +25,10 @@ Duration from_seconds(double seconds) {
   return std::chrono::ceil<Duration>(std::chrono::duration<double>(std::min(seconds, kForever)));
 }
 
-/// The launcher's wait has no hook for Ctrl-C, so it gets a thread, which can be left behind.
-Communicator init_from_environment(const Options& options) {
-  std::packaged_task<Communicator()> task([options] { return ringlet::init(options); });
+/// The wait for a launcher or a rendezvous has no hook for Ctrl-C, so it gets a thread, which can
+/// be left behind.
+Communicator init_interruptibly(std::function<Communicator()> join) {
+  std::packaged_task<Communicator()> task(std::move(join));
   auto joined = task.get_future();
   std::thread(std::move(task)).detach();
   while (joined.wait_for(kSignalPeriod) != std::future_status::ready) check_signals();
@@ -49,18 +50,22 @@ Store store_from(nb::handle store) {
 }
 
 PythonCommunicator init(std::optional<int> rank, std::optional<int> size, nb::handle store,
-                        const std::string& name, double timeout, double peer_timeout) {
+                        const std::optional<std::string>& rendezvous, const std::string& name,
+                        double timeout, double peer_timeout) {
   const Options options{.name = name,
                         .timeout = from_seconds<std::chrono::milliseconds>(timeout),
                         .peer_timeout = from_seconds<std::chrono::milliseconds>(peer_timeout),
                         .while_waiting = check_signals};
   const bool by_store = !store.is_none();
-  if (rank.has_value() != by_store || size.has_value() != by_store) {
-    refuse("init: pass all of rank, size and store, or none");
+  const bool numbered = by_store || rendezvous;
+  if (rank.has_value() != numbered || size.has_value() != numbered || (by_store && rendezvous)) {
+    refuse("init: pass all of rank, size and store or rendezvous, or none");
   }
   const nb::gil_scoped_release released;
-  return PythonCommunicator(by_store ? ringlet::init(*rank, *size, store_from(store), options)
-                                     : init_from_environment(options));
+  if (by_store) return PythonCommunicator(ringlet::init(*rank, *size, store_from(store), options));
+  return PythonCommunicator(init_interruptibly([=] {
+    return rendezvous ? ringlet::init(*rank, *size, *rendezvous, options) : ringlet::init(options);
+  }));
 }
 
 void define_communicator(nb::module_& module) {
@@ -68,6 +73,13 @@ void define_communicator(nb::module_& module) {
   const auto split = [](Self self, std::optional<int> colour, int key) {
     Communicator part = self.communicator->use()->split(colour.value_or(-1), key);
     return part ? std::optional(PythonCommunicator(std::move(part))) : std::nullopt;
+  };
+  // It takes what `if` takes, such as NumPy's and PyTorch's truth values.
+  const auto agree = [](Self self, nb::handle vote) {
+    const int yes = PyObject_IsTrue(vote.ptr());
+    if (yes < 0) throw nb::python_error();
+    const nb::gil_scoped_release released;
+    return self.communicator->use()->agree(yes != 0);
   };
   const auto leave = [](Self self, nb::handle type, nb::handle, nb::handle) {
     const bool failed = !type.is_none();
@@ -98,6 +110,13 @@ void define_communicator(nb::module_& module) {
             return PythonCommunicator(self.communicator->use()->subset(members, tag));
           },
           "members"_a, "tag"_a = 0, WithoutGil())
+      .def_prop_ro("parent_ranks",
+                   [](Self self) { return self.communicator->use()->parent_ranks(); })
+      .def("agree", agree, "yes"_a)
+      .def(
+          "shrink",
+          [](Self self) { return PythonCommunicator(self.communicator->use()->shrink()); },
+          WithoutGil())
       .def(
           "abort", [](Self self, const std::string& reason) { self.communicator->abort(reason); },
           "reason"_a, WithoutGil())
@@ -160,7 +179,7 @@ void define_module(nb::module_& module) {
   const Options defaults;
   const auto seconds = [](auto time) { return std::chrono::duration<double>(time).count(); };
   module.def("init", init, nb::kw_only(), "rank"_a = nb::none(), "size"_a = nb::none(),
-             "store"_a = nb::none(), "name"_a = defaults.name,
+             "store"_a = nb::none(), "rendezvous"_a = nb::none(), "name"_a = defaults.name,
              "timeout"_a = seconds(defaults.timeout),
              "peer_timeout"_a = seconds(defaults.peer_timeout));
   module.def(

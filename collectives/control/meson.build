@@ -8,4 +8,6 @@ running_sources += files(
   '../registry.cpp',
   '../shortcut.cpp',
   '../ticker.cpp',
+  'voting.cpp',
 )
+parts += {'recovery': files('agreement.cpp', 'liveness.cpp', 'recovery.cpp')}

@@ -26,7 +26,8 @@ typedef enum ringlet_code {
   RINGLET_ERROR_PEER_LOST,
   RINGLET_ERROR_TIMEOUT,
   RINGLET_ERROR_ABORTED,
-  RINGLET_ERROR_SYSTEM
+  RINGLET_ERROR_SYSTEM,
+  RINGLET_ERROR_OUTCOME_UNKNOWN
 } ringlet_code;
 
 enum ringlet_type {
@@ -171,6 +172,15 @@ RINGLET_EXPORT ringlet_code ringlet_duplicate(ringlet_communicator* communicator
                                               ringlet_communicator** copy);
 RINGLET_EXPORT ringlet_code ringlet_subset(ringlet_communicator* communicator, const int* members,
                                            size_t count, uint64_t tag, ringlet_communicator** part);
+/// Fills `ranks`, which has an entry for each rank.
+RINGLET_EXPORT ringlet_code ringlet_parent_ranks(const ringlet_communicator* communicator,
+                                                 int* ranks);
+
+/// These two work on a failed communicator, which stays to be freed.
+RINGLET_EXPORT ringlet_code ringlet_agree(ringlet_communicator* communicator, bool yes,
+                                          bool* verdict);
+RINGLET_EXPORT ringlet_code ringlet_shrink(ringlet_communicator* communicator,
+                                           ringlet_communicator** survivors);
 RINGLET_EXPORT ringlet_code ringlet_abort(ringlet_communicator* communicator, const char* reason);
 /// Waits for the other ranks, and frees the handle even if it reports a failure.
 RINGLET_EXPORT ringlet_code ringlet_close(ringlet_communicator* communicator);
@@ -200,6 +210,11 @@ RINGLET_EXPORT void ringlet_persistent_free(ringlet_persistent* persistent);
 
 RINGLET_EXPORT ringlet_code ringlet_init_sized(const ringlet_options* options, size_t options_size,
                                                ringlet_communicator** world);
+RINGLET_EXPORT ringlet_code ringlet_init_rendezvous_sized(int rank, int size,
+                                                          const char* rendezvous,
+                                                          const ringlet_options* options,
+                                                          size_t options_size,
+                                                          ringlet_communicator** world);
 RINGLET_EXPORT ringlet_code ringlet_init_all_gather_sized(
     int rank, int size, ringlet_all_gather_hook all_gather, void* user,
     const ringlet_options* options, size_t options_size, ringlet_communicator** world);
@@ -223,6 +238,13 @@ RINGLET_EXPORT ringlet_code ringlet_prepare_sized(ringlet_communicator* communic
 static inline ringlet_code ringlet_init(const ringlet_options* options,
                                         ringlet_communicator** world) {
   return ringlet_init_sized(options, sizeof *options, world);
+}
+
+/// Joins those that name the same "host:port", where rank 0 listens.
+static inline ringlet_code ringlet_init_rendezvous(int rank, int size, const char* rendezvous,
+                                                   const ringlet_options* options,
+                                                   ringlet_communicator** world) {
+  return ringlet_init_rendezvous_sized(rank, size, rendezvous, options, sizeof *options, world);
 }
 
 static inline ringlet_code ringlet_init_all_gather(int rank, int size,

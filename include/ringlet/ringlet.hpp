@@ -107,7 +107,17 @@ class RINGLET_EXPORT Communicator {
   /// Communicators with equal lists pair up in the order made, separately for each tag.
   Communicator subset(std::span<const int> members, std::uint64_t tag = 0);
 
-  /// Fails the communicator on all ranks, and with it the calls under way.
+  /// For each rank, its rank in the communicator that this one was made from, or else itself.
+  std::vector<int> parent_ranks() const;
+
+  /// Collective, also on a failed communicator. All ranks that go on get one verdict: whether each
+  /// of them passed true. A rank that must not go on gets ErrorCode::outcome_unknown.
+  bool agree(bool yes);
+  /// As agree, but the ranks that go on get a new communicator of them all, in their old order.
+  /// A rank that is lost at the last moment fails that one in turn.
+  Communicator shrink();
+
+  /// Fails the communicator on all ranks, and with it the calls under way. Any thread may call.
   void abort(std::string_view reason);
   /// Finishes the calls under way, and waits until the ranks that it talked to have finished them
   /// too. Throws a failure that no call has reported. The handle becomes empty.
@@ -133,6 +143,11 @@ struct Options {
 /// Joins the job: by RINGLET_RENDEZVOUS if set, else by the launcher's PMIx, else alone as one
 /// rank.
 RINGLET_EXPORT Communicator init(const Options& options = {});
+
+/// Joins those that name the same "host:port", where rank 0 listens. Like every init, it can be
+/// called again: by survivors and a new process, for one.
+RINGLET_EXPORT Communicator init(int rank, int size, std::string_view rendezvous,
+                                 const Options& options = {});
 
 /// Gathers `bytes` from every rank into `all`, in rank order, as MPI_Allgather does.
 using AllGather = std::function<void(const void* mine, void* all, std::size_t bytes)>;

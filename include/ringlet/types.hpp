@@ -111,6 +111,8 @@ enum class ErrorCode : std::uint8_t {
   timeout,    ///< The call passed its deadline while all ranks lived.
   aborted,
   system,  ///< The operating system or UCX refused.
+  /// From agree and shrink: this rank was given up, or is cut off from a quorum. Others may go on.
+  outcome_unknown,
 };
 
 class RINGLET_EXPORT Error : public std::runtime_error {

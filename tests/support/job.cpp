@@ -17,18 +17,6 @@ namespace {
 // Well under the default peer timeout, so that a loss noticed only by silence fails a test.
 constexpr auto kDeadline = 25s;
 
-int free_port() {
-  const int fd = socket(AF_INET, SOCK_STREAM, 0);
-  sockaddr_in address{};
-  address.sin_family = AF_INET;
-  address.sin_addr.s_addr = htonl(INADDR_LOOPBACK);
-  socklen_t length = sizeof address;
-  must(bind(fd, reinterpret_cast<sockaddr*>(&address), length), "bind");
-  must(getsockname(fd, reinterpret_cast<sockaddr*>(&address), &length), "getsockname");
-  close(fd);
-  return ntohs(address.sin_port);
-}
-
 [[noreturn]] void become_rank(int rank, const JobShape& shape, int port, const Program& program) {
   SCOPED_TRACE("rank " + std::to_string(rank));
   try {
@@ -89,12 +77,13 @@ void Job::finish(const std::vector<int>& victims) {
 
 void run_job(const JobShape& shape, const Program& program) { Job(shape, program).finish(); }
 
-Latch::Latch(int count) {
-  void* memory =
-      mmap(nullptr, sizeof *missing_, PROT_READ | PROT_WRITE, MAP_SHARED | MAP_ANONYMOUS, -1, 0);
+void* map_shared(std::size_t bytes) {
+  void* memory = mmap(nullptr, bytes, PROT_READ | PROT_WRITE, MAP_SHARED | MAP_ANONYMOUS, -1, 0);
   if (memory == MAP_FAILED) throw std::bad_alloc();
-  missing_ = new (memory) std::atomic<int>(count);
+  return memory;
 }
+
+Latch::Latch(int count) : missing_(new (map_shared(sizeof *missing_)) std::atomic<int>(count)) {}
 
 Latch::~Latch() { munmap(missing_, sizeof *missing_); }
 
@@ -128,6 +117,18 @@ JobShape LinkTest::ranks(int size, Environment environment) {
 Environment over_ucx(Environment environment) {
   environment.insert({{"RINGLET_SHM", "off"}, {"RINGLET_INTERFACE", "lo"}});
   return environment;
+}
+
+int free_port() {
+  const int fd = socket(AF_INET, SOCK_STREAM, 0);
+  sockaddr_in address{};
+  address.sin_family = AF_INET;
+  address.sin_addr.s_addr = htonl(INADDR_LOOPBACK);
+  socklen_t length = sizeof address;
+  must(bind(fd, reinterpret_cast<sockaddr*>(&address), length), "bind");
+  must(getsockname(fd, reinterpret_cast<sockaddr*>(&address), &length), "getsockname");
+  close(fd);
+  return ntohs(address.sin_port);
 }
 
 void set_variable(const std::string& name, const std::string& value) {

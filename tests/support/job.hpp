@@ -2,6 +2,7 @@
 // one thread and can fork. A rank's failed expectations become its exit status.
 #pragma once
 
+#include <sys/mman.h>
 #include <sys/types.h>
 
 #include <atomic>
@@ -58,6 +59,14 @@ class Latch {
   std::atomic<int>* missing_;  ///< In shared memory. Every arriving process writes it.
 };
 
+void* map_shared(std::size_t bytes);
+
+/// A value that a test shares with its ranks. Make it before the job.
+template <class T>
+std::shared_ptr<T> make_shared_by_processes() {
+  return {new (map_shared(sizeof(T))) T(), [](T* value) { munmap(value, sizeof(T)); }};
+}
+
 /// An empty directory, removed with its contents.
 class ScratchDirectory {
  public:
@@ -87,6 +96,8 @@ class LinkTest : public testing::TestWithParam<Link> {
 
 /// The settings that force UCX over loopback, added to others.
 Environment over_ucx(Environment environment = {});
+/// A TCP port that nothing on this host listens on.
+int free_port();
 void set_variable(const std::string& name, const std::string& value);
 
 }  // namespace ringlet::test

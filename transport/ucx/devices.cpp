@@ -129,4 +129,8 @@ std::string choose_devices(const std::string& wanted, const NetworkStack& mine,
   return fmt::format("{}", fmt::join(devices, ","));
 }
 
+bool is_tcp_only(const std::string& devices) {
+  return rdma_ports().empty() || (!devices.empty() && devices.find(':') == std::string::npos);
+}
+
 }  // namespace ringlet

@@ -35,4 +35,7 @@ std::vector<std::string> choose_interfaces(const NetworkStack& mine,
 std::string choose_devices(const std::string& wanted, const NetworkStack& mine,
                            std::span<const NetworkStack> all);
 
+/// Whether UCX can only use TCP with such a list.
+bool is_tcp_only(const std::string& devices);
+
 }  // namespace ringlet

@@ -2,6 +2,7 @@
 
 #include "base/error.hpp"
 #include "base/settings.hpp"
+#include "transport/ucx/devices.hpp"
 #include "transport/ucx/library.hpp"
 #include "transport/ucx/ucx_link.hpp"
 
@@ -32,6 +33,8 @@ void tune(ucp_config_t* config) {
   if (!environment("UCX_TLS")) set(config, "TLS", "^sm");
   // A blocking connect to a host that is cut off takes many seconds.
   if (!environment("UCX_TCP_CONN_NB")) set(config, tcp + "CONN_NB", "y");
+  // Over a cut link it would end an idle connection before the peer timeout, as if by a death.
+  if (!environment("UCX_TCP_KEEPIDLE")) set(config, tcp + "KEEPIDLE", "inf");
   if (!environment("UCX_TCP_TX_SEG_SIZE") && !environment("UCX_TCP_RX_SEG_SIZE")) {
     const std::string segment = std::to_string(Network::kMaxMessageBytes + 256);
     set(config, tcp + "TX_SEG_SIZE", segment);
@@ -43,6 +46,8 @@ void tune(ucp_config_t* config) {
 
 Network::Network(std::uint64_t id, const std::string& devices, BufferPool& buffers)
     : id_(id),
+      connections_time_out_(!is_tcp_only(devices) || environment("UCX_TCP_KEEPIDLE") ||
+                            environment("UCX_TCP_USER_TIMEOUT")),
       buffers_(buffers),
       context_(nullptr, ucx().ucp_cleanup),
       worker_(nullptr, ucx().ucp_worker_destroy) {

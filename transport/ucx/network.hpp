@@ -48,6 +48,9 @@ class Network {
   void create_worker();
 
   std::uint64_t id_;
+  // UCX gives one status for a connection that was closed and for one that timed out, as they do
+  // over RDMA and with TCP's keepalive.
+  bool connections_time_out_;
   BufferPool& buffers_;
   std::unique_ptr<ucp_context, void (*)(ucp_context*)> context_;
   std::unique_ptr<ucp_worker, void (*)(ucp_worker*)> worker_;

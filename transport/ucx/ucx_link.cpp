@@ -18,7 +18,7 @@ struct UcxLink::Envelope {
 struct UcxLink::Send {
   Envelope envelope;
   std::shared_ptr<Buffer> payload;
-  std::shared_ptr<Numbers> in_flight;
+  std::shared_ptr<InFlight> in_flight;
 };
 
 UcxLink::UcxLink(Network& network, std::uint64_t peer) : network_(network), peer_(peer) {
@@ -56,15 +56,17 @@ void UcxLink::commit(const Header& header) {
   param.memory_type = UCS_MEMORY_TYPE_HOST;
   param.user_data = send.get();
   // A send fails only with its endpoint, which reports that itself.
-  param.cb.send = [](void* request, ucs_status_t /*status*/, void* finished) {
+  param.cb.send = [](void* request, ucs_status_t status, void* finished) {
     const std::unique_ptr<Send> done(static_cast<Send*>(finished));
-    done->in_flight->erase(done->envelope.number);
+    done->in_flight->numbers.erase(done->envelope.number);
+    done->in_flight->any_went_out |= status == UCS_OK;
     ucx().ucp_request_free(request);
   };
   void* request = ucx().ucp_am_send_nbx(endpoint_, kMessageId, &send->envelope, sizeof(Envelope),
                                         send->payload->get(), header.length, &param);
   if (UCS_PTR_IS_ERR(request)) return break_off(UCS_PTR_STATUS(request));
-  if (request != nullptr) in_flight_->insert(send.release()->envelope.number);
+  in_flight_->any_went_out |= request == nullptr;
+  if (request != nullptr) in_flight_->numbers.insert(send.release()->envelope.number);
 }
 
 Arrival UcxLink::front() {
@@ -122,6 +124,8 @@ void UcxLink::connect() {
 
 void UcxLink::break_off(ucs_status_t status) {
   if (!broken_.empty()) return;
+  closed_ =
+      in_flight_->any_went_out && !network_.connections_time_out_ && status != UCS_ERR_NO_MEMORY;
   broken_ =
       fmt::format("died, left or cannot be reached (UCX: {})", ucx().ucs_status_string(status));
 }

@@ -18,12 +18,13 @@ class UcxLink final : public Link {
   void commit(const Header& header) override;
   std::uint64_t mark() const override { return sent_; }
   bool settled(std::uint64_t mark) const override {
-    return in_flight_->empty() || *in_flight_->begin() >= mark;
+    return in_flight_->numbers.empty() || *in_flight_->numbers.begin() >= mark;
   }
   Arrival front() override;
   void pop() override { arrived_.pop_front(); }
   Message take() override;
   std::string_view check_health() override { return broken_; }
+  bool proves_death() const override { return closed_; }
 
   static ucs_status_t on_message(void* network, const void* header, std::size_t header_length,
                                  void* data, std::size_t length, const ucp_am_recv_param_t* param);
@@ -31,7 +32,11 @@ class UcxLink final : public Link {
   std::string address;
 
  private:
-  using Numbers = std::set<std::uint64_t>;
+  /// The sends that UCX is not done with. They may outlive the link.
+  struct InFlight {
+    std::set<std::uint64_t> numbers;
+    bool any_went_out = false;
+  };
   struct Envelope;
   struct Send;
 
@@ -43,10 +48,10 @@ class UcxLink final : public Link {
   ucp_ep_h endpoint_ = nullptr;
   std::uint64_t sent_ = 0;
   std::uint64_t received_ = 0;
-  // The numbers of the sends that UCX is not done with. They may outlive the link.
-  std::shared_ptr<Numbers> in_flight_ = std::make_shared<Numbers>();
+  std::shared_ptr<InFlight> in_flight_ = std::make_shared<InFlight>();
   std::list<Message> arrived_;
   std::string broken_;
+  bool closed_ = false;  // By the other end. A failure to connect may be a cut link.
 };
 
 }  // namespace ringlet

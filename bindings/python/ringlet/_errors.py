@@ -40,10 +40,23 @@ class SystemFailure(Error):
     """The operating system or UCX refused."""
 
 
+class OutcomeUnknown(Error):
+    """This rank was given up, or is cut off from a quorum. Others may go on, and it must not."""
+
+
 # In the order of ringlet::ErrorCode.
 BY_CODE = dict(
     enumerate(
-        [InvalidArgument, StartupError, Mismatch, PeerLost, Timeout, Aborted, SystemFailure],
+        [
+            InvalidArgument,
+            StartupError,
+            Mismatch,
+            PeerLost,
+            Timeout,
+            Aborted,
+            SystemFailure,
+            OutcomeUnknown,
+        ],
         start=1,
     )
 )

@@ -49,6 +49,16 @@ class Communicator(Calls[None, Status]):
     def subset(self, members: Sequence[int], tag: int = 0) -> Communicator:
         """Called by the members alone, with the same list; members[i] becomes rank i."""
 
+    @property
+    def parent_ranks(self) -> list[int]:
+        """For each rank, its rank in the communicator that this one was made from."""
+
+    def agree(self, yes: object) -> bool:
+        """Collective, also after a failure: whether all ranks that go on passed a true value."""
+
+    def shrink(self) -> Communicator:
+        """Collective, also after a failure: the ranks that go on, in their old order."""
+
     def abort(self, reason: str) -> None:
         """Fails the communicator on all ranks."""
 
@@ -64,11 +74,12 @@ def init(
     rank: int | None = None,
     size: int | None = None,
     store: _Store | None = None,
+    rendezvous: str | None = None,
     name: str = "world",
     timeout: float = 1800.0,
     peer_timeout: float = 30.0,
 ) -> Communicator:
-    """Joins the launcher's job, or with rank, size and store, those who share the store."""
+    """Joins the launcher's job, or with rank and size, those who share the store or "host:port"."""
 
 def algorithms(collective: str) -> list[str]:
     """The names that `algorithm` accepts for a collective."""

@@ -1,0 +1,142 @@
+#include "collectives/control/agreement.hpp"
+
+#include <utility>
+
+namespace ringlet {
+namespace {
+
+bool includes(std::span<const Loss> losses, int rank) {
+  return std::ranges::find(losses, rank, &Loss::rank) != losses.end();
+}
+
+}  // namespace
+
+void Agreement::vote(Vote vote) {
+  if (mine_.vote == Vote::gone) return;
+  mine_.vote = vote;
+  ++mine_.serial;
+}
+
+void Agreement::pass() { decide({}); }
+
+void Agreement::leave() { vote(Vote::gone); }
+
+bool Agreement::lose(const Loss& loss) {
+  if (loss.rank == rank_ || !roll_.lose(loss)) return false;
+  mine_.losses = roll_.losses();
+  mine_.coordinator = roll_.lowest();
+  ++mine_.serial;
+  return true;
+}
+
+// What the other side of a partition thinks of this side must not spread here.
+bool Agreement::hear(int from, std::span<const Loss> losses) {
+  if (includes(losses, rank_)) lose({from, Fate::silent});
+  if (!roll_.has(from)) return false;
+  for (const Loss& loss : losses) lose(loss);
+  return true;
+}
+
+void Agreement::receive(int from, const Stance& theirs) {
+  news_ = true;
+  if (hear(from, theirs.losses)) {
+    Stance& known = stances_[from];
+    if (theirs.serial > known.serial) known = theirs;
+  } else if (theirs.is_voting() && !includes(theirs.losses, rank_)) {
+    to_refuse_.push_back(from);
+  }
+}
+
+std::vector<int> Agreement::advance() {
+  if (!std::exchange(news_, false) && serial_sent_ == mine_.serial) return {};
+  if (mine_.is_voting()) catch_up();
+  if (mine_.is_voting()) mine_.coordinator == rank_ ? coordinate() : follow();
+
+  std::vector<int> audience = std::exchange(to_refuse_, {});
+  if (std::exchange(serial_sent_, mine_.serial) != mine_.serial) {
+    for (const int rank : awaited()) audience.push_back(rank);
+  }
+  std::erase_if(stances_, [&](const auto& entry) {
+    const auto& [rank, theirs] = entry;
+    const bool waits_in_vain =
+        theirs.is_voting() && (theirs.decided < mine_.decided || mine_.vote == Vote::gone);
+    if (waits_in_vain) audience.push_back(rank);
+    return waits_in_vain;
+  });
+  return audience;
+}
+
+// No rank that counts on this one can be more than one agreement ahead of it.
+void Agreement::catch_up() {
+  for (const auto& [rank, theirs] : stances_) {
+    if (theirs.decided > mine_.decided) return decide(theirs.last);
+  }
+  for (const auto& [rank, theirs] : stances_) {
+    if (theirs.vote == Vote::gone) lose({rank, Fate::dead});
+  }
+}
+
+void Agreement::follow() {
+  const Stance* leader = stance_of(mine_.coordinator);
+  if (leader == nullptr || leader->ballot.coordinator != mine_.coordinator ||
+      leader->ballot <= mine_.ballot) {
+    return;
+  }
+  mine_.ballot = leader->ballot;
+  mine_.proposal = leader->proposal;
+  ++mine_.serial;
+}
+
+void Agreement::coordinate() {
+  if (!roll_.has_quorum()) return;
+  std::vector<const Stance*> voters;
+  for (const int rank : roll_.present()) {
+    voters.push_back(stance_of(rank));
+    if (voters.back() == nullptr || voters.back()->coordinator != rank_) return;
+  }
+  const Ballot ballot{rank_, static_cast<int>(mine_.losses.size())};
+  if (mine_.ballot != ballot) {
+    propose(voters);
+    mine_.ballot = ballot;
+    ++mine_.serial;
+  }
+  if (std::ranges::all_of(voters, [&](const Stance* voter) { return voter->ballot == ballot; }))
+    decide(mine_.proposal);
+}
+
+void Agreement::propose(std::span<const Stance* const> voters) {
+  if (mine_.ballot.coordinator != rank_) {
+    const Stance* latest = std::ranges::max(voters, {}, &Stance::ballot);
+    inherited_ = latest->ballot != Ballot{};
+    mine_.proposal = latest->proposal;
+  }
+  if (inherited_) return;
+  const auto count = [&](Vote vote) { return std::ranges::count(voters, vote, &Stance::vote); };
+  mine_.proposal = {count(Vote::yes) == std::ssize(voters), count(Vote::shrink) > 0, roll_.lost()};
+}
+
+void Agreement::decide(Outcome outcome) {
+  mine_.last = std::move(outcome);
+  ++mine_.decided;
+  mine_.ballot = {};
+  mine_.proposal = {};
+  vote(Vote::none);
+}
+
+std::vector<int> Agreement::awaited() const {
+  if (!mine_.is_voting()) return {};
+  if (mine_.coordinator != rank_) return {mine_.coordinator};
+  std::vector<int> others = roll_.present();
+  std::erase(others, rank_);
+  return others;
+}
+
+const Stance* Agreement::stance_of(int rank) const {
+  if (rank == rank_) return &mine_;
+  const auto found = stances_.find(rank);
+  const bool votes = found != stances_.end() && found->second.is_voting() &&
+                     found->second.decided == mine_.decided;
+  return votes ? &found->second : nullptr;
+}
+
+}  // namespace ringlet

@@ -1,0 +1,106 @@
+// One rank's part in a series of agreements, as a state machine with no clock and no I/O.
+//
+// The lowest rank that is not lost coordinates. The others send it their votes, it proposes an
+// outcome, and it decides once all present ranks, which must be a quorum, have accepted. As in
+// Paxos, a new coordinator proposes again the latest outcome that any voter has accepted. Losing a
+// rank is the promise never to accept from it again. That takes 4 hops and 5 messages a rank.
+//
+// Every message is the sender's whole state, so messages may be reordered or repeated. Any rank may
+// be suspected wrongly. Two quorums then still share a rank, provided that a rank's death is never
+// proven to one that it had given up. Liveness sees to that.
+#pragma once
+
+#include <compare>
+#include <span>
+
+#include "collectives/control/roll.hpp"
+
+namespace ringlet {
+
+enum class Vote : std::uint8_t {
+  none,  ///< Between agreements.
+  yes,
+  no,
+  shrink,
+  gone,  ///< It takes no further part.
+};
+
+struct Outcome {
+  bool verdict = true;   ///< All that go on voted yes.
+  bool shrinks = false;  ///< One of them voted to shrink.
+  std::vector<int> lost = {};
+
+  bool operator==(const Outcome&) const = default;
+  static void fields(auto& self, auto& visit) { visit(self.verdict, self.shrinks, self.lost); }
+};
+
+/// Numbers a proposal. A coordinator makes a new one whenever it loses a rank.
+struct Ballot {
+  int coordinator = -1;
+  int losses = 0;
+  auto operator<=>(const Ballot&) const = default;
+};
+
+struct Stance {
+  std::uint64_t serial = 0;   ///< Grows with every change.
+  std::uint64_t decided = 0;  ///< The number of agreements so far.
+  Outcome last;
+  std::vector<Loss> losses;
+  int coordinator = 0;
+  Vote vote = Vote::none;
+  Ballot ballot;  ///< That of the proposal accepted, if any.
+  Outcome proposal;
+
+  bool is_voting() const { return vote != Vote::none && vote != Vote::gone; }
+  static void fields(auto& self, auto& visit) {
+    visit(self.serial, self.decided, self.last, self.losses, self.coordinator, self.vote,
+          self.ballot, self.proposal);
+  }
+};
+
+class Agreement {
+ public:
+  Agreement(int rank, int size) : rank_(rank), roll_(size) {}
+
+  /// Begins the next agreement. It is over when the stance no longer is_voting.
+  void vote(Vote vote);
+  /// Counts an agreement in which every rank is known to have voted yes. No run of the protocol
+  /// can give that one another verdict.
+  void pass();
+  void leave();
+
+  /// False if that is no news.
+  bool lose(const Loss& loss);
+  /// Takes in the losses that another rank knows. False if either has lost the other.
+  bool hear(int from, std::span<const Loss> losses);
+  void receive(int from, const Stance& theirs);
+
+  /// Acts on all of the above. Returns the ranks to send the stance to.
+  std::vector<int> advance();
+
+  const Stance& stance() const { return mine_; }
+  const Roll& roll() const { return roll_; }
+  /// The ranks that this one cannot decide without, and must lose if they fail.
+  std::vector<int> awaited() const;
+  bool has_voted(int rank) const { return stance_of(rank) != nullptr; }
+
+ private:
+  void catch_up();
+  void follow();
+  void coordinate();
+  void propose(std::span<const Stance* const> voters);
+  void decide(Outcome outcome);
+  /// Null unless it votes in the present agreement.
+  const Stance* stance_of(int rank) const;
+
+  int rank_;
+  Roll roll_;
+  Stance mine_;
+  bool inherited_ = false;  // The proposal is an earlier coordinator's, and may have been decided.
+  bool news_ = false;
+  std::uint64_t serial_sent_ = 0;
+  std::map<int, Stance> stances_;  // The latest of each rank.
+  std::vector<int> to_refuse_;     // Lost ranks that have yet to learn it.
+};
+
+}  // namespace ringlet

@@ -1,0 +1,14 @@
+#pragma once
+
+#include "tests/support/trial.hpp"
+
+namespace ringlet::test {
+
+/// A wrong result fails the test, and an Error passes on.
+inline void checked_run(Communicator& communicator, const Case& what) {
+  const Trial trial(communicator, what);
+  communicator.run(trial.call());
+  EXPECT_TRUE(trial.is_right());
+}
+
+}  // namespace ringlet::test
