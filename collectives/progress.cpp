@@ -205,11 +205,7 @@ void Engine::close(Context& context, bool wait) {
 
 void Engine::say_goodbye(std::span<const std::shared_ptr<Context>> contexts) {
   for (const auto& context : contexts) close(*context, true);
-  for (auto& [id, peer] : transport_.peers()) {
-    // To one that was given up, a goodbye would be proof that this process has left the count.
-    if ((peer.is_neighbour || peer.in_touch) && peer.dismissed_as() == Fate::present)
-      peer.notify(0, pack(Notice::goodbye));
-  }
+  transport_.say_goodbye(pack(Notice::goodbye));
   const Clock::time_point deadline = Clock::now() + kGoodbyeTime;
   for (poll(true); !transport_.settled() && Clock::now() < deadline; poll(true)) {
     std::this_thread::sleep_for(200us);

@@ -17,8 +17,8 @@ enum class Kind : std::uint8_t {
   notice,       ///< A control message, or its last part.
   notice_part,  ///< An earlier part.
   ping,         ///< Asks for a sign of life.
-  pong,
-  dismissal,  ///< The sender has given the receiver up, for good.
+  pong,         ///< Has the label of the latest ping.
+  dismissal,    ///< The sender has given the receiver up, for good.
 };
 
 struct Header {

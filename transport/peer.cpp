@@ -69,8 +69,8 @@ void Peer::sort(Arrival arrival) {
       office_.posts.push_back({this, header, std::string(bytes)});
       if (link_->is_evicted()) office_.posts.pop_back();
       break;
-    case Kind::ping: owes_pong_ = true; break;
-    case Kind::pong: break;
+    case Kind::ping: ping_to_answer_ = header.label; break;
+    case Kind::pong: pings_answered_ = header.label; break;
     case Kind::dismissal: note_dismissal(); break;
     case Kind::notice_part:
       if (notice_.size() < kLongestNotice) notice_ += bytes;

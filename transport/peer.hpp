@@ -110,7 +110,6 @@ class Peer {
   /// False if there is no room now. It keeps its place among notices.
   bool send_tagged(std::uint64_t id, std::uint64_t tag, const std::byte* data, std::size_t bytes);
   bool has_backlog() const { return !backlog_.empty(); }
-  bool has_sent_all() const { return backlog_.empty() && link_->settled(link_->mark()); }
 
   /// Sorts all arrivals, sends the backlog, and frees the peer's memory if it asks. True if
   /// anything moved.
@@ -128,8 +127,10 @@ class Peer {
   void check_soon() { check_due_ = true; }
   /// As check_soon, and pings a peer that has been neither heard nor pinged for a heartbeat.
   void watch(Time now, Time heartbeat);
-  /// Connects, if no message has.
-  void greet();
+  void ping() { send_short({.label = ++pings_, .kind = Kind::ping}, {}); }
+  bool was_pinged() const { return pings_ > 0; }
+  /// Whether it has taken in all that was sent before the latest ping.
+  bool has_answered() const { return pings_answered_ == pings_; }
   /// Gives the peer up for good. It is told, and loses the memory that it holds of ours.
   void dismiss(Fate fate);
 
@@ -172,8 +173,9 @@ class Peer {
   std::string fault_;
   bool died_ = false;
   bool check_due_ = false;
-  bool greeted_ = false;
-  bool owes_pong_ = false;
+  std::uint64_t pings_ = 0;
+  std::uint64_t pings_answered_ = 0;
+  std::uint64_t ping_to_answer_ = 0;
   Time last_heard_{};
   Time last_pinged_{};
   std::uint64_t heard_by_then_ = 0;

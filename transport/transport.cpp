@@ -52,11 +52,21 @@ void Transport::note_time(Peer::Time now) {
   for (auto& [id, peer] : peers_) peer.note_time(now);
 }
 
+// To one that was given up, a goodbye would be proof that this process has left the count.
+void Transport::say_goodbye(std::string_view notice) {
+  for (auto& [id, peer] : peers_) {
+    if (peer.dismissed_as() != Fate::present || !(peer.is_neighbour || peer.in_touch)) continue;
+    peer.notify(0, notice);
+    // The end of a connection can overtake its last messages, and would pass for a death.
+    if (!peer.is_neighbour) peer.ping();
+  }
+}
+
 bool Transport::settled() {
   return std::ranges::all_of(peers_, [](auto& entry) {
     Peer& peer = entry.second;
-    return peer.has_sent_all() || peer.fate() != Fate::present ||
-           !peer.link().check_health().empty();
+    const bool arrived = peer.is_neighbour ? !peer.has_backlog() : peer.has_answered();
+    return arrived || peer.fate() != Fate::present || !peer.link().check_health().empty();
   });
 }
 

@@ -38,7 +38,8 @@ class Transport {
   void check_links();
   void note_time(Peer::Time now);
   std::uint64_t dismissals() const { return office_.dismissals; }
-  /// Whether all that was sent to living peers is on its way.
+  void say_goodbye(std::string_view notice);
+  /// Whether the living peers have their goodbyes.
   bool settled();
   /// Ends all links, and removes the mailbox's name and what dead processes have left.
   void close();

@@ -19,11 +19,7 @@ void Peer::watch(Time now, Time heartbeat) {
   check_soon();
   if (now - std::max(last_heard_, last_pinged_) < heartbeat || has_backlog()) return;
   last_pinged_ = now;
-  send_short({.kind = Kind::ping}, {});
-}
-
-void Peer::greet() {
-  if (!std::exchange(greeted_, true)) send_short({.kind = Kind::ping}, {});
+  ping();
 }
 
 void Peer::dismiss(Fate fate) {
@@ -40,7 +36,8 @@ void Peer::note_dismissal() {
 }
 
 void Peer::send_answers() {
-  if (std::exchange(owes_pong_, false) && !has_backlog()) send_short({.kind = Kind::pong}, {});
+  if (ping_to_answer_ != 0)
+    send_short({.label = std::exchange(ping_to_answer_, 0), .kind = Kind::pong}, {});
   if (dismissed_as_ != Fate::present && in_touch && !std::exchange(knows_its_dismissal_, true))
     send_short({.kind = Kind::dismissal}, {});
 }

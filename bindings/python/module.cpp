@@ -167,10 +167,10 @@ void define_module(nb::module_& module) {
   define_request(module);
   define_calls(module);
   define_communicator(module);
-  for (const auto& [name, define] : {std::pair{"metrics", define_metrics},
-                                     {"compression", define_compression},
-                                     {"aggregation", define_aggregation},
-                                     {"sharding", define_sharding},
+  for (const auto& [name, define] : {std::pair{"metrics", &define_metrics},
+                                     {"compression", &define_compression},
+                                     {"aggregation", &define_aggregation},
+                                     {"sharding", &define_sharding},
                                      {"cluster", define_cluster}}) {
     nb::module_ part = module.def_submodule(name);
     define(part);

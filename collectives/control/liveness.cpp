@@ -7,7 +7,9 @@ namespace ringlet {
 Liveness::Liveness(const Members& members, const Roll& roll, const Settings& settings,
                    const Transport& transport)
     : members_(members), roll_(roll), settings_(settings), transport_(transport) {
-  for (const int rank : nearest()) members_.peer(rank).greet();
+  for (const int rank : nearest()) {
+    if (!members_.peer(rank).was_pinged()) members_.peer(rank).ping();
+  }
 }
 
 std::vector<int> Liveness::nearest() const {
@@ -25,7 +27,7 @@ std::vector<int> Liveness::nearest() const {
 bool Liveness::has_met_the_nearest() const {
   return std::ranges::all_of(nearest(), [&](int rank) {
     const Peer& peer = members_.peer(rank);
-    return peer.fate() != Fate::present || (peer.heard > 0 && peer.has_sent_all());
+    return peer.fate() != Fate::present || peer.has_answered();
   });
 }
 
