@@ -123,7 +123,7 @@ Json Json::field(std::string_view key, const nlohmann::json& value) const {
   return {document_, value, fmt::format("{}{}{}", path_, path_.empty() ? "" : ".", key)};
 }
 
-void Json::allow(std::initializer_list<std::string_view> keys) const {
+void Json::allow(std::span<const std::string_view> keys) const {
   expect(value_->is_object(), "an object");
   for (auto entry = value_->begin(); entry != value_->end(); ++entry) {
     if (std::ranges::count(keys, entry.key()) > 0) continue;

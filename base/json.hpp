@@ -23,7 +23,8 @@ class Json {
   static Json parse(std::string_view text, const std::string& name);
 
   /// Refuses an object with any other field.
-  void allow(std::initializer_list<std::string_view> keys) const;
+  void allow(std::span<const std::string_view> keys) const;
+  void allow(std::initializer_list<std::string_view> keys) const { allow(std::span(keys)); }
   /// Refuses a document whose "version" is not from 1 to `latest`.
   int version(int latest) const;
   Json operator[](std::string_view key) const;

@@ -9,6 +9,8 @@
 
 namespace ringlet {
 
+/// Without surrounding blanks.
+std::string_view trim(std::string_view text);
 /// The non-empty pieces between separators, without surrounding blanks.
 std::vector<std::string_view> split(std::string_view text, char separator);
 

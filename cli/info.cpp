@@ -3,7 +3,7 @@
 
 #include "base/settings.hpp"
 #include "cli/commands.hpp"
-#include "collectives/selector.hpp"
+#include "collectives/choice/selector.hpp"
 #include "shm/segment.hpp"
 #include "topology/machine.hpp"
 #include "transport/ucx/devices.hpp"

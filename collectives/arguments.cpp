@@ -1,5 +1,7 @@
 #include "collectives/arguments.hpp"
 
+#include "compression/convert.hpp"
+
 namespace ringlet {
 namespace {
 
@@ -18,6 +20,29 @@ std::size_t checked(std::size_t count, DataType type) {
 void check_length(std::size_t length, int size, std::string_view what) {
   if (length != static_cast<std::size_t>(size))
     refuse("there are {} {} for {} ranks", length, what, size);
+}
+
+bool is_lossy(const Call& call) {
+  return call.feedback != nullptr || (!call.codec.empty() && compression_of(call).codec != nullptr);
+}
+
+/// Sums and codecs work on elements. All else moves bytes.
+bool is_typed(const Call& call) { return shape_of(call.collective).reduces || is_lossy(call); }
+
+void sign_codec(const Call& call, Signature& signature) {
+  const Shape& shape = shape_of(call.collective);
+  const bool spreads = shape.family == Collective::broadcast ||
+                       (shape.rooted == Shape::no_root && shape.family < Collective::permute);
+  if (!spreads || call.collective == Collective::barrier)
+    refuse("it takes no codec; allreduce, reduce_scatter, all_gather, all_to_all and broadcast do");
+  if (!is_compressible(call.type))
+    refuse("a codec takes f32, bf16 or f16, not {}", name_of(call.type));
+  if (shape.reduces && call.op != Op::sum && call.op != Op::average && call.op != Op::scaled_sum) {
+    refuse("a codec takes the operators sum, avg and scaled_sum, not {}", name_of(call.op));
+  }
+  const Compression& compression = compression_of(call);
+  signature.codec = mix(mix(compression.digest, call.seed), call.feedback != nullptr ? 1 : 0) | 1;
+  compression.text.copy(signature.codec_text.data(), signature.codec_text.size());
 }
 
 void sign_counts(const Call& call, const Layout& layout, int size, std::size_t items,
@@ -133,8 +158,8 @@ void bind_listed(const Call& call, int rank, int size, std::size_t items, Bindin
   if (output == Shape::own) cut_evenly(output, own_count(b.input), 1, b.output);
   if (input != Shape::unused && output != Shape::unused &&
       b.input.block(rank).count != b.output.block(rank).count) {
-    refuse("this rank sends itself {} bytes but expects {}", b.input.block(rank).count,
-           b.output.block(rank).count);
+    refuse("this rank sends itself {} bytes but expects {}",
+           b.input.block(rank).count * b.item_size, b.output.block(rank).count * b.item_size);
   }
 }
 
@@ -145,16 +170,16 @@ Signature signature_of(const Call& call, int size) {
     refuse("the collective or the type is unknown");
   }
   const Shape& shape = shape_of(call.collective);
-  const std::size_t items = shape.reduces ? 1 : size_of(call.type);
+  const bool typed = is_typed(call);
+  const std::size_t items = typed ? 1 : size_of(call.type);
   Signature signature{.collective = call.collective};
-  if (!call.algorithm.empty()) {
-    const Algorithm& algorithm = algorithm_named(call.collective, call.algorithm);
-    signature.algorithm = &algorithm - algorithms_for(call.collective).data() + 1;
-  }
+  if (!call.algorithm.empty() && call.algorithm != kAdaptive)
+    signature.algorithm = number_of(algorithm_named(call.collective, call.algorithm));
+  if (is_lossy(call)) sign_codec(call, signature);
   if (call.collective == Collective::barrier) return signature;
 
+  if (typed) signature.type = call.type;
   if (shape.reduces) {
-    signature.type = call.type;
     signature.op = call.op;
     if (call.op == Op::scaled_sum) signature.scale_bits = std::bit_cast<std::uint64_t>(call.scale);
   }
@@ -180,8 +205,9 @@ Signature signature_of(const Call& call, int size) {
 void bind(const Call& call, int rank, int size, int blocks, Binding& b) {
   if (call.collective == Collective::barrier) return;
   const Shape& shape = shape_of(call.collective);
-  const std::size_t items = shape.reduces ? 1 : size_of(call.type);
-  b.item_size = shape.reduces ? size_of(call.type) : 1;
+  const bool typed = is_typed(call);
+  const std::size_t items = typed ? 1 : size_of(call.type);
+  b.item_size = typed ? size_of(call.type) : 1;
   // The input is never written through this pointer.
   b.input.base = const_cast<std::byte*>(static_cast<const std::byte*>(call.input));
   b.output.base = static_cast<std::byte*>(call.output);

@@ -9,13 +9,14 @@
 #include "collectives/catalog.hpp"
 #include "collectives/shape.hpp"
 #include "collectives/signature.hpp"
+#include "compression/registry.hpp"
 
 namespace ringlet {
 
 /// No address space is larger. Sizes within it can be multiplied by a number of ranks.
 inline constexpr std::size_t kMaxBytes = std::size_t{1} << 47;
 
-/// In items: elements in a reduction, bytes otherwise.
+/// In items: elements in a reduction or under a codec, bytes otherwise.
 struct Extent {
   std::size_t offset;
   std::size_t count;
@@ -42,6 +43,11 @@ struct Binding {
   std::size_t item_size = 1;
   bool in_place = false;
 };
+
+inline const Compression& compression_of(const Call& call) {
+  static const Compression& none = compression_named({});
+  return call.codec.empty() ? none : compression_named(call.codec);
+}
 
 /// Looks at all but the buffers.
 Signature signature_of(const Call& call, int size);

@@ -23,22 +23,46 @@ std::size_t cache_share(const Members& members) {
 
 }  // namespace
 
-Executor::Executor(Members& members, Recipes& /*recipes*/, BufferPool& buffers)
+Executor::Executor(Members& members, Recipes& recipes, BufferPool& buffers)
     : members_(members),
+      recipes_(recipes),
       buffers_(buffers),
-      lane_count_(members.topology.hosts().size() > 1 ? kMaxLanes : 2),
+      lane_count_(lanes_on(members.topology)),
       stream_from_(cache_share(members)),
       operands_(members.size),
       arrivals_(members.size),
+      unread_(members.size),
+      payloads_(members.size),
       rooms_(members.size) {}
 
 void Executor::begin(Job& job, std::uint64_t history, std::size_t steps_done) {
-  const Binding& binding = job.binding;
-  const Plan& plan = *job.recipe.plan;
   job_ = &job;
   history_ = history;
-  partial_size_ = std::max(job.recipe.reducer.partial_size, binding.item_size);
-  tile_items_ = job.recipe.tile >> std::countr_zero(partial_size_);
+  seed_ = job.seed != 0 ? job.seed : history;
+  if (job.script) {
+    sequence_ = job.script(seed_);
+    return begin_phase();
+  }
+  begin_plan(job.recipe, job.binding);
+  lanes_[0].step += steps_done;
+}
+
+// All phases carry the call's label. Channels keep their messages in order.
+void Executor::begin_phase() {
+  lanes_used_ = lanes_left_ = 0;
+  const Phase* phase = sequence_.next();
+  if (phase == nullptr) return;
+  seed_ = phase->call.seed != 0 ? phase->call.seed : mix(seed_, 1);
+  dropped_ = phase->dropped;
+  recipes_.prepare(*phase, phase_recipe_, phase_binding_);
+  begin_plan(phase_recipe_, phase_binding_);
+}
+
+void Executor::begin_plan(const Recipe& recipe, const Binding& binding) {
+  const Plan& plan = *recipe.plan;
+  recipe_ = &recipe;
+  binding_ = &binding;
+  partial_size_ = std::max(recipe.reducer.partial_size, binding.item_size);
   longest_block_ = std::max(binding.input.longest, binding.output.longest);
   // In place, the output's lines have just been read, and are in the cache anyway.
   stream_ = (binding.input.total + binding.output.total) * binding.item_size > stream_from_ &&
@@ -46,32 +70,40 @@ void Executor::begin(Job& job, std::uint64_t history, std::size_t steps_done) {
 
   lanes_used_ = 0;
   do {
-    lanes_[lanes_used_] = {lanes_used_, lanes_used_ * tile_items_, plan.steps.data()};
-  } while (++lanes_used_ < lane_count_ && lanes_used_ * tile_items_ < longest_block_);
+    lanes_[lanes_used_] = {lanes_used_, lanes_used_ * recipe.tile_items, plan.steps.data()};
+  } while (++lanes_used_ < lane_count_ && lanes_used_ * recipe.tile_items < longest_block_);
   lanes_left_ = lanes_used_;
-  lanes_[0].step += steps_done;
 
+  const std::size_t items = std::min(recipe.tile_items, longest_block_);
   if (plan.scratch_blocks > 0) {
-    scratch_stride_ = (std::min(tile_items_, longest_block_) * partial_size_ + 63) / 64 * 64;
+    scratch_stride_ =
+        items * partial_size_ < 64 ? items * partial_size_ : (items * partial_size_ + 63) / 64 * 64;
     scratch_terms_.resize(static_cast<std::size_t>(lanes_used_) * plan.scratch_blocks);
     scratch_ = buffers_.take(scratch_terms_.size() * scratch_stride_);
   }
+  coder_.reset();
+  if (recipe.codec != nullptr)
+    coder_.emplace(recipe, items, (plan.scratch_blocks + plan.blocks) * lanes_used_, buffers_);
 }
 
 void Executor::end() {
   job_ = nullptr;
+  dropped_ = nullptr;
+  sequence_ = {};
+  coder_.reset();
   scratch_.reset();
   unsettled_.clear();
 }
 
 bool Executor::advance() {
-  const std::vector<Step>& steps = job_->recipe.plan->steps;
   bool moved = false;
   for (Lane& lane : std::span(lanes_.data(), lanes_used_)) {
-    while (lane.step != nullptr && try_step(lane)) {
+    const std::vector<Step>& steps = recipe_->plan->steps;
+    while (lane.step != nullptr && (is_framed(lane) ? try_framed(lane) : try_step(lane))) {
       moved = true;
-      if (++lane.step != steps.data() + steps.size()) continue;
-      lane.first_item += lane_count_ * tile_items_;
+      lane.step += std::max(lane.step->bundle, 1);
+      if (lane.step != steps.data() + steps.size()) continue;
+      lane.first_item += lane_count_ * recipe_->tile_items;
       lane.step = lane.first_item < longest_block_ ? steps.data() : nullptr;
       lanes_left_ -= lane.step == nullptr ? 1 : 0;
       break;
@@ -82,6 +114,7 @@ bool Executor::advance() {
                return entry.first->settled(entry.second);
              }) > 0;
   }
+  if (job_->script && done()) begin_phase();
   return moved;
 }
 
@@ -89,68 +122,82 @@ inline bool Executor::try_step(const Lane& lane) {
   const Step& step = *lane.step;
   const std::optional<Tile> tile = tile_of(lane);
   if (!tile) return true;
-  for (const int to : step.sends) {
-    if (!members_.channel(to, lane.number).has_credit()) return false;
-  }
+  if (!has_credit(lane)) return false;
   const int terms = gather_operands(lane, *tile);
   if (terms < 0) return false;
-  const int terms_out = terms == members_.size ? 0 : terms;
+  const int terms_out = terms_after(step, terms);
   const std::size_t bytes = tile->items * width(terms_out);
-  const Place kept = step.lendable[job_->binding.in_place ? 1 : 0];
+  const Place kept = step.lendable[binding_->in_place ? 1 : 0];
   const std::byte* lendable =
       bytes >= kShortestLoan && kept.area != Place::none ? address(lane, kept) : nullptr;
   if (!reserve(lane, lendable, terms_out, bytes)) return false;
 
-  if (terms_out > 0 && step.store.area == Place::output) {
-    fail(ErrorCode::system, "a peer sent a damaged message");
-  }
-  if (bytes > 0) compute(lane, *tile, terms, bytes);
+  if (bytes > 0)
+    compute(lane, tile->items, step.sources.size(), terms, {rooms_.data(), step.sends.size()});
   if (!loans_stand(lane)) return false;
   if (step.store.area == Place::scratch) scratch_terms(lane, step.store) = terms_out;
-
   send(lane, *tile, lendable, terms_out, bytes);
-  for (std::size_t i = 0; i < step.sources.size(); ++i) {
-    const Source& source = step.sources[i];
-    if (source.is_message()) members_.channel(source.peer, lane.number).release(arrivals_[i]);
-  }
+  release(lane);
   return true;
 }
 
+bool Executor::has_credit(const Lane& lane) {
+  return std::ranges::all_of(
+      lane.step->sends, [&](int to) { return members_.channel(to, lane.number).has_credit(); });
+}
+
+int Executor::terms_after(const Step& step, int terms) const {
+  if (terms == 0 || terms == recipe_->ranks) return 0;
+  if (step.store.area == Place::output) fail(ErrorCode::system, "a peer sent a damaged message");
+  return terms;
+}
+
+void Executor::release(const Lane& lane) {
+  for (std::size_t i = 0; const Source& source : lane.step->sources) {
+    if (source.is_message()) members_.channel(source.peer, lane.number).release(arrivals_[i]);
+    ++i;
+  }
+}
+
+/// Returns its terms.
+int Executor::take_local(const Lane& lane, Place place, Operand& operand) {
+  const int terms = place.area == Place::scratch ? scratch_terms(lane, place)
+                    : place.area == Place::input && recipe_->reducer.combine != nullptr ? 1
+                                                                                        : 0;
+  operand = {address(lane, place), terms > 1};
+  return terms;
+}
+
 // The label also carries the block's length, so both ends are known to cut the same tiles.
-inline std::optional<Executor::Tile> Executor::tile_of(const Lane& lane) const {
+std::optional<Executor::Tile> Executor::tile_of(const Lane& lane) const {
   const Place shape = lane.step->shape;
-  const Binding& binding = job_->binding;
+  const Binding& binding = *binding_;
   const std::size_t count =
       (shape.area == Place::input ? binding.input : binding.output).block(shape.block).count;
   if (lane.first_item >= count && lane.first_item > 0) return std::nullopt;
-  return Tile{std::min(count - lane.first_item, tile_items_), history_ + count};
+  return Tile{std::min(count - lane.first_item, recipe_->tile_items), history_ + count};
 }
 
 /// The terms in all sources, or negative if one is not there.
 inline int Executor::gather_operands(const Lane& lane, const Tile& tile) {
   int terms = 0;
-  std::size_t i = 0;
-  for (const Source& source : lane.step->sources) {
-    int own = 0;
-    if (source.is_message()) {
-      const Arrival arrival = members_.channel(source.peer, lane.number).peek();
-      if (!arrival) return -1;
-      if (!expects(*arrival.header, tile)) {
-        explain_length(*arrival.header, tile, source.peer);
-        return -1;  // The monitor asks the peer what it meant.
-      }
-      arrivals_[i] = arrival;
-      own = arrival.header->terms;
-      operands_[i].data =
-          arrival.header->kind == Kind::loan ? borrow(lane, source.peer, arrival) : arrival.data;
-      if (operands_[i].data == nullptr) return -1;
-    } else {
-      if (source.place.area == Place::scratch) own = scratch_terms(lane, source.place);
-      if (source.place.area == Place::input) own = job_->recipe.reducer.combine != nullptr ? 1 : 0;
-      operands_[i].data = address(lane, source.place);
+  for (std::size_t i = 0; i < lane.step->sources.size(); ++i) {
+    const Source& source = lane.step->sources[i];
+    if (!source.is_message()) {
+      terms += take_local(lane, source.place, operands_[i]);
+      continue;
     }
-    operands_[i++].partial = own > 1;
-    terms += own;
+    const Arrival arrival = arrivals_[i] = members_.channel(source.peer, lane.number).peek();
+    if (!arrival) return -1;
+    const Header& header = *arrival.header;
+    if (!expects(header, tile)) {
+      explain_length(header, tile, source.peer);
+      return -1;  // The monitor asks the peer what it meant.
+    }
+    operands_[i] = {header.kind == Kind::loan ? borrow(lane, source.peer, arrival) : arrival.data,
+                    header.terms > 1};
+    if (operands_[i].data == nullptr) return -1;
+    terms += header.terms;
   }
   return terms;
 }
@@ -174,20 +221,20 @@ inline bool Executor::loans_stand(const Lane& lane) {
 
 inline bool Executor::expects(const Header& header, const Tile& tile) const {
   return header.label == tile.label && header.length == tile.items * width(header.terms) &&
-         (header.terms == 0 || job_->recipe.reducer.combine != nullptr);
+         (header.terms == 0 || recipe_->reducer.combine != nullptr);
 }
 
 void Executor::explain_length(const Header& header, const Tile& tile, int peer) const {
   const std::uint64_t sent = header.label - history_;
-  if (sent > kMaxBytes || !shape_of(job_->collective()).listed) return;
+  if (sent > kMaxBytes || !shape_of(recipe_->signature.collective).listed) return;
   throw Error(ErrorCode::mismatch,
-              fmt::format("{} sent {} bytes, {} expected {} bytes", members_.describe(peer), sent,
-                          members_.describe(members_.rank), tile.label - history_),
+              fmt::format("{} sent {} bytes, {} expected {} bytes", members_.describe(peer),
+                          sent * binding_->item_size, members_.describe(members_.rank),
+                          (tile.label - history_) * binding_->item_size),
               {peer, members_.rank});
 }
 
-inline bool Executor::reserve(const Lane& lane, const std::byte* lendable, int terms,
-                              std::size_t bytes) {
+bool Executor::reserve(const Lane& lane, const std::byte* lendable, int terms, std::size_t bytes) {
   std::size_t i = 0;
   for (const int to : lane.step->sends) {
     Link& link = members_.peer(to).link();
@@ -199,8 +246,8 @@ inline bool Executor::reserve(const Lane& lane, const std::byte* lendable, int t
   return true;
 }
 
-inline void Executor::send(const Lane& lane, const Tile& tile, const std::byte* lendable, int terms,
-                           std::size_t bytes) {
+void Executor::send(const Lane& lane, const Tile& tile, const std::byte* lendable, int terms,
+                    std::size_t bytes) {
   std::size_t i = 0;
   for (const int to : lane.step->sends) {
     Channel& channel = members_.channel(to, lane.number);
@@ -213,9 +260,11 @@ inline void Executor::send(const Lane& lane, const Tile& tile, const std::byte* 
   }
 }
 
-inline void Executor::compute(const Lane& lane, const Tile& tile, int terms, std::size_t bytes) {
+void Executor::compute(const Lane& lane, std::size_t items, std::size_t operands, int terms,
+                       std::span<std::byte* const> rooms) {
   const Step& step = *lane.step;
-  const std::span rooms(rooms_.data(), step.sends.size());
+  const bool finish = terms == recipe_->ranks;
+  const std::size_t bytes = items * width(finish ? 0 : terms);
   std::byte* stored = step.store.area == Place::none ? nullptr : address(lane, step.store);
   std::byte* sent = nullptr;
   bool read_again = step.read_again;
@@ -223,8 +272,7 @@ inline void Executor::compute(const Lane& lane, const Tile& tile, int terms, std
     sent = sent == nullptr ? room : sent;
     read_again |= room == nullptr;
   }
-  const bool finish = terms == members_.size;
-  const bool only_copies = step.sources.size() == 1 && !finish;
+  const bool only_copies = operands == 1 && !finish;
   if (only_copies && stored == operands_[0].data) stored = nullptr;
   std::byte* first = stored != nullptr ? stored : sent;
 
@@ -238,18 +286,17 @@ inline void Executor::compute(const Lane& lane, const Tile& tile, int terms, std
   if (first == nullptr) return;
   if (only_copies) {
     copy_bytes(operands_[0].data, bytes, first, second, stream);
-  } else if (step.sources.empty()) {
+  } else if (operands == 0) {
     std::memset(first, 0, bytes);
   } else {
-    const Recipe& recipe = job_->recipe;
-    recipe.reducer.combine({{operands_.data(), step.sources.size()},
-                            tile.items,
-                            first,
-                            second,
-                            finish,
-                            stream,
-                            members_.size,
-                            std::bit_cast<double>(recipe.signature.scale_bits)});
+    recipe_->reducer.combine({{operands_.data(), operands},
+                              items,
+                              first,
+                              second,
+                              finish,
+                              stream,
+                              recipe_->ranks,
+                              std::bit_cast<double>(recipe_->signature.scale_bits)});
   }
   // Links of one kind mostly lend the same room.
   const std::byte* value = second != nullptr ? second : first;
@@ -260,16 +307,16 @@ inline void Executor::compute(const Lane& lane, const Tile& tile, int terms, std
   }
 }
 
-inline std::byte* Executor::address(const Lane& lane, Place place) const {
+std::byte* Executor::address(const Lane& lane, Place place) const {
   if (place.area == Place::scratch) {
     return scratch_.get() + (place.block * lanes_used_ + lane.number) * scratch_stride_;
   }
-  const Binding& binding = job_->binding;
+  const Binding& binding = *binding_;
   const Side& side = place.area == Place::input ? binding.input : binding.output;
   return side.base + (side.block(place.block).offset + lane.first_item) * binding.item_size;
 }
 
-inline std::uint16_t& Executor::scratch_terms(const Lane& lane, Place place) {
+std::uint16_t& Executor::scratch_terms(const Lane& lane, Place place) {
   return scratch_terms_[place.block * lanes_used_ + lane.number];
 }
 
@@ -277,19 +324,23 @@ void Executor::list_waits(std::vector<Wait>& waits) {
   for (const auto& [channel, mark] : unsettled_)
     waits.push_back({members_.rank_of(&channel->peer()), job_});
   for (const Lane& lane : std::span(lanes_.data(), lanes_used_)) {
-    const std::optional<Tile> tile = lane.step != nullptr ? tile_of(lane) : std::nullopt;
+    if (lane.step == nullptr) continue;
+    std::size_t room = 0;
+    const std::optional<Tile> tile = is_framed(lane) ? frames_of(lane, room) : tile_of(lane);
     if (!tile) continue;
     for (const Source& source : lane.step->sources) {
       if (!source.is_message()) continue;
       const Arrival arrival = members_.channel(source.peer, lane.number).peek();
-      if (!arrival || !expects(*arrival.header, *tile))
+      if (!arrival || !(is_framed(lane) ? arrival.header->label == tile->label
+                                        : expects(*arrival.header, *tile))) {
         waits.push_back({source.peer, job_, bool(arrival)});
+      }
     }
     for (const int to : lane.step->sends) {
       Channel& channel = members_.channel(to, lane.number);
-      if (!channel.has_credit() || channel.reserve(tile->items * partial_size_) == nullptr) {
+      if (!channel.has_credit() ||
+          channel.reserve(std::max(room, tile->items * partial_size_)) == nullptr)
         waits.push_back({to, job_});
-      }
     }
   }
 }

@@ -4,7 +4,7 @@
 #include <ringlet/ringlet.hpp>
 
 #include "base/settings.hpp"
-#include "collectives/selector.hpp"
+#include "collectives/choice/selector.hpp"
 #include "collectives/sequence.hpp"
 
 namespace ringlet {
@@ -22,6 +22,7 @@ struct Job {
   Recipe recipe;  ///< A send or a receive has only the signature, whose root is the other rank.
   Binding binding;
   Script script;  ///< If there is one, its phases are run instead of the recipe's plan.
+  std::uint64_t seed = 0;
   std::int64_t tag = 0;
   Status status;  ///< What a receive matched.
 

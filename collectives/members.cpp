@@ -1,28 +1,20 @@
 #include "collectives/members.hpp"
 
-#include <bit>
-
 #include "topology/machine.hpp"
 
 namespace ringlet {
 namespace {
 
-Topology topology_of(const std::vector<Member>& members) {
-  std::vector<int> hosts;
-  hosts.reserve(members.size());
-  for (const Member& member : members) hosts.push_back(member.host);
-  return Topology(hosts, std::ranges::max(members, {}, &Member::crowding).crowding);
+Topology topology_among(const std::vector<Member>& members) {
+  std::vector<Location> locations(members.size());
+  std::ranges::transform(members, locations.begin(), &Member::location);
+  return {std::move(locations), members[0].fabric,
+          std::ranges::max(members, {}, &Member::crowding).crowding};
 }
 
-// A lane may hold a tile for every rank, so large communicators take smaller ones.
-std::size_t largest_tile(const std::vector<Member>& members) {
-  constexpr std::size_t kLaneBytes = std::size_t{2} << 20;
-  constexpr std::size_t kSmallest = std::size_t{8} << 10;
-  const bool one_host =
-      std::ranges::count(members, members[0].host, &Member::host) == std::ssize(members);
-  return std::min({std::ranges::min(members, {}, &Member::tile).tile,
-                   std::max(std::bit_floor(kLaneBytes / members.size()), kSmallest),
-                   one_host ? SIZE_MAX : Network::kMaxMessageBytes});
+std::size_t largest_tile(const std::vector<Member>& members, const Topology& topology) {
+  return std::min(std::ranges::min(members, {}, &Member::tile).tile,
+                  topology.hosts().size() > 1 ? Network::kMaxMessageBytes : SIZE_MAX);
 }
 
 bool is_remote(const Member& member) {
@@ -36,8 +28,8 @@ Members::Members(Roster roster, std::string name)
       name(std::move(name)),
       rank(roster.rank),
       size(static_cast<int>(roster.members.size())),
-      topology(topology_of(roster.members)),
-      tile(largest_tile(roster.members)),
+      topology(topology_among(roster.members)),
+      tile(largest_tile(roster.members, topology)),
       uses_network(std::ranges::any_of(roster.members, is_remote)),
       partners(size),
       members_(std::move(roster.members)),

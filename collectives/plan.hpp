@@ -5,8 +5,10 @@
 // runs it once for each tile of the blocks, and tiles share nothing.
 #pragma once
 
+#include <algorithm>
 #include <array>
 #include <cstdint>
+#include <optional>
 #include <vector>
 
 #include "topology/topology.hpp"
@@ -40,16 +42,26 @@ struct Source {
 /// Combines its sources from left to right (none gives zeros), then stores and sends the value.
 /// It runs when all its messages are there and all its channels have room.
 struct Step {
+  /// Under a codec for links of this level and slower.
+  bool is_encoded(std::optional<Level> from) const { return from && reach && *reach >= *from; }
+
   std::vector<Source> sources;
   Place store;
   std::vector<int> sends;
 
+  /// In a bundle, the steps left in it, this one included. A bundle runs as one step, and its
+  /// values travel together.
+  int bundle = 0;
+  /// The slowest link that the value goes on to cross, if it is made or first read here.
+  std::optional<Level> reach;
   Place shape;              ///< A block of the input or output that is as long as the value.
   bool read_again = false;  ///< A later step reads what this one stores.
   /// Where the value lies once the step is done, and stays until its receivers have read it. They
   /// may then read it there. The second is for a call in place.
   std::array<Place, 2> lendable;
 };
+
+struct Group;
 
 class Plan {
  public:
@@ -60,21 +72,42 @@ class Plan {
   Plan& store(Place place);
   Plan& send(Rank to);
 
+  /// Makes one bundle of the steps that `write` gives for each i in [first, last). All have the
+  /// same peers.
+  template <class Write>
+  void bundle(int first, int last, Write write) {
+    const std::size_t begin = steps.size();
+    for (int i = first; i < last; ++i) write(i);
+    for (std::size_t i = begin; i < steps.size(); ++i)
+      steps[i].bundle = static_cast<int>(begin) + 1;
+  }
+  /// Says that no rank's bundle in this stage has more steps.
+  void bundles_up_to(int count) { widest_bundle = std::max(widest_bundle, count); }
+
   /// Says that the steps just written lie on a chain of so many messages, which one rank cannot
   /// see.
-  void takes_rounds(int count, Level level) { rounds[static_cast<int>(level)] += count; }
+  void takes_rounds(int count, Level level) {
+    rounds[level] += count;
+    hops[level] += count;
+  }
+  /// The same for a chain that leads through a whole group.
+  void goes_round(const Group& g);
 
   /// Ends the writing. A value that is stored and then sent is sent in the same pass over memory,
   /// and scratch blocks are numbered from 0.
   void finish(bool reduces);
 
-  bool is_one_round() const { return rounds == std::array{1, 0} && scratch_blocks == 0; }
+  /// Puts ranks[r] for each peer r.
+  void renumber_ranks(std::span<const int> ranks);
+  bool is_one_round() const;
 
   std::vector<Step> steps;
   int blocks = 1;  ///< How many a whole buffer is cut into.
   int scratch_blocks = 0;
-  bool leaves_host = false;     ///< This rank talks to another host.
-  std::array<int, 2> rounds{};  ///< By Level.
+  int widest_bundle = 0;
+  bool leaves_host = false;  ///< This rank talks to another host.
+  ByLevel<int> rounds;       ///< Messages that a pass waits for, one after another.
+  ByLevel<int> hops;         ///< Of those, the ones on one block's way.
 };
 
 /// The ranks that run an algorithm together, by position. Positions wrap around.
@@ -84,6 +117,7 @@ struct Group {
   Rank next() const { return (*this)[me + 1]; }
   Rank prev() const { return (*this)[me - 1]; }
 
+  const Topology& topology;
   std::vector<int> ranks;
   int size;
   int me;       ///< This rank's position, or `size` if it is no member.

@@ -1,10 +1,17 @@
 #include "collectives/recipes.hpp"
 
+#include "collectives/compressed/scripts.hpp"
+
 namespace ringlet {
 
-Recipes::Recipes(const Members& members, const Settings& /*settings*/, const Overrides& overrides,
-                 BufferPool& /*buffers*/)
-    : members_(members), selector_(members.topology, members.rank, members.tile, overrides) {}
+Recipes::Recipes(const Members& members, const Settings& settings, const Overrides& overrides,
+                 BufferPool& buffers)
+    : members_(members),
+      overrides_(overrides),
+      surroundings_{members.topology, members.rank, buffers},
+      selector_(members.topology, members.rank, members.tile, overrides) {
+  if (settings.tune) tuner_.emplace();
+}
 
 void Recipes::prepare(const Call& call, Job& job) {
   try {
@@ -13,22 +20,59 @@ void Recipes::prepare(const Call& call, Job& job) {
       job.recipe.signature = signature;
       job.tag = call.tag;
     } else {
-      job.recipe = selector_.recipe(signature, call);
+      choose(signature, call, job);
     }
     bind(call, members_.rank, members_.size,
          job.recipe.plan != nullptr ? job.recipe.plan->blocks : 1, job.binding);
+    job.seed = call.seed;
+    if (signature.codec != 0) job.script = script_for(call, compression_of(call), surroundings_);
   } catch (const Error& error) {
     fail(error.code(), "{} on \"{}\", rank {}: {}", name_of(call.collective), members_.name,
          members_.rank, error.what());
   }
 }
 
+void Recipes::choose(const Signature& signature, const Call& call, Job& job) {
+  job.recipe = selector_.recipe(signature, call);
+  Tuner::Contest* contest = tuner_ ? tuner_->contest_for(signature, call, selector_) : nullptr;
+  if (contest == nullptr) return;
+  if (contest->winner() == nullptr) {
+    job.script = [contest, call](std::uint64_t /*seed*/) { return contest->run(call); };
+    return;
+  }
+  // Another rank may have prepared this call before there was a winner, so the signature stays.
+  Signature won = signature;
+  won.algorithm = number_of(*contest->winner());
+  const std::uint64_t digest = job.recipe.digest;
+  job.recipe = selector_.recipe(won, call);
+  job.recipe.signature = signature;
+  job.recipe.digest = digest;
+}
+
+void Recipes::prepare(const Phase& phase, Recipe& recipe, Binding& binding) {
+  Selector& selector = selector_for(phase.ranks);
+  recipe = selector.recipe(signature_of(phase.call, selector.size()), phase.call);
+  binding = {};
+  bind(phase.call, selector.rank(), selector.size(), recipe.plan->blocks, binding);
+}
+
+Selector& Recipes::selector_for(std::span<const int> ranks) {
+  if (ranks.empty()) return selector_;
+  const std::vector<int> key(ranks.begin(), ranks.end());
+  if (const auto found = groups_.find(key); found != groups_.end()) return found->second;
+  const auto position = static_cast<int>(std::ranges::find(key, members_.rank) - key.begin());
+  return groups_
+      .try_emplace(key, members_.topology.subset(ranks), position, members_.tile, overrides_, key)
+      .first->second;
+}
+
 const Algorithm& Recipes::algorithm_for(const Call& call) {
   const Signature signature = signature_of(call, members_.size);
-  if (is_tagged(call.collective)) {
+  if (is_tagged(call.collective))
     fail(ErrorCode::invalid_argument, "{} has no algorithms", name_of(call.collective));
-  }
-  return *selector_.recipe(signature, call).algorithm;
+  Job job;
+  choose(signature, call, job);
+  return *job.recipe.algorithm;
 }
 
 }  // namespace ringlet

@@ -51,7 +51,7 @@ class Sequence {
 
   /// Does the local work up to the next phase. Null at the end.
   const Phase* next() {
-    if (!handle_) return nullptr;
+    if (!handle_ || handle_.done()) return nullptr;
     handle_.resume();
     return handle_.done() ? nullptr : &handle_.promise().phase;
   }

@@ -15,8 +15,8 @@ bool Shortcut::suits(const Call& call, const Job& job, const Members& members) {
     return false;
   }
   const std::size_t items = std::max(job.binding.input.longest, job.binding.output.longest);
-  return items * std::max<std::size_t>(job.recipe.reducer.partial_size, 1) <=
-             std::min(job.recipe.tile, kShortestLoan - 1) &&
+  return items <= job.recipe.tile_items &&
+         items * std::max<std::size_t>(job.recipe.reducer.partial_size, 1) < kShortestLoan &&
          std::ranges::none_of(plan->steps, [](const Step& step) {
            return step.read_again || (step.sources.size() > 1 && !step.sends.empty());
          });

@@ -3,14 +3,15 @@
 
 #include <ringlet/call.hpp>
 
+#include <array>
 #include <string>
 
 #include "base/hash.hpp"
 
 namespace ringlet {
 
-/// Data movement counts bytes, not elements. Lengths that only two ranks share are left out, and
-/// are checked message by message.
+/// Data movement counts bytes, not elements, unless it has a codec. Lengths that only two ranks
+/// share are left out, and are checked message by message.
 struct Signature {
   Collective collective = Collective::barrier;
   DataType type = DataType::byte;
@@ -19,7 +20,10 @@ struct Signature {
   std::int32_t root = 0;
   std::uint64_t count = 0;
   std::uint64_t scale_bits = 0;
-  std::uint64_t list = 0;  ///< A digest of the counts or destinations.
+  std::uint64_t list = 0;   ///< A digest of the counts or destinations.
+  std::uint64_t codec = 0;  ///< A digest of the codec's text, the seed, and whether there is
+                            ///< feedback. Zero is none of them.
+  std::array<char, 16> codec_text = {};  ///< Its beginning, for messages.
 
   bool operator==(const Signature&) const = default;
   std::uint64_t digest() const;

@@ -1,15 +1,26 @@
 // What hwloc says of the machine that this process runs on.
 #pragma once
 
+#include <compare>
 #include <cstddef>
 #include <string>
 #include <vector>
 
 namespace ringlet {
 
+/// What holds all of a rank's CPUs, by hwloc's numbers. Negative where they span several.
+struct Seat {
+  int socket = 0;
+  int numa = 0;
+  int cache = 0;  ///< The last one.
+  auto operator<=>(const Seat&) const = default;
+};
+
 struct Machine {
   std::string name;
-  std::vector<int> cpus;                            ///< Those that this process may run on.
+  std::string kernel;     ///< Equal for containers that share CPUs. It may be empty.
+  std::vector<int> cpus;  ///< Those that this process may run on.
+  Seat seat;
   std::size_t core_cache = std::size_t{512} << 10;  ///< Bytes of L2.
   std::size_t last_cache = std::size_t{16} << 20;
   int cpus_per_last_cache = 1;
@@ -17,5 +28,11 @@ struct Machine {
 
 /// Discovered once. What hwloc cannot tell keeps its default.
 const Machine& this_machine();
+
+/// The network device with the shortest way to this process's CPUs, or empty. It scans the buses.
+std::string nearest_network_device();
+
+/// Spreads so many ranks over an imagined machine, such as "package:2 numa:2 l3:2 core:8 pu:1".
+std::vector<Seat> seats_on(const std::string& machine, int ranks);
 
 }  // namespace ringlet

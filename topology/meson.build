@@ -1,1 +1,11 @@
-core_sources += files('machine.cpp', 'topology.cpp')
+parts += {'topology': files(
+  'blueprint.cpp',
+  'description.cpp',
+  'grid.cpp',
+  'locate.cpp',
+  'machine.cpp',
+  'profile.cpp',
+  'tiers.cpp',
+  'topology.cpp',
+  'tour.cpp',
+)}

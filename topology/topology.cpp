@@ -3,29 +3,112 @@
 #include <algorithm>
 #include <map>
 
-namespace ringlet {
+#include "topology/tour.hpp"
 
-Topology::Topology(std::span<const int> labels, int crowding) : crowding_(crowding) {
-  std::map<int, int> numbers;
-  for (const int label : labels) {
-    const auto [entry, is_new] = numbers.try_emplace(label, static_cast<int>(hosts_.size()));
-    if (is_new) hosts_.emplace_back();
-    hosts_[entry->second].push_back(size());
-    host_of_.push_back(entry->second);
+namespace ringlet {
+namespace {
+
+std::vector<Location> on_hosts(std::span<const int> hosts) {
+  std::vector<Location> locations(hosts.size());
+  for (std::size_t rank = 0; rank < hosts.size(); ++rank) locations[rank].host = hosts[rank];
+  return locations;
+}
+
+void append_from(int first, const Domain& domain, std::vector<int>& order) {
+  if (domain.size() > 1 && domain.holds(first)) {
+    for (const Domain& part : domain.parts_from(first)) append_from(first, part, order);
+  } else {
+    for (int i = 0; i < domain.size(); ++i) order.push_back(domain[i]);
   }
 }
 
-Hosts Topology::hosts_from(int first) const {
-  Hosts hosts = hosts_;
-  std::rotate(hosts.begin(), hosts.begin() + host_of(first), hosts.end());
-  std::rotate(hosts[0].begin(), std::ranges::find(hosts[0], first), hosts[0].end());
-  return hosts;
+/// The rows of the squarest grid that so many hosts fill.
+int row_length(int hosts) {
+  int length = 1;
+  for (int n = 2; n * n <= hosts; ++n) length = hosts % n == 0 ? n : length;
+  return length;
+}
+
+}  // namespace
+
+Topology::Topology(std::vector<Location> locations, std::shared_ptr<const Fabric> fabric,
+                   int crowding)
+    : locations_(std::move(locations)), fabric_(std::move(fabric)), crowding_(crowding) {
+  renumber();
+  make_tiers();
+}
+
+Topology::Topology(std::span<const int> hosts)
+    : Topology(on_hosts(hosts), std::make_shared<Fabric>()) {}
+
+Topology Topology::subset(std::span<const int> ranks, bool alongside) const {
+  std::vector<Location> some;
+  some.reserve(ranks.size());
+  std::vector<int> members(hosts_.size());
+  for (const int rank : ranks) ++members[host_of(rank)];
+  Level level = Level::slice;
+  for (const int rank : ranks) level = std::max(level, between(ranks[0], rank));
+  for (const int rank : ranks) {
+    Location& location = some.emplace_back(locations_[rank]);
+    if (alongside)
+      location.wire = wire(rank, level) * hosts_[location.host].size() / members[location.host];
+  }
+  return {std::move(some), fabric_, crowding_};
+}
+
+std::uint64_t Topology::wire(int rank, Level level) const {
+  const std::uint64_t usual = profile().links[level].wire;
+  const std::uint64_t own = locations_[rank].wire;
+  if (!is_network(level) || own == 0) return usual;
+  return level == Level::slice ? own : std::max(own, usual);
 }
 
 std::vector<int> Topology::order_from(int first) const {
-  std::vector<int> order;
-  for (const auto& host : hosts_from(first)) order.insert(order.end(), host.begin(), host.end());
-  return order;
+  std::vector<int> ranks;
+  append_from(first, by_level(), ranks);
+  return ranks;
+}
+
+void Topology::renumber() {
+  std::map<int, int> slices;
+  for (const Location& location : locations_) slices[location.slice];
+  for (int number = 0; auto& entry : slices) entry.second = number++;
+  std::map<std::pair<int, int>, int> hosts;
+  for (int rank = 0; rank < size(); ++rank) {
+    Location& location = locations_[rank];
+    location.slice = slices[location.slice];
+    const auto [entry, is_new] =
+        hosts.try_emplace({location.slice, location.host}, static_cast<int>(hosts_.size()));
+    if (is_new) hosts_.emplace_back();
+    hosts_[location.host = entry->second].push_back(rank);
+  }
+}
+
+void Topology::make_tiers() {
+  std::map<int, std::vector<Location>> slices;
+  for (const auto& ranks : hosts_) slices[slice_of(ranks[0])].push_back(locations_[ranks[0]]);
+
+  std::vector<int> ring;
+  std::vector<std::array<int, 5>> axes(size());  // Each rank's slice, z, y, x and host.
+  for (const auto& [slice, members] : slices) {
+    const int row = row_length(static_cast<int>(members.size()));
+    for (int turn = 0; const Location& host : tour_of(members, *fabric_)) {
+      const auto [x, y, z] =
+          grid().size() > 1 ? host.coordinates : Coordinates{turn % row, turn / row, 0};
+      std::vector<int> ranks = hosts_[host.host];
+      std::ranges::stable_sort(ranks, {}, [&](int rank) { return locations_[rank].seat; });
+      for (const int rank : ranks) axes[rank] = {slice, z, y, x, host.host};
+      ring.insert(ring.end(), ranks.begin(), ranks.end());
+      ++turn;
+    }
+  }
+  by_host_ = {ring, [&](int a, int b) { return is_network(between(a, b)) ? 1 : 0; }};
+  by_level_ = {ring, [&](int a, int b) { return static_cast<int>(between(a, b)); }};
+  std::ranges::stable_sort(ring, {}, [&](int rank) { return axes[rank]; });
+  by_axis_ = {
+      ring, [&](int a, int b) {
+        return static_cast<int>(axes[a].end() - std::ranges::mismatch(axes[a], axes[b]).in1);
+      }};
 }
 
 }  // namespace ringlet

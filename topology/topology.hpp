@@ -1,41 +1,91 @@
-// Which ranks share a host. All ranks of a communicator hold the same Topology.
+// Where a communicator's ranks are. All of them hold the same Topology.
 #pragma once
 
-#include <cstdint>
+#include <memory>
 #include <span>
-#include <vector>
+
+#include "topology/grid.hpp"
+#include "topology/machine.hpp"
+#include "topology/profile.hpp"
+#include "topology/tiers.hpp"
 
 namespace ringlet {
 
-/// The kinds of link, from fast to slow.
-enum class Level : std::uint8_t { host, network };
+/// A rank's place. The numbers are labels: ranks with equal ones share that thing.
+struct Location {
+  int slice = 0;
+  int host = 0;
+  Seat seat = {};
+  Coordinates coordinates = {};  ///< Its host's, in the slice's grid.
+  std::uint64_t wire = 0;        ///< Picoseconds for a KiB on its host's link, if that is known.
+  int profiled = -1;             ///< Its host's index in the profile.
+};
+
+/// What joins a job's hosts.
+struct Fabric {
+  Grid grid;  ///< Of each slice. One host alone stands for no grid.
+  Profile profile;
+};
 
 using Hosts = std::vector<std::vector<int>>;
 
 class Topology {
  public:
-  /// Ranks with equal labels share a host. `crowding` is the most ranks that share a CPU.
-  explicit Topology(std::span<const int> labels, int crowding = 1);
+  /// `crowding` is the most ranks that share a CPU.
+  Topology(std::vector<Location> locations, std::shared_ptr<const Fabric> fabric, int crowding = 1);
+  /// Ranks with equal labels share a host, and nothing else is known.
+  explicit Topology(std::span<const int> hosts);
+  /// Some of the ranks, numbered in this order. With `alongside`, the others take their share of
+  /// the hosts' links.
+  Topology subset(std::span<const int> ranks, bool alongside = false) const;
 
-  int size() const { return static_cast<int>(host_of_.size()); }
+  int size() const { return static_cast<int>(locations_.size()); }
   int crowding() const { return crowding_; }
-  int host_of(int rank) const { return host_of_[rank]; }
-  int slice_of(int /*rank*/) const { return 0; }
-  Level between(int a, int b) const {
-    return host_of(a) == host_of(b) ? Level::host : Level::network;
-  }
-
-  /// Each host's ranks. Hosts are numbered by their lowest rank.
+  const Grid& grid() const { return fabric_->grid; }
+  const Profile& profile() const { return fabric_->profile; }
+  const Location& operator[](int rank) const { return locations_[rank]; }
+  /// Hosts count from 0 by their lowest ranks, and slices by their labels.
+  int host_of(int rank) const { return locations_[rank].host; }
+  int slice_of(int rank) const { return locations_[rank].slice; }
+  /// Each host's ranks, ascending.
   const Hosts& hosts() const { return hosts_; }
-  /// The same, turned so that `first` leads the first host.
-  Hosts hosts_from(int first) const;
-  /// All ranks from `first` on, host by host, so that a ring enters each host once.
+
+  Level between(int a, int b) const;
+  Level widest() const { return between(order().front(), order().back()); }
+  /// Picoseconds for a KiB that leaves a rank's host on a link of this level.
+  std::uint64_t wire(int rank, Level level) const;
+
+  /// A ring that enters each slice, host, socket, NUMA node and cache once. Between hosts it
+  /// follows the grid, or else the profile's latencies.
+  const std::vector<int>& order() const { return by_level_.order; }
+  /// The same, with each of those turned so that `first` leads.
   std::vector<int> order_from(int first) const;
 
+  /// All ranks, in tiers of hosts alone, of every level, or of hosts, the grid's axes and slices.
+  Domain by_host() const { return Domain(by_host_); }
+  Domain by_level() const { return Domain(by_level_); }
+  Domain by_axis() const { return Domain(by_axis_); }
+
  private:
-  std::vector<int> host_of_;
-  Hosts hosts_;
+  void renumber();
+  void make_tiers();
+
+  std::vector<Location> locations_;
+  std::shared_ptr<const Fabric> fabric_;
   int crowding_;
+  Hosts hosts_;
+  Tiers by_host_;
+  Tiers by_level_;
+  Tiers by_axis_;
 };
+
+inline Level Topology::between(int a, int b) const {
+  const Location& x = locations_[a];
+  const Location& y = locations_[b];
+  if (x.host != y.host) return x.slice != y.slice ? Level::cluster : Level::slice;
+  if (x.seat.socket != y.seat.socket) return Level::host;
+  if (x.seat.numa != y.seat.numa) return Level::socket;
+  return x.seat.cache != y.seat.cache ? Level::numa : Level::cache;
+}
 
 }  // namespace ringlet

@@ -6,7 +6,7 @@
 #include "base/log.hpp"
 
 #include "base/wire.hpp"
-#include "topology/machine.hpp"
+#include "topology/description.hpp"
 #include "transport/ucx/devices.hpp"
 
 namespace ringlet {
@@ -23,10 +23,14 @@ struct Card {
   std::uint64_t id = 0;
   std::uint64_t nonce = 0;
   bool offers_memory = false;
+  bool whole_job = false;
+  std::string kernel;
   std::vector<int> cpus;
+  Whereabouts whereabouts;
   NetworkStack stack;
   static void fields(auto& self, auto& visit) {
-    visit(self.id, self.nonce, self.offers_memory, self.cpus, self.stack);
+    visit(self.id, self.nonce, self.offers_memory, self.whole_job, self.kernel, self.cpus,
+          self.whereabouts, self.stack);
   }
 };
 
@@ -48,13 +52,18 @@ struct Turn {
   }
 };
 
-/// The pool is sized once, and the first communicator may hold only some of the host's processes.
-std::size_t processes_launched_here() {
-  for (const char* name : {"OMPI_COMM_WORLD_LOCAL_SIZE", "MPI_LOCALNRANKS", "LOCAL_WORLD_SIZE"}) {
+/// What a launcher says under any of these names, or else 1.
+int launched(std::initializer_list<const char*> names, int most) {
+  for (const char* name : names) {
     if (const auto text = environment(name))
-      return std::clamp<long>(std::strtol(text->c_str(), nullptr, 10), 1, 512);
+      return static_cast<int>(std::clamp<long>(std::strtol(text->c_str(), nullptr, 10), 1, most));
   }
   return 1;
+}
+
+/// The pool is sized once, and the first communicator may hold only some of the host's processes.
+std::size_t processes_launched_here() {
+  return launched({"OMPI_COMM_WORLD_LOCAL_SIZE", "MPI_LOCALNRANKS", "LOCAL_WORLD_SIZE"}, 512);
 }
 
 class Handshake {
@@ -63,7 +72,12 @@ class Handshake {
             const Settings& settings)
       : transport_(transport), mutex_(mutex), bootstrap_(bootstrap), settings_(settings) {}
 
-  Roster run(const std::string& problem) {
+  Roster run(std::string problem) {
+    try {
+      description_ = Description::read(settings_.topology, settings_.profile);
+    } catch (const Error& error) {
+      if (problem.empty()) problem = error.what();
+    }
     cards_ = round(shared_settings(), [&] {
       if (!problem.empty()) throw Error(ErrorCode::startup, problem);
       transport_.buffers().follow(settings_.memory);
@@ -124,7 +138,9 @@ class Handshake {
   }
 
   std::vector<Term> shared_settings() const {
-    std::vector<Term> terms = {{"Ringlet's version", std::string(version())}};
+    std::vector<Term> terms = {{"Ringlet's version", std::string(version())},
+                               {"RINGLET_TOPOLOGY", description_.topology_digest},
+                               {"RINGLET_PROFILE", description_.profile_digest}};
     for (const Setting& setting : all_settings()) {
       if (setting.shared_value == nullptr) continue;
       terms.push_back({std::string(setting.name), setting.shared_value(settings_)});
@@ -132,9 +148,18 @@ class Handshake {
     return terms;
   }
 
+  // A framework's subgroup, or survivors that join again, need not fill the topology.
   Card introduce() const {
-    return {transport_.id(), random_id(),
-            settings_.shared_memory && transport_.mailbox() != nullptr, this_machine().cpus,
+    const bool whole_job =
+        transport_.peers().empty() &&
+        size_ >= launched({"OMPI_COMM_WORLD_SIZE", "PMI_SIZE", "WORLD_SIZE"}, INT_MAX);
+    return {transport_.id(),
+            random_id(),
+            settings_.shared_memory && transport_.mailbox() != nullptr,
+            whole_job,
+            this_machine().kernel,
+            this_machine().cpus,
+            Whereabouts::here(settings_.topology != "none"),
             this_network_stack()};
   }
 
@@ -218,21 +243,38 @@ class Handshake {
     return rank;
   }
 
-  Roster roster() const {
-    Roster roster{cards_[0].nonce, me_, {}};
-    std::map<int, std::set<int>> cpus;
-    std::map<int, std::vector<int>> ranks;
-    for (int rank = 0; rank < size_; ++rank) {
-      const int host = host_of(rank, ranks);
-      cpus[host].insert(cards_[rank].cpus.begin(), cards_[rank].cpus.end());
-      ranks[host].push_back(rank);
-      roster.members.push_back(
-          {transport_.find(cards_[rank].id), host, 1, attachments_[rank].tile});
+  std::vector<Location> locate(std::span<const int> hosts) const {
+    std::vector<Whereabouts> processes(size_);
+    std::ranges::transform(cards_, processes.begin(), &Card::whereabouts);
+    try {
+      return description_.locate(processes, hosts, std::ranges::all_of(cards_, &Card::whole_job));
+    } catch (const Error& error) {
+      throw Error(ErrorCode::startup, error.what());
     }
-    for (Member& member : roster.members) {
-      const int count = static_cast<int>(cpus[member.host].size());
-      if (count > 0)
-        member.crowding = (static_cast<int>(ranks[member.host].size()) + count - 1) / count;
+  }
+
+  Roster roster() const {
+    std::vector<int> hosts(size_);
+    std::map<int, std::vector<int>> ranks;
+    // Hosts that are containers on one machine share its CPUs.
+    const auto machine = [&](int rank) {
+      return cards_[rank].kernel.empty() ? std::to_string(hosts[rank]) : cards_[rank].kernel;
+    };
+    std::map<std::string, std::pair<int, std::set<int>>> machines;
+    for (int rank = 0; rank < size_; ++rank) {
+      hosts[rank] = host_of(rank, ranks);
+      ranks[hosts[rank]].push_back(rank);
+      auto& [processes, cpus] = machines[machine(rank)];
+      ++processes;
+      cpus.insert(cards_[rank].cpus.begin(), cards_[rank].cpus.end());
+    }
+    const std::vector<Location> locations = locate(hosts);
+    Roster roster{cards_[0].nonce, me_, {}};
+    for (int rank = 0; rank < size_; ++rank) {
+      const auto& [processes, cpus] = machines[machine(rank)];
+      const int crowding = cpus.empty() ? 1 : (processes - 1) / static_cast<int>(cpus.size()) + 1;
+      roster.members.push_back({transport_.find(cards_[rank].id), locations[rank],
+                                description_.fabric, crowding, attachments_[rank].tile});
     }
     return roster;
   }
@@ -243,6 +285,7 @@ class Handshake {
   const Settings& settings_;
   const int me_ = bootstrap_.rank;
   const int size_ = bootstrap_.size;
+  Description description_;
   std::vector<std::string> host_names_;
   std::vector<Card> cards_;
   std::vector<Attachment> attachments_;

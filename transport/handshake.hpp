@@ -2,6 +2,7 @@
 #pragma once
 
 #include "base/fair_mutex.hpp"
+#include "topology/topology.hpp"
 #include "transport/bootstrap/bootstrap.hpp"
 #include "transport/transport.hpp"
 
@@ -9,9 +10,10 @@ namespace ringlet {
 
 /// A rank of a communicator. All but `peer` is the same on every rank.
 struct Member {
-  Peer* peer;        ///< Null for this process.
-  int host;          ///< Equal for ranks that share memory.
-  int crowding;      ///< Ranks per CPU on its host, rounded up.
+  Peer* peer;  ///< Null for this process.
+  Location location;
+  std::shared_ptr<const Fabric> fabric;
+  int crowding;      ///< Ranks per CPU on its machine, rounded up.
   std::size_t tile;  ///< The message size that suits its caches and its slots.
 };
 

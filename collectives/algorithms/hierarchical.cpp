@@ -1,72 +1,79 @@
-// Reduce-scatter and all-gather over H hosts, in which each host sends about n(H-1)/H bytes.
+// Reduce-scatter and all-gather, tier by tier. Each of a domain's k parts sends about n(k-1)/k
+// bytes out of itself, which is the least possible.
 //
-// Rail j joins the j-th ranks of all hosts, and carries their blocks. On a host with fewer ranks,
-// the ranks take the further rails in turn.
-#include <algorithm>
+// Rail j joins the j-th ranks of all parts, and carries their blocks. In a part with fewer ranks,
+// the ranks take the further rails in turn. Within the part, a block then belongs to its carrier.
+#include <map>
 
 #include "collectives/algorithms/algorithms.hpp"
 
 namespace ringlet {
 namespace {
 
-int block_of(const std::vector<int>& host, int j) {
-  return j < std::ssize(host) ? host[j] : Place::kAbsent;
-}
+/// A batch has a block for each part, or kAbsent.
+struct Rail {
+  Group group;
+  std::vector<std::vector<int>> batches = {};
+  std::vector<std::size_t> taken = std::vector<std::size_t>(group.size);
 
-void run_my_rails(Plan& plan, const Hierarchy& h, Stage* stage, Place::Area from) {
-  const auto rails = std::ranges::max(h.hosts, {}, &std::vector<int>::size).size();
-  for (int j = h.local.me; j < static_cast<int>(rails); j += h.local.size) {
-    std::vector<int> ranks;
-    Blocks blocks{{}, from};
-    for (const auto& host : h.hosts) {
-      ranks.push_back(host[j % host.size()]);
-      blocks.numbers.push_back(block_of(host, j));
-    }
-    stage(plan, Group(ranks, h.rank, h.topology), blocks);
+  void carry(int part, int block) {
+    if (taken[part] == batches.size()) batches.emplace_back(group.size, Place::kAbsent);
+    batches[taken[part]++][part] = block;
   }
-}
+};
 
-/// Runs a stage within this host on all blocks, in batches that give each rank its rails' blocks.
-void run_locally(Plan& plan, const Hierarchy& h, Stage* stage, Place::Area from, Place::Area to) {
-  if (h.local.size == 1) return;
-  for (const auto& host : h.hosts) {
-    for (int first = 0; first < std::ssize(host); first += h.local.size) {
-      Blocks batch{{}, from, to};
-      for (int i = 0; i < h.local.size; ++i) batch.numbers.push_back(block_of(host, first + i));
-      stage(plan, h.local, batch);
+/// This rank's rails, on each tier from the top down.
+std::vector<std::map<int, Rail>> rails_of(const Hierarchy& h, std::vector<int> owners) {
+  std::vector<std::map<int, Rail>> tiers;
+  for (Domain mine = h.all; mine.size() > 1;) {
+    const std::vector<Domain> parts = mine.parts();
+    mine = parts[part_with(parts, h.rank)];
+    std::map<int, Rail>& rails = tiers.emplace_back();
+    for (int block = 0; block < std::ssize(owners); ++block) {
+      const int part = part_with(parts, owners[block]);
+      const int j = parts[part].index_of(owners[block]);
+      if ((owners[block] = mine[j]) != h.rank) continue;
+      if (!rails.contains(j)) {
+        std::vector<int> ranks(parts.size());
+        std::ranges::transform(parts, ranks.begin(), [&](const Domain& other) { return other[j]; });
+        rails.emplace(j, Rail{{ranks, h.rank, h.topology}});
+      }
+      rails.at(j).carry(part, block);
     }
   }
+  return tiers;
 }
 
-/// With one host there is nothing to compose, and each rank stands for a host.
-Hosts hosts_of(const Topology& topology, int root) {
-  if (topology.hosts().size() > 1) return topology.hosts_from(root);
-  Hosts hosts;
-  for (const int rank : topology.order_from(root)) hosts.push_back({rank});
-  return hosts;
-}
-
-const std::vector<int>& host_with(const Hosts& hosts, int rank) {
-  return *std::ranges::find_if(
-      hosts, [&](const auto& host) { return std::ranges::count(host, rank) > 0; });
+void run_tier(Plan& plan, const std::map<int, Rail>& rails, Stage* between_hosts, Stage* within,
+              Place::Area from, Place::Area to) {
+  const ByLevel<int> hops = plan.hops;
+  for (const auto& [j, rail] : rails) {
+    for (const std::vector<int>& batch : rail.batches) {
+      plan.hops = hops;  // A block is in one batch alone.
+      (is_network(rail.group.level) ? between_hosts : within)(plan, rail.group, {batch, from, to});
+    }
+  }
 }
 
 }  // namespace
 
-Hierarchy::Hierarchy(const Topology& topology, int rank, int root)
-    : topology(topology),
-      rank(rank),
-      hosts(hosts_of(topology, root)),
-      local(host_with(hosts, rank), rank, topology) {}
-
-void hierarchical_reduce_scatter(Plan& plan, const Hierarchy& h, Stage* between) {
-  run_locally(plan, h, direct_reduce_scatter, Place::input, Place::scratch);
-  run_my_rails(plan, h, between, h.local.size == 1 ? Place::input : Place::scratch);
+void hierarchical_reduce_scatter(Plan& plan, const Hierarchy& h, std::span<const int> owners,
+                                 Stage* stage) {
+  const auto tiers = rails_of(h, {owners.begin(), owners.end()});
+  Place::Area from = Place::input;
+  for (std::size_t i = tiers.size() - 1; i > 0; --i, from = Place::scratch) {
+    run_tier(plan, tiers[i], stage, direct_reduce_scatter, from, Place::scratch);
+  }
+  run_tier(plan, tiers[0], stage, stage, from, Place::output);
 }
 
-void hierarchical_all_gather(Plan& plan, const Hierarchy& h, Place::Area from, Stage* between) {
-  run_my_rails(plan, h, between, from);
-  run_locally(plan, h, direct_all_gather, Place::output, Place::output);
+void hierarchical_all_gather(Plan& plan, const Hierarchy& h, std::span<const int> owners,
+                             Stage* stage, Place::Area from) {
+  const auto tiers = rails_of(h, {owners.begin(), owners.end()});
+  run_tier(plan, tiers[0], stage, stage, from, Place::output);
+  for (std::size_t i = 1; i < tiers.size(); ++i) {
+    run_tier(plan, tiers[i], stage, direct_all_gather, Place::output, Place::output);
+  }
 }
 
 }  // namespace ringlet

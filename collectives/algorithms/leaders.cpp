@@ -1,35 +1,49 @@
-// Each host's first rank acts for it between hosts. That adds a round within the host each way, and
-// keeps the messages on the network few.
+// One rank leads each domain, and acts for it on the tier above. That adds a round for each tier
+// each way, and keeps the messages on slow links few.
+#include <numeric>
+
 #include "collectives/algorithms/algorithms.hpp"
 
 namespace ringlet {
 namespace {
 
-void among_leaders(Plan& plan, const Hierarchy& h, Stage* stage, Place::Area from) {
-  std::vector<int> leaders;
-  for (const auto& host : h.hosts) leaders.push_back(host[0]);
-  if (h.local.me == 0) stage(plan, Group(leaders, h.rank, h.topology), {{0}, from});
+/// For each tier from the top down, the leaders of the parts of this rank's domain.
+std::vector<Group> leaders_of(const Hierarchy& h) {
+  std::vector<Group> groups;
+  for (Domain mine = h.all; mine.size() > 1;) {
+    std::vector<int> leaders;
+    for (const Domain& part : mine.parts_from(h.root)) {
+      leaders.push_back(part.holds(h.root) ? h.root : part[0]);
+      if (part.holds(h.rank)) mine = part;
+    }
+    groups.emplace_back(leaders, h.rank, h.topology);
+  }
+  return groups;
 }
 
-void spread_from_leader(Plan& plan, const Hierarchy& h) {
-  if (h.local.size > 1) one_shot_broadcast(plan, h.local, {{0}, Place::output});
+void on_each_block(Plan& plan, const Group& g, Stage* stage, Place::Area from, Place::Area to) {
+  const ByLevel<int> hops = plan.hops;
+  for (int block = 0; g.me < g.size && block < plan.blocks; ++block) {
+    plan.hops = hops;
+    stage(plan, g, {{block}, from, to});
+  }
 }
 
 }  // namespace
 
-void leaders_reduce(Plan& plan, const Hierarchy& h, Stage* between) {
-  if (h.local.size > 1) one_shot_reduce(plan, h.local, {{0}, Place::input, Place::scratch});
-  among_leaders(plan, h, between, h.local.size > 1 ? Place::scratch : Place::input);
-}
-
-void leaders_broadcast(Plan& plan, const Hierarchy& h, Stage* between) {
-  among_leaders(plan, h, between, Place::input);
-  spread_from_leader(plan, h);
-}
-
-void leaders_allreduce(Plan& plan, const Hierarchy& h, Stage* between) {
-  leaders_reduce(plan, h, between);
-  spread_from_leader(plan, h);
+void through_leaders(Plan& plan, const Hierarchy& h, Stage* up, Stage* top, Stage* down) {
+  const std::vector<Group> tiers = leaders_of(h);
+  Blocks x{std::vector<int>(plan.blocks)};
+  std::iota(x.numbers.begin(), x.numbers.end(), 0);
+  for (std::size_t i = tiers.size() - 1; up != nullptr && i > 0; --i, x.from = Place::scratch) {
+    on_each_block(plan, tiers[i], is_network(tiers[i].level) ? up : one_shot_reduce, x.from,
+                  Place::scratch);
+  }
+  if (tiers[0].me < tiers[0].size) top(plan, tiers[0], x);
+  for (std::size_t i = 1; down != nullptr && i < tiers.size(); ++i) {
+    on_each_block(plan, tiers[i], is_network(tiers[i].level) ? down : one_shot_broadcast,
+                  Place::output, Place::output);
+  }
 }
 
 }  // namespace ringlet

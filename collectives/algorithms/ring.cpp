@@ -7,7 +7,7 @@ void ring_reduce_scatter(Plan& plan, const Group& g, const Blocks& x) {
   plan.take(x.in(g.me - 1)).send(g.next());
   for (int hop = 2; hop < g.size; ++hop) plan.take(x.in(g.me - hop)).add(g.prev()).send(g.next());
   plan.take(x.in(g.me)).add(g.prev()).store(x.out(g.me));
-  plan.takes_rounds(g.size - 1, g.level);
+  plan.goes_round(g);
 }
 
 void ring_all_gather(Plan& plan, const Group& g, const Blocks& x) {
@@ -16,20 +16,20 @@ void ring_all_gather(Plan& plan, const Group& g, const Blocks& x) {
     plan.take(g.prev()).store(x.out(g.me - hop)).send(g.next());
   }
   plan.take(g.prev()).store(x.out(g.me + 1));
-  plan.takes_rounds(g.size - 1, g.level);
+  plan.goes_round(g);
 }
 
 void ring_reduce(Plan& plan, const Group& g, const Blocks& x) {
   plan.take(x.in(0));
   if (g.me < g.size - 1) plan.add(g.next());
   g.me == 0 ? plan.store(x.out(0)) : plan.send(g.prev());
-  plan.takes_rounds(g.size - 1, g.level);
+  plan.goes_round(g);
 }
 
 void ring_broadcast(Plan& plan, const Group& g, const Blocks& x) {
   plan.take(g.me == 0 ? Source(x.in(0)) : Source(g.prev())).store(x.out(0));
   if (g.me < g.size - 1) plan.send(g.next());
-  plan.takes_rounds(g.size - 1, g.level);
+  plan.goes_round(g);
 }
 
 }  // namespace ringlet

@@ -14,6 +14,8 @@ struct Blueprint {
   std::string pod = {};       ///< A slice's shape in chips, from "2x2" to "32x32".
   std::string topology = {};  ///< The path of a topology file.
   std::string profile = {};   ///< The path of a file from `ringlet calibrate`.
+  std::string machine =
+      {};  ///< A host in hwloc's words, such as "package:2 numa:2 l3:2 core:8 pu:1".
 };
 
 struct Estimate {
@@ -44,7 +46,9 @@ class RINGLET_EXPORT Cluster {
   /// at the same time, as a mesh's groups do, and so take their share of the links.
   Cluster subset(std::span<const int> ranks, bool alongside = false) const;
 
-  /// Each of a collective's algorithms, the cheapest first. Buffers are not looked at.
+  /// The algorithms that may be chosen for a call. The first is the cheapest, and so the choice
+  /// unless
+  /// a setting says otherwise. Buffers are not looked at. A sparse codec is priced tile by tile.
   std::vector<Estimate> estimate(const Call& call) const;
   /// What the links and the latency allow any algorithm.
   double lower_bound(const Call& call) const;
@@ -54,6 +58,7 @@ class RINGLET_EXPORT Cluster {
   double copy_time(std::size_t bytes, std::size_t run_bytes) const;
 
  private:
+  friend const class Topology& topology_of(const Cluster& cluster);
   struct Model;
   explicit Cluster(std::shared_ptr<Model> model) : model_(std::move(model)) {}
   std::shared_ptr<Model> model_;

@@ -1,23 +1,18 @@
 #include <gmock/gmock.h>
 
-#include "collectives/selector.hpp"
+#include "collectives/choice/selector.hpp"
+#include "tests/collectives/topologies.hpp"
 
-namespace ringlet {
+namespace ringlet::test {
 namespace {
 
 using testing::AnyOf;
 using testing::HasSubstr;
 using testing::ThrowsMessage;
 
-Topology hosts_of(int hosts, int ranks) {
-  std::vector<int> labels(static_cast<std::size_t>(hosts) * ranks);
-  for (int i = 0; i < hosts * ranks; ++i) labels[i] = i / ranks;
-  return Topology(labels);
-}
-
 std::string_view choice(const Topology& topology, const Call& call, int rank = 0,
-                        std::string_view forced = "") {
-  Selector selector(topology, rank, 65536, parse_overrides(forced));
+                        std::string_view forced = "", std::size_t longest_message = 65536) {
+  Selector selector(topology, rank, longest_message, parse_overrides(forced));
   return selector.recipe(signature_of(call, topology.size()), call).algorithm->name;
 }
 
@@ -29,9 +24,9 @@ TEST(Selection, TakesFewRoundsForSmallCallsAndFewBytesForLargeOnes) {
   EXPECT_EQ(choice(hosts_of(1, 2), allreduce_of(2)), "one_shot");
   EXPECT_THAT(choice(hosts_of(1, 8), allreduce_of(1 << 24)), AnyOf("direct", "ring"));
   EXPECT_THAT(choice(hosts_of(16, 8), allreduce_of(2)),
-              AnyOf("hierarchical_doubling", "hierarchical_tree"));
+              AnyOf("hierarchical_doubling", "hierarchical_tree", "mesh"));
   EXPECT_THAT(choice(hosts_of(4, 4), allreduce_of(1 << 24)),
-              AnyOf("hierarchical_direct", "hierarchical_ring"));
+              AnyOf("hierarchical_direct", "hierarchical_ring", "circulant", "torus"));
 }
 
 TEST(Selection, KeepsWidePartialsOffTheWire) {
@@ -47,14 +42,97 @@ TEST(Selection, IsTheSameOnEveryRank) {
   }
 }
 
-TEST(Selection, NeverPricesMoreBytesLower) {
-  const Topology topology = hosts_of(3, 5);
-  for (const Algorithm& algorithm : algorithms_for(Collective::allreduce)) {
-    const Load load(algorithm, topology);
-    for (std::uint64_t bytes = 1; bytes < kMaxBytes; bytes *= 3) {
-      EXPECT_LE(load.price(bytes, 1), load.price(3 * bytes, 1)) << algorithm.name;
+TEST(Selection, FollowsTheCluster) {
+  const auto cheapest = [](const Blueprint& blueprint, const Call& call) {
+    return Cluster(blueprint).estimate(call)[0].algorithm;
+  };
+  EXPECT_THAT(cheapest({.hosts = 16, .ranks_per_host = 2, .slices = 2}, allreduce_of(1 << 26)),
+              AnyOf("nested", "torus"));
+  EXPECT_EQ(cheapest({.hosts = 256}, all_to_all(nullptr, nullptr, 1, DataType::f32)), "bruck");
+  EXPECT_EQ(
+      cheapest({.hosts = 4, .ranks_per_host = 8}, all_to_all(nullptr, nullptr, 16, DataType::f32)),
+      "hierarchical");
+  EXPECT_EQ(cheapest({.hosts = 100}, all_gather(nullptr, nullptr, 16, DataType::f32)), "circulant");
+  EXPECT_THAT(cheapest({.hosts = 16}, broadcast(nullptr, nullptr, 1 << 26, DataType::f32, 0)),
+              AnyOf("ring", "pipelined", "scatter_gather"));
+}
+
+TEST(Selection, AllowsTwoEncodings) {
+  Call call = allreduce_of(1 << 24);
+  call.codec = "bf16";
+  for (const auto& [name, seconds] : Cluster({.hosts = 8, .ranks_per_host = 2}).estimate(call)) {
+    EXPECT_THAT(name, AnyOf("direct", "centralized", "hierarchical_direct", "nested", "weighted"));
+  }
+  EXPECT_EQ(choice(hosts_of(8, 1), call, 0, "doubling"), "direct");
+  call.algorithm = "doubling";
+  EXPECT_THAT([&] { choice(hosts_of(8, 1), call); },
+              ThrowsMessage<Error>(HasSubstr("doubling takes no codec")));
+  EXPECT_EQ(choice(hosts_of(1, 8), call), "doubling") << "No link is compressed here.";
+}
+
+TEST(Selection, PassesOverBundlesThatWouldNotFit) {
+  Call call = all_to_all(nullptr, nullptr, 1, DataType::f32);
+  EXPECT_NE(choice(hosts_of(256, 1), call, 0, "", 256), "bruck");
+  call.algorithm = "bruck";
+  EXPECT_THAT([&] { choice(hosts_of(256, 1), call, 0, "", 256); },
+              ThrowsMessage<Error>(HasSubstr("RINGLET_TILE")));
+}
+
+TEST(CostModel, NeverPricesMoreBytesLowerNorAnyBelowTheBound) {
+  for (const Blueprint& blueprint : {Blueprint{.hosts = 1, .ranks_per_host = 6},
+                                     Blueprint{.hosts = 6, .ranks_per_host = 3, .slices = 2}}) {
+    const Cluster cluster(blueprint);
+    for (const Collective collective :
+         {Collective::allreduce, Collective::reduce, Collective::broadcast, Collective::all_gather,
+          Collective::reduce_scatter, Collective::all_to_all, Collective::gather}) {
+      std::map<std::string_view, double> before;
+      for (std::size_t count = 0; count < kMaxBytes / 4; count += count / 3 + 1) {
+        const Call call{.collective = collective, .count = count, .type = DataType::f32};
+        for (const auto& [name, seconds] : cluster.estimate(call)) {
+          ASSERT_LE(std::exchange(before[name], seconds), seconds)
+              << name_of(collective) << " by " << name << " at " << count;
+          ASSERT_LE(cluster.lower_bound(call), seconds)
+              << name_of(collective) << " by " << name << " at " << count;
+        }
+      }
     }
   }
+}
+
+TEST(CostModel, KnowsThatRanksShareTheirHostsLink) {
+  const Cluster cluster({.hosts = 2, .ranks_per_host = 4});
+  constexpr std::size_t kBytes = 100'000'000;
+  const double one = cluster.exchange_time(std::vector<Transfer>{{0, 4, kBytes}});
+  EXPECT_NEAR(one, 0.08, 0.004) << "10 Gbit/s";
+  EXPECT_NEAR(cluster.exchange_time(std::vector<Transfer>{{0, 4, kBytes}, {1, 5, kBytes}}) / one, 2,
+              0.1);
+  const auto pair_time = [&](bool alongside) {
+    return cluster.subset(std::vector{1, 5}, alongside).estimate(allreduce_of(kBytes))[0].seconds;
+  };
+  EXPECT_NEAR(pair_time(true) / pair_time(false), 4, 0.3);
+}
+
+TEST(CostModel, PricesShortRunsOfACopyHigher) {
+  const Cluster cluster(Blueprint{});
+  EXPECT_GT(cluster.copy_time(1 << 20, 4), 10 * cluster.copy_time(1 << 20, 4096));
+}
+
+TEST(Selection, ObeysRangesOfSizes) {
+  const auto at = [](std::size_t bytes) {
+    return choice(hosts_of(1, 2), allreduce_of(bytes / 4), 0,
+                  "tree, allreduce:1k-4k=ring, :2M-=torus, :-8=adaptive");
+  };
+  EXPECT_EQ(at(8), "one_shot");
+  EXPECT_EQ(at(1020), "tree");
+  EXPECT_EQ(at(1024), "ring");
+  EXPECT_EQ(at(4096), "ring");
+  EXPECT_EQ(at(4100), "tree");
+  EXPECT_EQ(at(1 << 30), "torus");
+  EXPECT_EQ(choice(hosts_of(1, 2), barrier(), 0, "barrier=mesh"), "mesh");
+  EXPECT_THAT([] { parse_overrides("allreduce:4k-1k=ring"); },
+              ThrowsMessage<Error>(HasSubstr("is empty")));
+  EXPECT_THAT([] { parse_overrides("allreduce:4k=ring"); },
+              ThrowsMessage<Error>(HasSubstr("is not like")));
 }
 
 TEST(Selection, ObeysTheSettingWhereACollectiveHasTheAlgorithm) {
@@ -76,4 +154,4 @@ TEST(Selection, RefusesAWrongSetting) {
 }
 
 }  // namespace
-}  // namespace ringlet
+}  // namespace ringlet::test

@@ -1,0 +1,109 @@
+// Three things bound a call: the chain of messages that a tile waits for, the busiest CPU, and the
+// busiest link. They overlap, but not wholly. Every term grows with the bytes, and so does the
+// price.
+#include "collectives/choice/load.hpp"
+#include "collectives/choice/tiles.hpp"
+#include "collectives/shape.hpp"
+
+namespace ringlet {
+
+struct Load::Sizes {
+  Picoseconds bytes_of(const Volume& volume) const {
+    return Picoseconds{block} * (volume.plain + volume.partial * cargo.widening) +
+           Picoseconds{block} * volume.encoded * cargo.encoded / 1024;
+  }
+
+  const Cargo& cargo;
+  std::uint64_t block;
+  std::uint64_t tile;  ///< Of one block.
+  std::uint64_t tiles;
+};
+
+Picoseconds Load::price(const Cargo& cargo, const Profile& profile) const {
+  const std::uint64_t block = (cargo.bytes + pieces_ - 1) / pieces_;
+  const std::uint64_t tile = std::max<std::uint64_t>(
+      1, std::min<std::uint64_t>(cargo.tile, kUsualMessage / std::max(widest_bundle_, 1)));
+  const Sizes sizes{cargo, block, std::min(block, tile),
+                    std::max<std::uint64_t>(1, (block + tile - 1) / tile)};
+
+  Picoseconds busiest = 0, all_cpus = 0, wire = 0;
+  for (const HostSample& host : hosts_) {
+    for (const auto& [work, count] : host.ranks) {
+      const Picoseconds time = cpu_time(work, sizes, profile);
+      busiest = std::max(busiest, time);
+      all_cpus += time * count * host.count;
+    }
+    wire = std::max(wire, wire_time(host, sizes, profile));
+  }
+  const int crowding = topology_.crowding();
+  const Shape& shape = shape_of(family_);
+  const bool per_rank = shape.input == Shape::per_rank || shape.output == Shape::per_rank;
+  const Picoseconds buffer = Picoseconds{cargo.bytes} * (per_rank ? topology_.size() : 1);
+  const Picoseconds cpu =
+      std::max(busiest, all_cpus * crowding / topology_.size()) +
+      beyond(buffer, profile.cache_bytes) * crowding * profile.memory_per_kib / 1024;
+  const Picoseconds alone = overlapping(path_time(sizes, profile), cpu, profile.cpu_spill);
+  return Picoseconds{profile.per_call} * crowding + overlapping(alone, wire, profile.wire_spill);
+}
+
+Picoseconds Load::path_time(const Sizes& sizes, const Profile& profile) const {
+  Picoseconds time = 0;
+  for (const Level level : kLevels) {
+    if (rounds_[level] == 0) continue;
+    const LinkCost& link = profile.links[level];
+    const bool encoded = encodes_from_ && level >= *encodes_from_;
+    // Bundles grow or shrink from round to round, and so are about half as wide as the widest.
+    const Picoseconds bytes = Picoseconds{sizes.tile} * (widest_bundle_ / 2 + 1) *
+                              (encoded ? sizes.cargo.encoded : 1024) / 1024;
+    const Picoseconds on_wire =
+        is_network(level) ? beyond(bytes, profile.burst_bytes) * link.wire : 0;
+    time += rounds_[level] * (link.latency + Picoseconds{2} * link.per_message +
+                              Picoseconds{profile.per_switch} * (topology_.crowding() - 1) +
+                              (2 * bytes * link.per_kib + on_wire) / 1024);
+  }
+  // Where data flows one way, tiles follow each other closely. Otherwise a lane finishes one first.
+  const std::uint64_t lanes = lanes_on(topology_);
+  if (shape_of(family_).rooted != Shape::no_root || sizes.tiles <= lanes) return time;
+  return std::max(time, time * sizes.block / (sizes.tile * lanes));
+}
+
+Picoseconds Load::cpu_time(const Work& work, const Sizes& sizes, const Profile& profile) const {
+  Picoseconds per_pass = Picoseconds{work.steps} * profile.per_step;
+  Picoseconds for_bytes = Picoseconds{sizes.block} *
+                          (work.copies * profile.copy_per_kib + work.sums * profile.sum_per_kib +
+                           work.encodes * sizes.cargo.encode + work.decodes * sizes.cargo.decode);
+  for (const Level level : levels_) {
+    per_pass += Picoseconds{work.traffic[level].messages} * profile.links[level].per_message;
+    for_bytes += sizes.bytes_of(work.traffic[level].touched) * profile.links[level].per_kib;
+  }
+  return per_pass * sizes.tiles + for_bytes / 1024;
+}
+
+// A host's ranks share its links, and the levels of the network share one device.
+Picoseconds Load::wire_time(const HostSample& host, const Sizes& sizes,
+                            const Profile& profile) const {
+  const auto total = [&](auto volume_in) {
+    Picoseconds bytes = 0;
+    for (const auto& [work, count] : host.ranks) bytes += count * sizes.bytes_of(volume_in(work));
+    return bytes;
+  };
+  Picoseconds slowest = 0, network = 0;
+  for (const Level level : levels_) {
+    const Picoseconds bytes =
+        std::max(total([&](const Work& work) { return work.traffic[level].out; }),
+                 total([&](const Work& work) { return work.traffic[level].in; }));
+    const std::uint64_t wire = topology_.wire(host.first_rank, level);
+    if (is_network(level)) network += beyond(bytes, profile.credit_bytes) * wire;
+    slowest = std::max(slowest, is_network(level) ? network : bytes * wire);
+  }
+  // If all hosts do as this one does, a link of the grid carries as many blocks as this one's make
+  // hops.
+  for (int way = 0; way < 2 * kAxes; ++way) {
+    const std::uint64_t wire = topology_.grid().wire[way / 2];
+    if (wire > 0)
+      slowest = std::max(slowest, total([&](const Work& work) { return work.hops[way]; }) * wire);
+  }
+  return slowest / 1024;
+}
+
+}  // namespace ringlet

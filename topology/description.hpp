@@ -1,0 +1,52 @@
+// What a topology file, a pod's name or a TPU VM's environment says of a cluster, and how it is
+// matched with a job's processes. What is wrong is an invalid_argument Error.
+#pragma once
+
+#include <map>
+
+#include "topology/topology.hpp"
+
+namespace ringlet {
+
+/// What a process knows of its own place.
+struct Whereabouts {
+  /// With what the environment says, if it is asked.
+  static Whereabouts here(bool ask_environment);
+
+  std::string host_name;
+  Seat seat = {};
+  int slice = -1;   ///< Negative where nothing says.
+  int worker = -1;  ///< Its host's number in the slice.
+  static void fields(auto& self, auto& visit) {
+    visit(self.host_name, self.seat, self.slice, self.worker);
+  }
+};
+
+/// Whether a text is like "4x4", and so no path.
+bool names_a_pod(std::string_view text);
+
+struct Description {
+  static constexpr int kVersion = 1;
+  static constexpr int kMostHosts = 65535;
+
+  /// `topology` is a path, a pod's shape, "none", or empty to ask the environment. `profile` is a
+  /// path or empty.
+  static Description read(const std::string& topology, const std::string& profile);
+
+  /// Processes with equal `memories` share memory. Sizes are checked only for a `whole_job`.
+  std::vector<Location> locate(std::span<const Whereabouts> processes,
+                               std::span<const int> memories, bool whole_job) const;
+
+  std::string source;  ///< For messages.
+  std::shared_ptr<Fabric> fabric = std::make_shared<Fabric>();
+  std::vector<std::pair<std::string, Location>> hosts;  ///< By name. Empty takes any.
+  // What it expects of the job. Zero is any number.
+  int ranks = 0;
+  int slices = 0;
+  int hosts_per_slice = 0;
+  // Equal on ranks that have read the same.
+  std::string topology_digest;
+  std::string profile_digest;
+};
+
+}  // namespace ringlet

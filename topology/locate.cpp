@@ -1,0 +1,84 @@
+// Matches a description with a job's processes.
+#include <functional>
+
+#include "base/error.hpp"
+#include "topology/description.hpp"
+
+namespace ringlet {
+namespace {
+
+/// Finds hosts by their full names, or else by the part before the first dot.
+class Directory {
+ public:
+  template <class List, class Name>
+  Directory(const List& list, Name name) {
+    for (int index = 0; const auto& entry : list)
+      indices_.emplace(std::invoke(name, entry), index++);
+    for (int index = 0; const auto& entry : list)
+      indices_.emplace(stem(std::invoke(name, entry)), index++);
+  }
+  /// Negative if there is none.
+  int find(const std::string& name) const {
+    auto found = indices_.find(name);
+    if (found == indices_.end()) found = indices_.find(stem(name));
+    return found == indices_.end() ? -1 : found->second;
+  }
+
+ private:
+  static std::string stem(const std::string& name) { return name.substr(0, name.find('.')); }
+  std::map<std::string, int> indices_;
+};
+
+/// A host as people count them. Its processes need not share memory.
+using Identity = std::pair<std::string, int>;
+using Slices = std::map<int, std::map<Identity, int>>;
+
+void check_sizes(const Description& description, std::size_t ranks, const Slices& slices) {
+  const auto check = [&](std::size_t expected, std::size_t found, std::string_view what) {
+    if (expected == 0 || expected == found) return;
+    fail(ErrorCode::invalid_argument, "{} expects {} {}, but the job has {}", description.source,
+         expected, what, found);
+  };
+  check(description.ranks, ranks, "ranks");
+  check(description.slices, slices.size(), "slices");
+  for (const auto& [slice, hosts] : slices) {
+    check(description.hosts_per_slice, hosts.size(),
+          slices.size() > 1 ? fmt::format("hosts in slice {}", slice) : "hosts");
+  }
+}
+
+}  // namespace
+
+std::vector<Location> Description::locate(std::span<const Whereabouts> processes,
+                                          std::span<const int> memories, bool whole_job) const {
+  const Directory listed(hosts, [](const auto& host) { return host.first; });
+  const Directory profiled(fabric->profile.hosts, &HostCost::name);
+  const Grid& grid = fabric->grid;
+  std::vector<Location> locations(processes.size());
+  Slices found;
+  std::map<std::pair<int, int>, int> labels;
+  for (std::size_t rank = 0; rank < processes.size(); ++rank) {
+    const auto& [name, seat, slice, worker] = processes[rank];
+    const int entry = listed.find(name);
+    if (entry < 0 && !hosts.empty()) {
+      fail(ErrorCode::invalid_argument, "{}: hosts: rank {} is on {}, which is not listed", source,
+           rank, name);
+    }
+    Location& location = locations[rank] =
+        entry >= 0 ? hosts[entry].second : Location{.slice = std::max(slice, 0)};
+    auto& numbers = found[location.slice];
+    const int number =
+        numbers.try_emplace({name, worker}, static_cast<int>(numbers.size())).first->second;
+    if (entry < 0)
+      location.coordinates = grid.coordinates_of((worker >= 0 ? worker : number) % grid.size());
+    location.host =
+        labels.try_emplace({memories[rank], worker}, static_cast<int>(labels.size())).first->second;
+    location.seat = seat;
+    location.profiled = profiled.find(name);
+    if (location.profiled >= 0) location.wire = fabric->profile.hosts[location.profiled].wire;
+  }
+  if (whole_job) check_sizes(*this, processes.size(), found);
+  return locations;
+}
+
+}  // namespace ringlet

@@ -1,0 +1,64 @@
+// What links and CPUs cost. Times are whole picoseconds, so that all ranks compute alike.
+#pragma once
+
+#include <string>
+#include <vector>
+
+#include "topology/level.hpp"
+
+namespace ringlet {
+
+class Json;
+
+struct LinkCost {
+  std::uint64_t latency = 0;
+  std::uint64_t per_message = 0;  ///< CPU time at each end.
+  std::uint64_t per_kib = 0;      ///< CPU time at each end.
+  std::uint64_t wire = 0;         ///< For a KiB on the link, which a host's ranks share.
+};
+
+struct HostCost {
+  std::string name;
+  std::uint64_t wire = 0;
+  std::vector<std::uint64_t> latencies;  ///< To each of the profile's hosts. It may be empty.
+};
+
+/// Between gigabits a second and picoseconds for a KiB.
+std::uint64_t wire_of(double gbit);
+double gbit_of(std::uint64_t wire);
+/// Reads gigabits a second.
+std::uint64_t read_wire(const Json& gbit);
+
+/// The defaults are a current server CPU, with TCP at 10 Gbit/s in a slice and 5 between slices.
+struct Profile {
+  static constexpr int kVersion = 1;
+  static constexpr std::size_t kMostHosts = 65535;
+
+  static Profile from(const Json& file);
+  std::string json() const;
+
+  ByLevel<LinkCost> links = {{{{60'000, 25'000, 18'000, 0},
+                               {120'000, 30'000, 24'000, 10'000},
+                               {150'000, 30'000, 28'000, 15'000},
+                               {250'000, 35'000, 36'000, 25'000},
+                               {4'000'000, 4'000'000, 120'000, 819'200},
+                               {100'000'000, 4'000'000, 120'000, 1'638'400}}}};
+  std::uint64_t per_call = 30'000;
+  std::uint64_t per_step = 15'000;
+  std::uint64_t per_switch = 1'500'000;   ///< Handing a CPU to another rank.
+  std::uint64_t copy_per_kib = 5'000;     ///< Reading or writing private memory in the cache.
+  std::uint64_t sum_per_kib = 3'000;      ///< For each operand after the first.
+  std::uint64_t memory_per_kib = 30'000;  ///< What buffers cost on top, beyond the cache.
+  std::uint64_t per_run = 3'000;          ///< Beginning a contiguous run of a strided copy.
+  std::uint64_t cache_bytes = 8 << 20;
+  /// A shaped link passes a message of `burst_bytes` at once, and in calls that follow closely on
+  /// one another it has saved up for `credit_bytes`.
+  std::uint64_t burst_bytes = 0;
+  std::uint64_t credit_bytes = 0;
+  /// Of two things that overlap, so many thousandths of the shorter still add to the longer.
+  std::uint64_t cpu_spill = 300;
+  std::uint64_t wire_spill = 100;
+  std::vector<HostCost> hosts;
+};
+
+}  // namespace ringlet
