@@ -4,6 +4,35 @@ codecs_test = executable('codecs_test', 'codecs_test.cpp', 'registry_test.cpp',
   override_options: quick_build)
 test('codecs', codecs_test, suite: 'core', timeout: 400)
 
+# Every rank of one job runs these.
+compressed_test = executable('compressed_test',
+  'collectives_test.cpp', 'feedback_test.cpp', '../support/ranks.cpp',
+  dependencies: [black_box, gtest],
+  override_options: quick_build)
+compressed_runs = {
+  '1 rank': {'placement': '0'},
+  'hosts 2+1, small tiles': {'placement': '010', 'env': tiles, 'suite': 'core'},
+  'hosts 1+2+2': {'placement': '12021'},
+  '16 ranks': {'placement': '0000000000000000', 'only': '*Int8Errs*:*SixK*'},
+}
+foreach name, run : compressed_runs
+  test('codecs, ' + name, launch,
+    args: ['--placement', run['placement'], '--', compressed_test, '--gtest_filter=' + run.get('only', '*')],
+    env: run.get('env', []),
+    suite: run.get('suite', []),
+    timeout: 600,
+    is_parallel: false)
+endforeach
+
+test('codecs in Python', with_python,
+  args: [launch.full_path(), '--placement', '010', '--', 'pytest', meson.current_source_dir() / 'python'],
+  suite: 'python', timeout: 900, is_parallel: false)
+
+if mpi.found()
+  test('MPI drop-in, codec', find_program('../bindings/mpi/mpi_test.sh'),
+    args: [meson.project_build_root(), 'codec'], timeout: 1200, is_parallel: false)
+endif
+
 executable('codec_bench', '../../perf/codec_bench.cpp', '../../base/text.cpp',
   include_directories: all_headers, dependencies: [ringlet_dep, fmt])
 

@@ -29,6 +29,12 @@ c++ -std=c++20 "$root/examples/allreduce.cpp" -include ringlet/ringlet.h "${flag
 runs ./in_c
 runs ./in_cpp
 
+echo "a user's codec plugs in"
+cc -std=c11 "$root/examples/codec.c" "${flags[@]}" -o with_codec
+"$root/scripts/launch" --limit 60 3 ./with_codec >signs
+[[ $(grep -Ec 'of 3: 1.0 is first sent as [23]\.[0-9], and on average as 1.0$' signs) == 3 ]] ||
+  fail "$(<signs)"
+
 echo "CMake finds the package where it lies"
 for pair in C:c CXX:cpp; do
   language=${pair%:*}
@@ -60,7 +66,7 @@ declared() { # The names that follow RINGLET_EXPORT in these headers.
 }
 declared "$root"/include/ringlet/*.h >c_names
 cpp_names=$(declared "$root"/include/ringlet/*.hpp | paste -sd'|')
-if grep -vxFf c_names exports | grep -vE "^([a-z ]+ for )?ringlet::($cpp_names)\b"; then
+if grep -vxFf c_names exports | grep -vE "^([a-z ]+ for )?ringlet::(metrics::)?($cpp_names)\b"; then
   fail "it also exports the above"
 fi
 if grep -vxFf exports c_names; then fail "it lacks the above"; fi

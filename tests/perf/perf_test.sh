@@ -44,6 +44,12 @@ done
 echo "every type and operator is right"
 sweep 3 --json -t all -o all --sizes 70k 2>/dev/null | holds 'len({s["type"] for s in sweeps}) == 16'
 
+echo "codecs take turns, and their error is measured"
+sweep 3 --json -c all -t f32,bf16 --sizes 100k --codec none --codec int4:links=all \
+  --codec topk:ratio=0.1,links=all 2>/dev/null | holds 'len(sweeps) == 16' \
+  'all("codec" not in r for r in rows[::3])' \
+  'all(1e-3 < q["error"] < 0.03 < s["error"] < 1 for q, s in zip(rows[1::3], rows[2::3]))'
+
 echo "buffers do not count as extra memory"
 sweep 2 --json --sizes 64M | holds '0 < rows[0]["extra_bytes"] < 32 << 20'
 
@@ -62,6 +68,7 @@ echo "bad arguments are refused by name"
 refused "unknown collective 'reduction'" -c reduction
 refused "unknown type 'f33'" -t f33
 refused "unknown algorithm 'magic'" -a magic
+refused "codec 'int3'" --codec int3
 refused "unknown mode 'eager'" --mode eager
 refused "'lots' is not a size" --max lots
 refused "--min is above --max" --min 2k --max 1k

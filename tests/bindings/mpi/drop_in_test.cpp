@@ -190,6 +190,45 @@ int sum_of_every(int step, int from) {
   return from < size ? from + sum_of_every(step, from + step) : 0;
 }
 
+/// The normalised squared error of a sum by the drop-in, against MPI's own.
+template <class Number, class Function, class... Shape>
+double error_of_sum(Function ours, Function theirs, std::size_t count, Shape... shape) {
+  std::vector<Number> in(count), got(count), wanted(count);
+  for (std::size_t i = 0; i < count; ++i) in[i] = static_cast<Number>((i * 7919 + me * 31) % 1009);
+  ours(in.data(), got.data(), shape..., MPI_COMM_WORLD);
+  theirs(in.data(), wanted.data(), shape..., MPI_COMM_WORLD);
+  double error = 0, norm = 1;
+  for (std::size_t i = 0; i < count; ++i) {
+    error += (got[i] - wanted[i]) * (got[i] - wanted[i]);
+    norm += wanted[i] * wanted[i];
+  }
+  return error / norm;
+}
+
+TEST(Codec, RoundsLargeFloatSumsAloneAndOnlyIfAskedTo) {
+  constexpr int kLarge = 16384;
+  const char* setting = std::getenv("RINGLET_MPI_CODEC");
+  const bool asked = setting != nullptr && std::string_view(setting) == "int8";
+  const int share = kLarge / size + 1;
+  const Ints shares(size, share);
+  for (const double error :
+       {error_of_sum<float>(MPI_Allreduce, PMPI_Allreduce, kLarge, kLarge, MPI_FLOAT, MPI_SUM),
+        error_of_sum<float>(MPI_Reduce_scatter_block, PMPI_Reduce_scatter_block, share * size,
+                            share, MPI_FLOAT, MPI_SUM),
+        error_of_sum<float>(MPI_Reduce_scatter, PMPI_Reduce_scatter, share * size, shares.data(),
+                            MPI_FLOAT, MPI_SUM)}) {
+    EXPECT_EQ(error > 0, asked);
+    EXPECT_LT(error, 1e-4);
+  }
+  for (const double error :
+       {error_of_sum<float>(MPI_Allreduce, PMPI_Allreduce, kLarge, kLarge - 1, MPI_FLOAT, MPI_SUM),
+        error_of_sum<float>(MPI_Allreduce, PMPI_Allreduce, kLarge, kLarge, MPI_FLOAT, MPI_MAX),
+        error_of_sum<double>(MPI_Allreduce, PMPI_Allreduce, kLarge, kLarge, MPI_DOUBLE, MPI_SUM),
+        error_of_sum<float>(MPI_Reduce, PMPI_Reduce, kLarge, kLarge, MPI_FLOAT, MPI_SUM, 0)}) {
+    EXPECT_EQ(error, 0);
+  }
+}
+
 TEST(Communicators, MayComeByAnyRouteAndHaveTheirHandlesReused) {
   const int periodic = 1;
   for (int round = 0; round < 12; ++round) {

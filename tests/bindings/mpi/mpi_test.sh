@@ -44,6 +44,14 @@ case $2 in
     expect 'MPI_Allreduce +[0-9]+ passed on: Ringlet could not start'
     [[ $(grep -c warning log) == 1 && $(grep -c ' taken$' log) == 0 ]]
     ;;
+  codec)
+    on_hosts 010 env RINGLET_MPI_CODEC=int8 "$program" --gtest_filter=Codec.*
+    expect_taken Allreduce Reduce_scatter{,_block}
+    on_hosts 010 env RINGLET_MPI_CODEC=topk "$program" --gtest_filter=Codec.*
+    expect 'warning: .*RINGLET_MPI_CODEC.*topk.* is sparse'
+    on_hosts 010 env RINGLET_MPI_CODEC=int9 "$program" --gtest_filter=Codec.*
+    expect 'warning: .*RINGLET_MPI_CODEC.*int9.*unknown name'
+    ;;
   hpcc)
     cp /usr/share/doc/hpcc/examples/_hpccinf.txt hpccinf.txt
     on_hosts 0011 env OPENBLAS_NUM_THREADS=1 hpcc

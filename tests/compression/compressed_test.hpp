@@ -1,0 +1,51 @@
+// The fixture for collectives under codecs.
+#pragma once
+
+#include "tests/compression/samples.hpp"
+#include "tests/support/ranks.hpp"
+
+namespace ringlet::test {
+
+class CompressedTest : public RanksTest {
+ protected:
+  static std::string everywhere(const std::string& text) {
+    return text + (text.find(':') == std::string::npos ? ':' : ',') + "links=all";
+  }
+
+  void run(Call call, std::string_view codec, ErrorFeedback* feedback = nullptr,
+           std::uint64_t seed = 0) {
+    call.codec = codec;
+    call.feedback = feedback;
+    call.seed = seed;
+    world.run(call);
+  }
+
+  Floats summed(Floats values, std::string_view codec, ErrorFeedback* feedback = nullptr,
+                std::uint64_t seed = 0) {
+    run(allreduce(values.data(), values.data(), values.size(), DataType::f32), codec, feedback,
+        seed);
+    return values;
+  }
+
+  /// Worked out locally.
+  Floats sum_over_ranks(const std::function<Floats(int rank)>& term) const {
+    Floats sum = term(0);
+    for (int r = 1; r < size; ++r) add_to(sum, term(r));
+    return sum;
+  }
+
+  bool is_the_same_everywhere(const Floats& values) {
+    Floats first = values;
+    world.run(broadcast(first.data(), first.data(), first.size(), DataType::f32, 0));
+    return same_bits(first, values);
+  }
+
+  std::vector<std::vector<int>> hosts() const {
+    std::vector<std::vector<int>> ranks(size);
+    for (int r = 0; r < size; ++r) ranks[world.host_of(r)].push_back(r);
+    std::erase(ranks, std::vector<int>());
+    return ranks;
+  }
+};
+
+}  // namespace ringlet::test
