@@ -54,6 +54,11 @@ void Residual::commit(std::vector<float> next) {
   can_undo_ = true;
 }
 
+void Residual::forget_undo() {
+  const std::lock_guard lock(mutex_);
+  can_undo_ = false;
+}
+
 ErrorFeedback::ErrorFeedback() : residual_(std::make_shared<Residual>()) {}
 
 std::size_t ErrorFeedback::size() const {

@@ -17,6 +17,8 @@ class Residual {
   /// Adds the residual to `values`, and returns as many zeros, to collect the next one in.
   std::vector<float> begin(std::span<float> values);
   void commit(std::vector<float> next);
+  /// For a call that has failed, perhaps before it began.
+  void forget_undo();
 
  private:
   friend class ErrorFeedback;

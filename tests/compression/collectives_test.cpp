@@ -14,7 +14,7 @@ double coarseness(const std::string& text) {
   return text == "int16" || text == "f16" ? 0x1p-11 : 0.5 / 127;
 }
 
-/// For at most `size` encodings of values up to `peak`.
+/// For values up to `peak`.
 double bound(const std::string& text, int encodings, double peak) {
   return 1.1 * encodings * (text.starts_with("dynamic") ? 0.01 : coarseness(text) * peak);
 }
@@ -93,8 +93,8 @@ TEST_F(Quantised, NothingIsLostWhereNoLinkIsCompressed) {
   const Floats input = whole_numbers(1001, rank);
   const Floats exact = sum_over_ranks([](int r) { return whole_numbers(1001, r); });
   for (const std::string text : {"int4", "topk", "randomk"}) {
-    EXPECT_EQ(summed(input, text + ":links=slices"), exact) << text;
-    EXPECT_EQ(summed(input, text) == exact, hosts().size() == 1) << text;
+    EXPECT_EQ(summed(input, text + ":links=slices") == exact, groups("slices").size() == 1) << text;
+    EXPECT_EQ(summed(input, text) == exact, groups("hosts").size() == 1) << text;
   }
 }
 
@@ -117,19 +117,17 @@ TEST_F(Sparse, TopKIsTheTopOfTheSumOfEachGroupsTop) {
     const std::size_t k = (count + 19) / 20;
     const auto input_of = [&](int r) { return whole_numbers(count, r); };
     const auto top = [&](const Floats& values) { return sorted_top(values, k); };
-    if (size > 1) {
-      EXPECT_TRUE(summed(input_of(rank), "topk:ratio=0.05,links=all") ==
-                  top(sum_over_ranks([&](int r) { return top(input_of(r)); })))
-          << count;
+    for (const std::string links : {"all", "hosts", "slices"}) {
+      if (groups(links).size() == 1) continue;
+      Floats sum(count);
+      for (const std::vector<int>& group : groups(links)) {
+        Floats dense(count);
+        for (const int r : group) add_to(dense, input_of(r));
+        add_to(sum, top(dense));
+      }
+      EXPECT_TRUE(summed(input_of(rank), "topk:ratio=0.05,links=" + links) == top(sum))
+          << count << ", " << links;
     }
-    if (hosts().size() == 1) continue;
-    Floats sum(count);
-    for (const std::vector<int>& host : hosts()) {
-      Floats dense(count);
-      for (const int r : host) add_to(dense, input_of(r));
-      add_to(sum, top(dense));
-    }
-    EXPECT_TRUE(summed(input_of(rank), "topk:ratio=0.05") == top(sum)) << count;
   }
 }
 

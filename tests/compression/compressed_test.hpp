@@ -1,6 +1,8 @@
 // The fixture for collectives under codecs.
 #pragma once
 
+#include <ringlet/cluster.hpp>
+
 #include "tests/compression/samples.hpp"
 #include "tests/support/ranks.hpp"
 
@@ -40,9 +42,14 @@ class CompressedTest : public RanksTest {
     return same_bits(first, values);
   }
 
-  std::vector<std::vector<int>> hosts() const {
+  /// The ranks that `links` does not part.
+  std::vector<std::vector<int>> groups(std::string_view links) const {
+    const Cluster cluster(world);
     std::vector<std::vector<int>> ranks(size);
-    for (int r = 0; r < size; ++r) ranks[world.host_of(r)].push_back(r);
+    for (int r = 0; r < size; ++r) {
+      const int place = links == "hosts" ? cluster.host_of(r) : cluster.slice_of(r);
+      ranks[links == "all" ? r : place].push_back(r);
+    }
     std::erase(ranks, std::vector<int>());
     return ranks;
   }

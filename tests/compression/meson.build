@@ -9,15 +9,17 @@ compressed_test = executable('compressed_test',
   'collectives_test.cpp', 'feedback_test.cpp', '../support/ranks.cpp',
   dependencies: [black_box, gtest],
   override_options: quick_build)
+two_slices = ['sh', '-c', 'MEGASCALE_SLICE_ID=$((OMPI_COMM_WORLD_RANK / 3)) exec "$@"', 'sh']
 compressed_runs = {
   '1 rank': {'placement': '0'},
   'hosts 2+1, small tiles': {'placement': '010', 'env': tiles, 'suite': 'core'},
-  'hosts 1+2+2': {'placement': '12021'},
+  'slices of 2+1 and 1+1': {'placement': '01023', 'under': two_slices},
   '16 ranks': {'placement': '0000000000000000', 'only': '*Int8Errs*:*SixK*'},
 }
 foreach name, run : compressed_runs
   test('codecs, ' + name, launch,
-    args: ['--placement', run['placement'], '--', compressed_test, '--gtest_filter=' + run.get('only', '*')],
+    args: ['--placement', run['placement'], '--', run.get('under', []), compressed_test,
+      '--gtest_filter=' + run.get('only', '*')],
     env: run.get('env', []),
     suite: run.get('suite', []),
     timeout: 600,

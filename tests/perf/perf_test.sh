@@ -49,6 +49,8 @@ sweep 3 --json -c all -t f32,bf16 --sizes 100k --codec none --codec int4:links=a
   --codec topk:ratio=0.1,links=all 2>/dev/null | holds 'len(sweeps) == 16' \
   'all("codec" not in r for r in rows[::3])' \
   'all(1e-3 < q["error"] < 0.03 < s["error"] < 1 for q, s in zip(rows[1::3], rows[2::3]))'
+sweep 3 --json -c all -a all -t f16 --sizes 0,100,30k --in-place --codec int8:links=all 2>/dev/null |
+  holds 'all(r["error"] < 2e-4 for r in rows)'
 
 echo "buffers do not count as extra memory"
 sweep 2 --json --sizes 64M | holds '0 < rows[0]["extra_bytes"] < 32 << 20'
