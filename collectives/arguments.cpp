@@ -31,9 +31,7 @@ bool is_typed(const Call& call) { return shape_of(call.collective).reduces || is
 
 void sign_codec(const Call& call, Signature& signature) {
   const Shape& shape = shape_of(call.collective);
-  const bool spreads = shape.family == Collective::broadcast ||
-                       (shape.rooted == Shape::no_root && shape.family < Collective::permute);
-  if (!spreads || call.collective == Collective::barrier)
+  if (!takes_codec(call.collective))
     refuse("it takes no codec; allreduce, reduce_scatter, all_gather, all_to_all and broadcast do");
   if (!is_compressible(call.type))
     refuse("a codec takes f32, bf16 or f16, not {}", name_of(call.type));

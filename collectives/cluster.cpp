@@ -63,7 +63,8 @@ std::vector<Estimate> Cluster::estimate(const Call& call) const {
   const std::vector<Price> prices = model_->costs.prices(demand);
   std::vector<Estimate> estimates(prices.size());
   std::ranges::transform(prices, estimates.begin(), [](const Price& price) {
-    return Estimate{price.algorithm->name, seconds_of(price.time)};
+    return Estimate{price.algorithm->name, seconds_of(price.total), seconds_of(price.path),
+                    seconds_of(price.cpu), seconds_of(price.wire)};
   });
   return estimates;
 }

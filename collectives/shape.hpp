@@ -58,6 +58,13 @@ inline const Shape& shape_of(Collective collective) {
   return kShapes[static_cast<std::size_t>(collective)];
 }
 
+inline bool takes_codec(Collective collective) {
+  const Shape& shape = shape_of(collective);
+  return collective == Collective::broadcast ||
+         (shape.rooted == Shape::no_root && collective != Collective::barrier &&
+          collective < Collective::permute);
+}
+
 inline bool is_tagged(Collective collective) {
   return collective == Collective::send || collective == Collective::receive;
 }

@@ -1,7 +1,6 @@
 #include "topology/blueprint.hpp"
 
 #include "base/error.hpp"
-#include "topology/description.hpp"
 
 namespace ringlet {
 namespace {
@@ -16,15 +15,14 @@ std::vector<std::string> host_names(const Description& description, std::int64_t
   }
   const std::vector<HostCost>& profiled = description.fabric->profile.hosts;
   for (std::int64_t i = std::ssize(names); i < count; ++i) {
-    names.push_back(std::ssize(profiled) == count ? profiled[i].name
-                                                  : fmt::format("imagined{}", i));
+    names.push_back(std::ssize(profiled) == count ? profiled[i].name : fmt::format("node{}", i));
   }
   return names;
 }
 
 }  // namespace
 
-Topology imagine(const Blueprint& blueprint) {
+Topology imagine(const Blueprint& blueprint, std::vector<Whereabouts>* processes) {
   const auto& [hosts, ranks_per_host, slices, pod, topology, profile, machine] = blueprint;
   if (!pod.empty() && !topology.empty())
     fail(ErrorCode::invalid_argument, "give a pod or a topology file, not both");
@@ -53,14 +51,15 @@ Topology imagine(const Blueprint& blueprint) {
   const std::vector<std::string> names = host_names(description, count);
   const std::vector<Seat> seats =
       machine.empty() ? std::vector<Seat>(ranks_per_host) : seats_on(machine, ranks_per_host);
-  std::vector<Whereabouts> processes;
+  std::vector<Whereabouts> ranks;
   std::vector<int> memories;
   for (int host = 0; host < count; ++host) {
     for (const Seat& seat : seats)
-      processes.push_back({names[host], seat, static_cast<int>(host * slice_count / count)});
-    memories.resize(processes.size(), host);
+      ranks.push_back({names[host], seat, static_cast<int>(host * slice_count / count)});
+    memories.resize(ranks.size(), host);
   }
-  return {description.locate(processes, memories, true), description.fabric};
+  if (processes != nullptr) *processes = ranks;
+  return {description.locate(ranks, memories, true), description.fabric};
 }
 
 }  // namespace ringlet

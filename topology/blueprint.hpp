@@ -2,12 +2,13 @@
 
 #include <ringlet/cluster.hpp>
 
-#include "topology/topology.hpp"
+#include "topology/description.hpp"
 
 namespace ringlet {
 
 /// What a job on such a cluster would find. A blueprint that contradicts itself is an Error.
-Topology imagine(const Blueprint& blueprint);
+/// `processes` gets each rank's own account.
+Topology imagine(const Blueprint& blueprint, std::vector<Whereabouts>* processes = nullptr);
 
 /// For the project's own tools.
 const Topology& topology_of(const Cluster& cluster);

@@ -39,7 +39,8 @@ constexpr Field<Profile> kCostFields[] = {{"call_ns", &Profile::per_call},
                                           {"burst_bytes", &Profile::burst_bytes, 1},
                                           {"credit_bytes", &Profile::credit_bytes, 1},
                                           {"cpu_spill", &Profile::cpu_spill, 1000, 1},
-                                          {"wire_spill", &Profile::wire_spill, 1000, 1}};
+                                          {"wire_spill", &Profile::wire_spill, 1000, 1},
+                                          {"wire_load", &Profile::wire_load, 1000, 100}};
 
 template <class Owner, std::size_t N>
 void read_fields(const Json& object, const Field<Owner> (&fields)[N], Owner& owner) {

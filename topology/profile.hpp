@@ -58,6 +58,8 @@ struct Profile {
   /// Of two things that overlap, so many thousandths of the shorter still add to the longer.
   std::uint64_t cpu_spill = 300;
   std::uint64_t wire_spill = 100;
+  /// The network's time in a collective, in thousandths of its time in a stream between two hosts.
+  std::uint64_t wire_load = 1000;
   std::vector<HostCost> hosts;
 };
 

@@ -1,45 +1,11 @@
 // The C interface: running, starting and preparing calls.
-#include "bindings/c/arguments.hpp"
-#include "bindings/c/enumerations.hpp"
+#include "bindings/c/call.hpp"
 #include "bindings/c/errors.hpp"
-#include "bindings/c/feedback.hpp"
 
 using namespace ringlet;
 using namespace ringlet::c;
 
 namespace {
-
-DataType to_type(int type) { return enumerator(type, DataType::c128, "ringlet_type"); }
-Op to_op(int op) { return enumerator(op, Op::bit_xor, "ringlet_op"); }
-
-template <class T>
-std::span<const T> per_rank(const Communicator& communicator, const T* entries) {
-  if (entries == nullptr) return {};
-  return {entries, static_cast<std::size_t>(communicator.size())};
-}
-
-Layout to_layout(const Communicator& communicator, ringlet_layout layout) {
-  return {per_rank(communicator, layout.counts), per_rank(communicator, layout.offsets)};
-}
-
-Call to_call(const Communicator& communicator, const ringlet_call& call) {
-  return {.collective = enumerator(call.collective, Collective::receive, "ringlet_collective"),
-          .input = call.input,
-          .output = call.output,
-          .count = call.count,
-          .type = to_type(call.type),
-          .op = to_op(call.op),
-          .scale = call.op == RINGLET_SCALED_SUM ? call.scale : 1,
-          .root = call.root,
-          .tag = call.tag,
-          .input_layout = to_layout(communicator, call.input_layout),
-          .output_layout = to_layout(communicator, call.output_layout),
-          .destinations = per_rank(communicator, call.destinations),
-          .algorithm = call.algorithm == nullptr ? "" : call.algorithm,
-          .codec = call.codec == nullptr ? "" : call.codec,
-          .feedback = call.feedback == nullptr ? nullptr : &call.feedback->value,
-          .seed = call.seed};
-}
 
 /// Passes the converted calls to `use`: one alone, which allocates nothing, or else a span.
 template <class Use>

@@ -1,1 +1,1 @@
-core_sources += files('calls.cpp', 'communicator.cpp', 'errors.cpp', 'init.cpp')
+core_sources += files('calls.cpp', 'cluster.cpp', 'communicator.cpp', 'errors.cpp', 'init.cpp')

@@ -63,7 +63,7 @@ std::vector<Price> CostModel::prices(const Demand& demand) {
     if (its.encodings() <= kMostEncodings)
       all.push_back({its.price(demand.cargo, topology_.profile()), &algorithm, &its});
   }
-  std::ranges::stable_sort(all, {}, &Price::time);
+  std::ranges::stable_sort(all, {}, &Price::total);
   return all;
 }
 
@@ -79,7 +79,8 @@ Picoseconds CostModel::lower_bound(const Demand& demand) const {
     return std::max(latency, bytes * profile.links[Level::cache].per_kib / 1024);
 
   const auto time_of = [&](Picoseconds moved, int rank) {
-    return beyond(moved, profile.credit_bytes) * topology_.wire(rank, Level::slice) / 1024;
+    return beyond(moved, profile.credit_bytes) * topology_.wire(rank, Level::slice) *
+           std::min<std::uint64_t>(profile.wire_load, 1000) / 1000 / 1024;
   };
   Picoseconds longest = latency;
   Picoseconds evenly = ~Picoseconds{0};  // On the fastest link, a host's share of 2n(H-1) bytes.

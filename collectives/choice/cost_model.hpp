@@ -22,8 +22,7 @@ struct Demand {
   std::optional<Level> encodes_from;  ///< None if the codec has no link to compress.
 };
 
-struct Price {
-  Picoseconds time;
+struct Price : Cost {
   const Algorithm* algorithm;
   const Load* load;
 };

@@ -28,12 +28,20 @@ struct Cargo {
   std::uint64_t decode = 0;
 };
 
+/// Three things bound a call. They overlap, but not wholly.
+struct Cost {
+  Picoseconds total = 0;
+  Picoseconds path = 0;  ///< The chain of messages that a tile waits for.
+  Picoseconds cpu = 0;   ///< The busiest CPU.
+  Picoseconds wire = 0;  ///< The busiest link.
+};
+
 class Load {
  public:
   Load(const Algorithm& algorithm, const Topology& topology,
        std::optional<Level> encodes_from = {});
 
-  Picoseconds price(const Cargo& cargo, const Profile& profile) const;
+  Cost price(const Cargo& cargo, const Profile& profile) const;
   /// At most so many encodings lie between an input and an output.
   int encodings() const { return encodings_; }
   int widest_bundle() const { return widest_bundle_; }

@@ -1,6 +1,4 @@
-// Three things bound a call: the chain of messages that a tile waits for, the busiest CPU, and the
-// busiest link. They overlap, but not wholly. Every term grows with the bytes, and so does the
-// price.
+// Prices a load. Every term grows with the bytes, and so does the price.
 #include "collectives/choice/load.hpp"
 #include "collectives/choice/tiles.hpp"
 #include "collectives/shape.hpp"
@@ -19,7 +17,7 @@ struct Load::Sizes {
   std::uint64_t tiles;
 };
 
-Picoseconds Load::price(const Cargo& cargo, const Profile& profile) const {
+Cost Load::price(const Cargo& cargo, const Profile& profile) const {
   const std::uint64_t block = (cargo.bytes + pieces_ - 1) / pieces_;
   const std::uint64_t tile = std::max<std::uint64_t>(
       1, std::min<std::uint64_t>(cargo.tile, kUsualMessage / std::max(widest_bundle_, 1)));
@@ -42,8 +40,11 @@ Picoseconds Load::price(const Cargo& cargo, const Profile& profile) const {
   const Picoseconds cpu =
       std::max(busiest, all_cpus * crowding / topology_.size()) +
       beyond(buffer, profile.cache_bytes) * crowding * profile.memory_per_kib / 1024;
-  const Picoseconds alone = overlapping(path_time(sizes, profile), cpu, profile.cpu_spill);
-  return Picoseconds{profile.per_call} * crowding + overlapping(alone, wire, profile.wire_spill);
+  const Picoseconds path = path_time(sizes, profile);
+  const Picoseconds unlimited = overlapping(path, cpu, profile.cpu_spill);
+  return {
+      Picoseconds{profile.per_call} * crowding + overlapping(unlimited, wire, profile.wire_spill),
+      path, cpu, wire};
 }
 
 Picoseconds Load::path_time(const Sizes& sizes, const Profile& profile) const {
@@ -93,7 +94,8 @@ Picoseconds Load::wire_time(const HostSample& host, const Sizes& sizes,
         std::max(total([&](const Work& work) { return work.traffic[level].out; }),
                  total([&](const Work& work) { return work.traffic[level].in; }));
     const std::uint64_t wire = topology_.wire(host.first_rank, level);
-    if (is_network(level)) network += beyond(bytes, profile.credit_bytes) * wire;
+    if (is_network(level))
+      network += beyond(bytes, profile.credit_bytes) * wire * profile.wire_load / 1000;
     slowest = std::max(slowest, is_network(level) ? network : bytes * wire);
   }
   // If all hosts do as this one does, a link of the grid carries as many blocks as this one's make

@@ -38,7 +38,7 @@ std::vector<Price> Selector::candidates(const Signature& signature, const Call& 
                                ? &all[signature.algorithm - 1]
                                : overridden(overrides_, signature.collective, demand.cargo.bytes);
   if (asked != nullptr) {
-    const Price price{0, asked, &model_.load(*asked, demand)};
+    const Price price{{}, asked, &model_.load(*asked, demand)};
     if (objection(price).empty()) return {price};
     // The setting is for calls that can take the algorithm.
     if (signature.algorithm > 0)

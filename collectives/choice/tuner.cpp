@@ -24,10 +24,10 @@ Signature kind_of(const Signature& signature) {
 Tuner::Contest::Contest(std::vector<Price> prices, bool logs) : logs_(logs) {
   // Algorithms of one price mostly are one plan under several names.
   prices.erase(std::unique(prices.begin(), prices.end(),
-                           [](const Price& a, const Price& b) { return a.time == b.time; }),
+                           [](const Price& a, const Price& b) { return a.total == b.total; }),
                prices.end());
   for (const Price& price : prices) {
-    if (algorithms_.size() < kMostContenders && price.time <= kLongestOdds * prices[0].time)
+    if (algorithms_.size() < kMostContenders && price.total <= kLongestOdds * prices[0].total)
       algorithms_.push_back(price.algorithm);
   }
   if (algorithms_.size() == 1) winner_ = algorithms_[0];

@@ -21,6 +21,10 @@ struct Blueprint {
 struct Estimate {
   std::string_view algorithm;
   double seconds = 0;
+  // What that comes from. These overlap, so they do not add up to it.
+  double path_seconds = 0;  ///< The chain of messages that data waits for.
+  double cpu_seconds = 0;   ///< The busiest CPU.
+  double wire_seconds = 0;  ///< The busiest link.
 };
 
 /// So many bytes from one rank to another.

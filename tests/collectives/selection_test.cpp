@@ -60,8 +60,9 @@ TEST(Selection, FollowsTheCluster) {
 TEST(Selection, AllowsTwoEncodings) {
   Call call = allreduce_of(1 << 24);
   call.codec = "bf16";
-  for (const auto& [name, seconds] : Cluster({.hosts = 8, .ranks_per_host = 2}).estimate(call)) {
-    EXPECT_THAT(name, AnyOf("direct", "centralized", "hierarchical_direct", "nested", "weighted"));
+  for (const Estimate& estimate : Cluster({.hosts = 8, .ranks_per_host = 2}).estimate(call)) {
+    EXPECT_THAT(estimate.algorithm,
+                AnyOf("direct", "centralized", "hierarchical_direct", "nested", "weighted"));
   }
   EXPECT_EQ(choice(hosts_of(8, 1), call, 0, "doubling"), "direct");
   call.algorithm = "doubling";
@@ -88,7 +89,7 @@ TEST(CostModel, NeverPricesMoreBytesLowerNorAnyBelowTheBound) {
       std::map<std::string_view, double> before;
       for (std::size_t count = 0; count < kMaxBytes / 4; count += count / 3 + 1) {
         const Call call{.collective = collective, .count = count, .type = DataType::f32};
-        for (const auto& [name, seconds] : cluster.estimate(call)) {
+        for (const auto& [name, seconds, path, cpu, wire] : cluster.estimate(call)) {
           ASSERT_LE(std::exchange(before[name], seconds), seconds)
               << name_of(collective) << " by " << name << " at " << count;
           ASSERT_LE(cluster.lower_bound(call), seconds)

@@ -5,8 +5,9 @@
 """
 
 from ringlet import _runtime, metrics  # noqa: F401
-from ringlet._core import Communicator, Request, Status, algorithms, allocate, init
+from ringlet._core import Communicator, Request, Status, algorithms, allocate, init, trim_memory
 from ringlet._core import version as _version
+from ringlet._core.cluster import Cluster, Estimate
 from ringlet._errors import (
     Aborted,
     Error,
@@ -27,8 +28,10 @@ __version__ = _version()
 
 __all__ = [
     "Aborted",
+    "Cluster",
     "Communicator",
     "Error",
+    "Estimate",
     "InvalidArgument",
     "Mismatch",
     "OutcomeUnknown",
@@ -43,4 +46,6 @@ __all__ = [
     "include_dir",
     "init",
     "library_dir",
+    "metrics",
+    "trim_memory",
 ]
