@@ -1,7 +1,285 @@
+// The aggregator, the local steps and the balancer, on named arrays. ringlet/aggregation.py turns
+// trees into those.
+#include <nanobind/stl/string.h>
+#include <nanobind/stl/unique_ptr.h>
+#include <nanobind/stl/vector.h>
+#include <ringlet/aggregation.hpp>
+
+#include <cstring>
+#include <map>
+
 #include "bindings/python/module.hpp"
 
 namespace ringlet::python {
+namespace {
 
-void define_aggregation(nb::module_& /*module*/) {}
+constexpr std::string_view kParameters = "own/parameters/";
+
+/// A dict's arrays, borrowed without a copy.
+struct NamedArrays {
+  NamedArrays() = default;
+  NamedArrays(const nb::dict& named, Array::Access access, const nb::dict& codecs = {}) {
+    for (const auto& [key, object] : named) {
+      const auto name = nb::cast<std::string>(key);
+      try {
+        arrays.push_back(Array::view(object, access));
+      } catch (const Error& error) {
+        const bool read_only = std::strstr(error.what(), "read-only") != nullptr;
+        refuse("the tensor \"" + name + "\": " + (read_only ? "it is read-only" : error.what()));
+      }
+      const Array& array = arrays.back();
+      tensors.push_back({name, array.data(), array.type(), array.shape(), array.strides(),
+                         codecs.contains(key) ? nb::str(codecs[key]).c_str() : ""});
+    }
+  }
+
+  std::vector<Array> arrays;
+  std::vector<Tensor> tensors;
+};
+
+/// Lets one thread at a time in, without the GIL.
+class Turnstile {
+ public:
+  template <class Body>
+  auto pass(const Body& body) {
+    const nb::gil_scoped_release released;
+    const std::lock_guard lock(mutex_);
+    if (inside_) refuse("it is in mid-call; a signal handler should only set a flag");
+    inside_ = true;
+    const std::unique_ptr<bool, void (*)(bool*)> leave(&inside_, [](bool* flag) { *flag = false; });
+    return body();
+  }
+
+ private:
+  std::recursive_mutex mutex_;
+  bool inside_ = false;
+};
+
+/// Either kind, and the arrays that it may touch.
+struct PythonSync {
+  PythonSync() = default;
+  PythonSync(const PythonSync&) = delete;
+  ~PythonSync() {
+    const nb::error_scope unwinding;
+    {
+      const nb::gil_scoped_release released;
+      core.reset();
+    }
+    if (PyErr_Occurred() != nullptr) PyErr_WriteUnraisable(nullptr);  // Ctrl-C.
+  }
+
+  template <class Kind = Synchroniser, class Body>
+  auto with(const Body& body) {
+    return turnstile.pass([&] { return body(static_cast<Kind&>(*core)); });
+  }
+
+  NamedArrays parameters;
+  std::multimap<std::string, NamedArrays> gradients;
+  std::unique_ptr<Synchroniser> core;
+  Turnstile turnstile;
+};
+struct PythonAggregator : PythonSync {};
+struct PythonLocalSteps : PythonSync {};
+struct PythonBalancer {
+  Balancer core;
+  Turnstile turnstile = {};
+};
+
+/// A method that needs no conversion.
+template <class Kind, class Result, class... Args,
+          class Self = std::conditional_t<
+              std::is_same_v<Kind, Aggregator>, PythonAggregator,
+              std::conditional_t<std::is_same_v<Kind, LocalSteps>, PythonLocalSteps, PythonSync>>>
+auto method(Result (*body)(Kind&, Args...)) {
+  return [body](Self& self, Args... args) {
+    return self.template with<Kind>([&](Kind& core) { return body(core, args...); });
+  };
+}
+
+template <class T>
+void read_option(const nb::dict& given, const char* name, T& value) {
+  if constexpr (std::is_enum_v<T>) {
+    value = static_cast<T>(nb::cast<int>(given[name]));
+  } else if (!nb::try_cast(given[name], value)) {
+    refuse(std::string(name) + " cannot be " + nb::repr(given[name]).c_str());
+  }
+}
+
+template <class Options>
+Options read_common_options(const nb::dict& given) {
+  Options options;
+  read_option(given, "feedback", options.feedback);
+  read_option(given, "seed", options.seed);
+  read_option(given, "name", options.name);
+  return options;
+}
+
+std::unique_ptr<PythonAggregator> make_aggregator(const PythonCommunicator& communicator,
+                                                  const nb::dict& like, const nb::dict& codecs,
+                                                  const nb::kwargs& given) {
+  auto options = read_common_options<AggregatorOptions>(given);
+  options.op = op_named(nb::str(given["op"]).c_str());
+  read_option(given, "mode", options.mode);
+  read_option(given, "staleness", options.staleness);
+  read_option(given, "exchange", options.exchange);
+  read_option(given, "bucket_bytes", options.bucket_bytes);
+  read_option(given, "agree", options.agree);
+  std::vector<Tensor> forms = NamedArrays(like, Array::read, codecs).tensors;
+  for (Tensor& form : forms) {
+    form.data = nullptr;
+    form.strides.clear();
+  }
+  auto self = std::make_unique<PythonAggregator>();
+  self->core = self->turnstile.pass([&] {
+    return std::make_unique<Aggregator>(*communicator.communicator->use(), forms, options);
+  });
+  return self;
+}
+
+std::unique_ptr<PythonLocalSteps> make_local_steps(const PythonCommunicator& communicator,
+                                                   const nb::dict& parameters,
+                                                   const nb::dict& codecs,
+                                                   const nb::kwargs& given) {
+  auto options = read_common_options<LocalOptions>(given);
+  read_option(given, "local_steps", options.local_steps);
+  read_option(given, "outer_lr", options.outer_rate);
+  read_option(given, "outer_momentum", options.outer_momentum);
+  read_option(given, "controls", options.controls);
+  read_option(given, "warmup_steps", options.warmup_steps);
+  read_option(given, "max_rounds", options.max_rounds);
+  read_option(given, "participation", options.participation);
+  read_option(given, "fragments", options.fragments);
+  read_option(given, "overlap", options.overlap);
+  read_option(given, "blend", options.blend);
+  read_option(given, "part_bytes", options.part_bytes);
+  auto self = std::make_unique<PythonLocalSteps>();
+  self->parameters = NamedArrays(parameters, Array::write, codecs);
+  self->core = self->turnstile.pass([&] {
+    return std::make_unique<LocalSteps>(*communicator.communicator->use(), self->parameters.tensors,
+                                        options);
+  });
+  return self;
+}
+
+// The aggregator writes to an array until another is submitted in its place. After a failure it may
+// know either.
+void submit_gradient(PythonAggregator& self, const std::string& name, nb::handle object) {
+  nb::dict named;
+  named[name.c_str()] = object;
+  NamedArrays gradient(named, Array::write);
+  try {
+    self.with<Aggregator>([&](Aggregator& core) { core.submit(gradient.tensors[0]); });
+  } catch (...) {
+    if (self.core->state() == Synchroniser::State::failed)
+      self.gradients.emplace(name, std::move(gradient));
+    throw;
+  }
+  self.gradients.erase(name);
+  self.gradients.emplace(name, std::move(gradient));
+}
+
+/// Copies, without the parameters, which are the caller's. All that is left is packed.
+nb::dict state_dict(PythonSync& self) {
+  nb::dict state;
+  self.with([&](Synchroniser& core) {
+    const std::vector<Tensor> arrays = core.arrays();
+    const nb::gil_scoped_acquire gil;
+    for (const Tensor& array : arrays) {
+      if (array.name.starts_with(kParameters)) continue;
+      const bool real = array.type >= DataType::f16;
+      const nb::dlpack::dtype type{static_cast<std::uint8_t>(real ? nb::dlpack::dtype_code::Float
+                                                                  : nb::dlpack::dtype_code::UInt),
+                                   static_cast<std::uint8_t>(8 * size_of(array.type)), 1};
+      const nb::ndarray<nb::numpy> view(array.data, array.shape.size(), array.shape.data(), {},
+                                        nullptr, type);
+      state[array.name.c_str()] = nb::cast(view, nb::rv_policy::copy);
+    }
+  });
+  return state;
+}
+
+void load_state_dict(PythonSync& self, const nb::dict& state) {
+  NamedArrays saved(state, Array::read);
+  for (Tensor parameter : self.parameters.tensors) {
+    parameter.name.insert(0, kParameters);
+    if (state.size() > 0) saved.tensors.push_back(std::move(parameter));
+  }
+  self.with([&](Synchroniser& core) { core.restore(saved.tensors); });
+}
+
+void define_synchronisers(nb::module_& module) {
+  nb::class_<PythonSync>(module, "Synchroniser")
+      .def("state", [](PythonSync& self) { return std::string(name_of(self.core->state())); })
+      .def("statistics",
+           [](PythonSync& self) {
+             const Statistics s = self.core->statistics();
+             return nb::make_tuple(s.rounds, s.gradients, s.mean_seconds, s.waited_seconds);
+           })
+      .def("join", method(+[](Synchroniser& core, const PythonCommunicator& to) {
+             core.join(*to.communicator->use());
+           }))
+      .def("state_dict", state_dict)
+      .def("load_state_dict", load_state_dict)
+      .def("save", method(+[](Synchroniser& core, const std::string& path) { core.save(path); }))
+      .def("load", method(+[](Synchroniser& core, const std::string& path) { core.load(path); }));
+
+  nb::class_<PythonAggregator, PythonSync>(module, "Aggregator")
+      .def_static("make", make_aggregator)
+      .def("set_weight", method(+[](Aggregator& core, double weight) { core.set_weight(weight); }))
+      .def("submit", submit_gradient)
+      .def("wait", method(+[](Aggregator& core) { return core.wait(); }))
+      .def("wait_for", method(+[](Aggregator& core, const std::string& name) { core.wait(name); }))
+      .def("drain", method(+[](Aggregator& core) { return core.drain(); }))
+      .def("rebuild", method(+[](Aggregator& core) { core.rebuild(); }))
+      .def("staleness", method(+[](Aggregator& core) { return core.staleness(); }))
+      .def("buckets", [](PythonAggregator& self) {
+        nb::list all;
+        for (const Bucket& b :
+             self.with<Aggregator>([](Aggregator& core) { return core.buckets(); }))
+          all.append(nb::make_tuple(b.id, b.bytes, static_cast<int>(b.fill), b.tensors));
+        return all;
+      });
+
+  nb::class_<PythonLocalSteps, PythonSync>(module, "LocalSteps")
+      .def_static("make", make_local_steps)
+      .def("correct",
+           [](PythonLocalSteps& self, const nb::dict& named) {
+             const NamedArrays gradients(named, Array::write);
+             self.with<LocalSteps>([&](LocalSteps& core) { core.correct(gradients.tensors); });
+           })
+      .def("set_control",
+           [](PythonLocalSteps& self, const nb::dict& named) {
+             const NamedArrays gradients(named, Array::read);
+             self.with<LocalSteps>([&](LocalSteps& core) { core.set_control(gradients.tensors); });
+           })
+      .def("step", method(+[](LocalSteps& core, double rate) { return core.step(rate); }))
+      .def("synchronise", method(+[](LocalSteps& core) { core.synchronise(); }))
+      .def("takes_part", method(+[](LocalSteps& core) { return core.takes_part(); }))
+      .def("rounds", method(+[](LocalSteps& core) { return core.rounds(); }))
+      .def("finished", method(+[](LocalSteps& core) { return core.finished(); }));
+}
+
+}  // namespace
+
+void define_aggregation(nb::module_& module) {
+  define_synchronisers(module);
+  nb::class_<PythonBalancer>(module, "Balancer")
+      .def(
+          "__init__",
+          [](PythonBalancer* self, const PythonCommunicator& communicator, std::size_t batch,
+             int policy) {
+            new (self) PythonBalancer{Balancer(*communicator.communicator->use(), batch,
+                                               static_cast<Balancer::Policy>(policy))};
+          },
+          WithoutGil())
+      .def("share",
+           [](PythonBalancer& self) {
+             const auto share = self.turnstile.pass([&] { return self.core.share(); });
+             return nb::make_tuple(share.first, share.count);
+           })
+      .def("update", [](PythonBalancer& self, double seconds) {
+        self.turnstile.pass([&] { self.core.update(seconds); });
+      });
+}
 
 }  // namespace ringlet::python

@@ -88,6 +88,15 @@ Array::Array(nb::handle object, Access access) : access_(access), count_(1) {
   for_each_run([&](const std::byte* run, std::byte* packed) { std::memcpy(packed, run, run_); });
 }
 
+Array Array::view(nb::handle object, Access access) {
+  Array array;
+  array.access_ = access;
+  array.count_ = 1;
+  array.is_view_ = true;
+  if (!array.borrow_buffer(object)) array.borrow_dlpack(object);
+  return array;
+}
+
 void Array::write_back() const {
   if (!copy_ || access_ == read) return;
   for_each_run([&](std::byte* run, const std::byte* packed) { std::memcpy(run, packed, run_); });
@@ -162,6 +171,10 @@ void Array::borrow_dlpack(nb::handle object) {
 /// Called from the innermost axis outward.
 void Array::add_axis(Axis axis) {
   count_ *= axis.length;
+  if (is_view_) {
+    shape_.insert(shape_.begin(), axis.length);
+    strides_.insert(strides_.begin(), axis.stride);
+  }
   if (axis.length == 1) return;
   if (axes_.empty() && axis.stride == run_) {
     run_ *= axis.length;

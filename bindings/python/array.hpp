@@ -24,11 +24,16 @@ class Array {
   /// Empty, for a buffer that this rank does not use.
   Array() = default;
   Array(nb::handle object, Access access);
+  /// For callers that follow the strides themselves. It never copies.
+  static Array view(nb::handle object, Access access);
 
   explicit operator bool() const { return buffer_ || tensor_.is_valid(); }
   void* data() const { return copy_ ? copy_.get() : first_; }
   std::size_t count() const { return count_; }
   DataType type() const { return type_; }
+  /// Only a view has these. Strides are in bytes.
+  const std::vector<std::size_t>& shape() const { return shape_; }
+  const std::vector<std::ptrdiff_t>& strides() const { return strides_; }
 
   /// If data() is a copy of an output, stores it in the array.
   void write_back() const;
@@ -57,6 +62,9 @@ class Array {
   std::ptrdiff_t run_ = 0;  // How many bytes lie together.
   std::vector<Axis> axes_;  // Those along which the runs lie apart, innermost first.
   std::unique_ptr<std::byte[]> copy_;
+  bool is_view_ = false;
+  std::vector<std::size_t> shape_;
+  std::vector<std::ptrdiff_t> strides_;
 };
 
 }  // namespace ringlet::python

@@ -1,0 +1,160 @@
+// The aggregator's rounds, until their calls have started.
+#include "aggregation/aggregator.hpp"
+#include "aggregation/loops.hpp"
+#include "base/hash.hpp"
+
+namespace ringlet::aggregation {
+namespace {
+
+constexpr std::array<std::string_view, 5> kExchangeAlgorithms = {"", "ring", "one_shot", "direct",
+                                                                 "tree"};
+
+}  // namespace
+
+bool AggregatorCore::is_eager() const {
+  return options_.mode == AggregatorOptions::Mode::synchronous && !options_.agree;
+}
+
+void AggregatorCore::set_weight(double weight) {
+  expect_between_rounds("set_weight");
+  note_.weight = weight;
+}
+
+void AggregatorCore::submit(std::string_view name, const Tensor* place) {
+  act([&] {
+    const std::size_t index = index_of(name);
+    Tensor& tensor = tensors_[index];
+    if (open_ && submitted_[index]) refuse("the tensor \"{}\" was submitted twice", name);
+    check_data(place != nullptr ? *place : tensor);
+    if (place != nullptr) {
+      check_tensor(*place);
+      if (place->type != tensor.type || place->shape != tensor.shape)
+        refuse("the tensor \"{}\" is {}, not {}", name, form_of(tensor), form_of(*place));
+      tensor.data = place->data;
+      tensor.strides = place->strides;
+    }
+    fill(index, !is_usable(note_.weight));
+    meter_.count_gradient();
+  });
+}
+
+int AggregatorCore::wait() {
+  int rounds = 0;
+  act([&] {
+    complete(buckets_.size(), !is_usable(note_.weight));
+    open_ = false;
+    ++counters_.pending;
+    rounds = hand_over(counters_.pending - std::min(counters_.pending, counters_.bound));
+  });
+  return rounds;
+}
+
+void AggregatorCore::wait(std::string_view name) {
+  act([&] {
+    const std::size_t bucket = places_[index_of(name)].bucket;
+    if (!is_eager()) refuse("only the synchronous mode, without agree, can wait for one tensor");
+    complete(bucket + 1, !is_usable(note_.weight));
+    Round& round = rounds_.front();
+    const Clock::time_point start = Clock::now();
+    settle(round, bucket);
+    meter_.count_wait(seconds_since(start));
+    if (is_refused(round.summary)) {  // The round ends as on the other ranks, with the error.
+      complete(buckets_.size(), true);
+      wait();
+    }
+    if (round.started == buckets_.size()) meter_.enter(State::broadcasting);
+    write(round, bucket);
+  });
+}
+
+int AggregatorCore::drain() {
+  int rounds = 0;
+  act([&] {
+    expect_between_rounds("drain");
+    for (const Tensor& tensor : tensors_) check_data(tensor);
+    rounds = hand_over(counters_.pending);
+  });
+  return rounds;
+}
+
+AggregatorCore::Round& AggregatorCore::open_round() {
+  Round& round = rounds_[counters_.pending];
+  if (std::exchange(open_, true)) return round;
+  listed_residuals_.clear();
+  submitted_.assign(tensors_.size(), false);
+  arrivals_.clear();
+  for (std::size_t bucket = 0; bucket < buckets_.size(); ++bucket) {
+    Flight& flight = round.flights[bucket];
+    flight = {std::move(flight.buffer), nullptr, buckets_[bucket].ranges.size(), false, false, {}};
+  }
+  round.started = 0;
+  round.summarised = false;
+  round.summary = {.bound = counters_.bound};
+  round.finite = true;
+  round.failure.reset();
+  round.began = Clock::now();
+  round.notes.assign(communicator_.size(), note_);
+  try {
+    round.notes_request = communicator_.start(all_gather(
+        &round.notes[communicator_.rank()], round.notes.data(), sizeof note_, DataType::byte));
+  } catch (const Error& error) {
+    round.failure = error;
+  }
+  meter_.enter(State::collecting);
+  return round;
+}
+
+void AggregatorCore::fill(std::size_t index, bool zeros) {
+  Round& round = open_round();
+  const Tensor& tensor = tensors_[index];
+  const Bundle& bucket = buckets_[places_[index].bucket];
+  Flight& flight = round.flights[places_[index].bucket];
+  const bool in_place = is_eager() && bucket.ranges.size() == 1 && holds_values(tensor);
+  if (!in_place && !flight.buffer) flight.buffer = Values(bucket.type, bucket.count);
+  flight.values = in_place ? tensor.data : flight.buffer.at();
+
+  with_value_type(bucket.type, [&]<class T>(T zero) {
+    T* const values = static_cast<T*>(flight.values) + places_[index].offset;
+    if (zeros) return void(std::fill_n(values, tensor.count(), zero));
+    read_values(tensor, 0, tensor.count(), values);
+    if (note_.weight != 1) loops::multiply(values, static_cast<T>(note_.weight), tensor.count());
+  });
+  submitted_[index] = true;
+  arrivals_.push_back(index);
+  --flight.missing;
+
+  try {
+    for (; round.started < buckets_.size(); ++round.started) {
+      Flight& next = round.flights[round.started];
+      if (next.missing > 0) return;
+      next.request = communicator_.start(call_for(round.started, next.values));
+    }
+  } catch (const Error& error) {
+    round.failure = error;
+  }
+  meter_.enter(State::aggregating);
+}
+
+/// Sees to it that the first so many buckets are full: with zeros, or else by an error.
+void AggregatorCore::complete(std::size_t buckets, bool with_zeros) {
+  const std::size_t full = open_ ? std::min(rounds_[counters_.pending].started, buckets) : 0;
+  std::vector<std::size_t> missing;
+  for (const Bundle& bucket : std::span(buckets_).subspan(full, buckets - full)) {
+    for (const Range& range : bucket.ranges) {
+      if (open_ && submitted_[range.tensor]) continue;
+      const Tensor& tensor = tensors_[missing.emplace_back(range.tensor)];
+      if (!with_zeros) refuse("the tensor \"{}\" has not been submitted", tensor.name);
+      check_data(tensor);
+    }
+  }
+  for (const std::size_t index : missing) fill(index, true);
+}
+
+Call AggregatorCore::call_for(std::size_t bucket, void* values) {
+  const std::uint64_t seed = mix(mix(counters_.seed, counters_.draws + counters_.pending), bucket);
+  Call call = buckets_[bucket].sum(values, options_.feedback ? &feedback_[bucket] : nullptr, seed);
+  call.algorithm = kExchangeAlgorithms[static_cast<std::size_t>(options_.exchange)];
+  return call;
+}
+
+}  // namespace ringlet::aggregation

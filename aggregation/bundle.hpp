@@ -1,0 +1,86 @@
+// Ranges of tensors, laid end to end so that they travel in one call.
+#pragma once
+
+#include <cstdlib>
+
+#include "aggregation/tensor.hpp"
+
+namespace ringlet::aggregation {
+
+/// An array of values, at first zeros. A large one takes no memory until it is written.
+class Values {
+ public:
+  Values() = default;
+  Values(DataType type, std::size_t count)
+      : item_(size_of(value_type(type))),
+        memory_(static_cast<std::byte*>(std::calloc(count + 1, item_))) {
+    if (!memory_) throw std::bad_alloc();
+  }
+
+  explicit operator bool() const { return memory_ != nullptr; }
+  template <class T = void>
+  T* at(std::size_t index = 0) const {
+    return reinterpret_cast<T*>(memory_.get() + index * item_);
+  }
+  /// Part of it, in the shape of `tensor` and named after it.
+  Tensor view(const std::string& prefix, const Tensor& tensor, std::size_t offset = 0) const {
+    return {prefix + tensor.name, at(offset), value_type(tensor.type), tensor.shape};
+  }
+
+ private:
+  struct Free {
+    void operator()(std::byte* memory) const { std::free(memory); }
+  };
+  std::size_t item_ = 0;
+  std::unique_ptr<std::byte, Free> memory_;
+};
+
+struct Range {
+  std::size_t tensor;  ///< An index.
+  std::size_t first;
+  std::size_t count;
+  std::size_t offset;  ///< In the bundle.
+};
+
+struct Bundle {
+  explicit Bundle(const Tensor& like) : type(value_type(like.type)), codec(like.codec) {}
+
+  bool suits(const Tensor& tensor) const {
+    return type == value_type(tensor.type) && codec == tensor.codec;
+  }
+  void add(std::size_t tensor, std::size_t first, std::size_t length) {
+    ranges.push_back({tensor, first, length, count});
+    count += length;
+  }
+  std::size_t bytes() const { return count * size_of(type); }
+
+  /// Sums it over the ranks, in place. Equal seeds give equal random choices.
+  Call sum(void* values, ErrorFeedback* feedback, std::uint64_t seed) const {
+    Call call = allreduce(values, values, count, type);
+    if (codec.empty()) return call;
+    call.codec = codec;
+    call.feedback = feedback;
+    call.seed = seed | 1;
+    return call;
+  }
+
+  DataType type;
+  std::string codec;
+  std::size_t count = 0;
+  std::vector<Range> ranges;
+};
+
+/// Whole tensors in buckets of up to `limit` bytes, which fill one after the other if the tensors
+/// come in this order.
+std::vector<Bundle> form_buckets(std::span<const Tensor> tensors,
+                                 std::span<const std::uint32_t> order, std::size_t limit);
+
+/// What the ranks agree on at a time: a bundle for each type and codec in it.
+using Part = std::vector<Bundle>;
+using Fragment = std::vector<Part>;
+
+/// Cuts the tensors into fragments of equal counts, and those into parts of up to `limit` bytes.
+std::vector<Fragment> form_fragments(std::span<const Tensor> tensors, std::size_t fragments,
+                                     std::size_t limit);
+
+}  // namespace ringlet::aggregation

@@ -1,0 +1,37 @@
+// Small exchanges by which all ranks come to one view.
+#pragma once
+
+#include <ringlet/ringlet.hpp>
+
+#include <map>
+
+namespace ringlet::aggregation {
+
+template <class T>
+std::vector<T> gather_all(Communicator& communicator, const T& mine) {
+  std::vector<T> all(communicator.size());
+  communicator.run(all_gather(&mine, all.data(), sizeof mine, DataType::byte));
+  return all;
+}
+
+/// Overwrites the others' items, but only once they have arrived.
+template <class T>
+void copy_from_rank(Communicator& communicator, int root, std::span<T> items) {
+  std::vector<T> copy(items.size());
+  communicator.run(broadcast(items.data(), copy.data(), items.size_bytes(), DataType::byte, root));
+  std::ranges::copy(copy, items.begin());
+}
+
+/// Things that all ranks must share, and what they are on this one.
+using Terms = std::map<std::string, std::string>;
+
+/// On all ranks, a mismatch that names the first difference.
+void expect_same(Communicator& communicator, std::string_view subject, const Terms& terms);
+
+/// If `check` throws an invalid_argument on any rank, this throws it on all.
+void check_everywhere(Communicator& communicator, const std::function<void()>& check);
+
+/// If `calls` throws an Error on any rank that goes on, this throws one on all of them.
+void run_agreed(Communicator& communicator, const std::function<void()>& calls);
+
+}  // namespace ringlet::aggregation

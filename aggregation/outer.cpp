@@ -1,0 +1,212 @@
+#include "aggregation/outer.hpp"
+
+#include "aggregation/core.hpp"
+#include "aggregation/loops.hpp"
+
+namespace ringlet::aggregation {
+
+using Controls = LocalOptions::Controls;
+
+Outer::Outer(std::span<const Tensor> parameters, const LocalOptions& options)
+    : parameters_(parameters), options_(options), arrays_(parameters.size()) {}
+
+void Outer::clear_own(std::size_t index) {
+  const Tensor& y = parameters_[index];
+  const auto zeros_if = [&](bool needed) { return needed ? Values(y.type, y.count()) : Values(); };
+  Arrays& arrays = arrays_[index];
+  arrays.control = zeros_if(options_.controls != Controls::off);
+  arrays.own_control = zeros_if(options_.controls != Controls::off);
+  arrays.next_control = zeros_if(options_.controls == Controls::option_1);
+  arrays.residual = zeros_if(options_.feedback && !y.codec.empty());
+}
+
+void Outer::reset() {
+  for (std::size_t index = 0; index < arrays_.size(); ++index) {
+    const Tensor& y = parameters_[index];
+    arrays_[index].model = Values(y.type, y.count());
+    read_values(y, 0, y.count(), arrays_[index].model.at());
+    if (options_.outer_momentum != 0) arrays_[index].momentum = Values(y.type, y.count());
+    clear_own(index);
+  }
+}
+
+void Outer::adopt() {
+  for (std::size_t index = 0; index < arrays_.size(); ++index) {
+    write_values(parameters_[index], 0, parameters_[index].count(), arrays_[index].model.at());
+    clear_own(index);
+  }
+}
+
+std::vector<Tensor> Outer::list() const {
+  std::vector<Tensor> list;
+  for (std::size_t index = 0; index < arrays_.size(); ++index) {
+    const Tensor& y = parameters_[index];
+    const auto add = [&](const std::string& prefix, const Values& values) {
+      if (values) list.push_back(values.view(prefix, y));
+    };
+    list.push_back({"own/parameters/" + y.name, y.data, y.type, y.shape, y.strides});
+    add("shared/model/", arrays_[index].model);
+    add("shared/momentum/", arrays_[index].momentum);
+    // All ranks hold the same c, but a meeting finds it anew instead of handing it on.
+    add("own/mean_control/", arrays_[index].control);
+    add("own/control/", arrays_[index].own_control);
+    add("own/next_control/", arrays_[index].next_control);
+    add(kResidual, arrays_[index].residual);
+  }
+  return list;
+}
+
+void Outer::correct(std::size_t index, const Tensor& gradient) const {
+  const Arrays& arrays = arrays_[index];
+  with_value_type(gradient.type, [&]<class T>(T) {
+    change_values<T>(gradient, 0, gradient.count(), [&](T* g, std::size_t at, std::size_t count) {
+      loops::add_difference<T>(g, 1, arrays.control.at<T>(at), arrays.own_control.at<T>(at), count);
+    });
+  });
+}
+
+void Outer::set_next_control(std::size_t index, const Tensor& gradient) {
+  read_values(gradient, 0, gradient.count(), arrays_[index].next_control.at());
+}
+
+// 16-bit parameters began the round at x rounded, and that rounding is no work of theirs.
+template <class T>
+void Outer::find_drift(const Range& range, T* drift) const {
+  const Tensor& y = parameters_[range.tensor];
+  std::array<T, kBlock> rounded;
+  for (std::size_t done = 0; done < range.count; done += kBlock) {
+    const std::size_t count = std::min(kBlock, range.count - done);
+    const T* x = arrays_[range.tensor].model.at<T>(range.first + done);
+    if (y.type != value_type(y.type)) {
+      std::copy_n(x, count, rounded.data());
+      round_values(y.type, rounded.data(), count);
+      x = rounded.data();
+    }
+    read_values(y, range.first + done, count, drift + done);
+    loops::combine<T>(-1, drift + done, 1, x, count);
+  }
+}
+
+/// `change` begins as zeros.
+template <class T>
+void Outer::find_change(const Range& range, const Work& work, T* change) const {
+  if (!work.takes_part) return;
+  const Arrays& arrays = arrays_[range.tensor];
+  if (options_.controls == Controls::option_1) {
+    loops::add_difference<T>(change, 1, arrays.next_control.at<T>(range.first),
+                             arrays.own_control.at<T>(range.first), range.count);
+  } else if (work.rate_sum > 0) {
+    find_drift(range, change);
+    loops::combine<T>(1 / work.rate_sum, change, -1, arrays.control.at<T>(range.first),
+                      range.count);
+  }
+}
+
+Parcel Outer::pack(const Bundle& bundle, const Agenda& agenda) const {
+  Parcel parcel;
+  parcel.bundle = &bundle;
+  if (agenda.common_rate_sum == 0) parcel.drift = Values(bundle.type, bundle.count);
+  if (options_.controls != Controls::off) parcel.change = Values(bundle.type, bundle.count);
+  with_value_type(bundle.type, [&]<class T>(T) {
+    for (const Range& range : bundle.ranges) {
+      if (parcel.change) find_change(range, agenda.own, parcel.change.at<T>(range.offset));
+      if (!parcel.drift) continue;
+      T* const drift = parcel.drift.at<T>(range.offset);
+      if (agenda.own.takes_part) find_drift(range, drift);
+      if (const Values& residual = arrays_[range.tensor].residual)
+        loops::combine<T>(1, drift, 1, residual.at<T>(range.first), range.count);
+    }
+  });
+  return parcel;
+}
+
+/// The outer gradient is scale·sum.
+template <class T>
+void Outer::move_model(const Range& range, const Agenda& agenda, const T* sum, double scale) {
+  const Arrays& arrays = arrays_[range.tensor];
+  T* const x = arrays.model.at<T>(range.first);
+  const double rate = agenda.warming_up ? 1 : options_.outer_rate;
+  if (agenda.warming_up || !arrays.momentum)
+    return loops::combine<T>(1, x, -rate * scale, sum, range.count);
+  loops::nesterov<T>(x, arrays.momentum.at<T>(range.first), sum, scale, rate,
+                     options_.outer_momentum, range.count);
+}
+
+template <class T>
+void Outer::apply_as(const Parcel& parcel, const Agenda& agenda) {
+  const std::vector<float> drift_dropped = parcel.drift_dropped.residual();
+  const std::vector<float> change_dropped = parcel.change_dropped.residual();
+  std::array<T, kBlock> scratch;
+  for (const Range& whole : parcel.bundle->ranges) {
+    const Arrays& arrays = arrays_[whole.tensor];
+    for (std::size_t done = 0; done < whole.count; done += kBlock) {
+      const Range range{whole.tensor, whole.first + done, std::min(kBlock, whole.count - done),
+                        whole.offset + done};
+      const auto find_dropped = [&](const std::vector<float>& dropped, T* values) {
+        dropped.empty() ? std::fill_n(values, range.count, 0)
+                        : std::copy_n(&dropped[range.offset], range.count, values);
+      };
+      if (parcel.change) {  // The sum has replaced this rank's change, so it is found again.
+        T* const own = arrays.own_control.at<T>(range.first);
+        T* const c = arrays.control.at<T>(range.first);
+        const T* const sum = parcel.change.at<T>(range.offset);
+        scratch.fill(0);
+        find_change(range, agenda.own, scratch.data());
+        loops::combine<T>(1, own, 1, scratch.data(), range.count);
+        find_dropped(change_dropped, scratch.data());
+        loops::combine<T>(1, own, -1, scratch.data(), range.count);
+        if (!parcel.drift) {
+          std::copy_n(c, range.count, scratch.data());
+          loops::combine<T>(1, scratch.data(), 1.0 / agenda.participants, sum, range.count);
+          move_model(range, agenda, scratch.data(), agenda.common_rate_sum);
+        }
+        loops::combine<T>(1, c, 1.0 / agenda.ranks, sum, range.count);
+      }
+      if (parcel.drift) {
+        move_model(range, agenda, parcel.drift.at<T>(range.offset), 1.0 / agenda.participants);
+        if (arrays.residual) find_dropped(drift_dropped, arrays.residual.at<T>(range.first));
+      }
+    }
+  }
+}
+
+void Outer::apply(const Parcel& parcel, const Agenda& agenda) {
+  with_value_type(parcel.bundle->type, [&]<class T>(T) { apply_as<T>(parcel, agenda); });
+}
+
+void Outer::land(const Bundle& bundle, double share) const {
+  for (const Range& range : bundle.ranges) {
+    const Tensor& y = parameters_[range.tensor];
+    const Values& x = arrays_[range.tensor].model;
+    if (share == 1) {
+      write_values(y, range.first, range.count, x.at(range.first));
+      continue;
+    }
+    with_value_type(bundle.type, [&]<class T>(T) {
+      change_values<T>(y, range.first, range.count, [&](T* values, auto at, auto count) {
+        loops::approach<T>(values, share, x.at<T>(at), count);
+      });
+    });
+  }
+}
+
+void Outer::centre_controls(const Bundle& bundle, bool holds, int holders,
+                            const std::function<void(void* values)>& sum) {
+  const Values mean(bundle.type, bundle.count);
+  with_value_type(bundle.type, [&]<class T>(T) {
+    for (const Range& range : bundle.ranges) {
+      const T* const own = arrays_[range.tensor].own_control.at<T>(range.first);
+      if (holds) std::copy_n(own, range.count, mean.at<T>(range.offset));
+    }
+    sum(mean.at());
+    loops::divide<T>(mean.at<T>(), holders, bundle.count);
+    for (const Range& range : bundle.ranges) {
+      const Arrays& arrays = arrays_[range.tensor];
+      const T* const c = mean.at<T>(range.offset);
+      std::copy_n(c, range.count, arrays.control.at<T>(range.first));
+      if (!holds) std::copy_n(c, range.count, arrays.own_control.at<T>(range.first));
+    }
+  });
+}
+
+}  // namespace ringlet::aggregation

@@ -1,0 +1,96 @@
+// The maths of local SGD, SCAFFOLD and DiLoCo, and the arrays that it needs. It makes no calls.
+//
+// x is the shared model and y this rank's parameters. T is the sum of its step sizes in the round,
+// S the ranks that take part, of N. A round sums two vectors over the ranks:
+//
+//   drift   x - y, whose mean over S is the outer optimizer's gradient
+//   change  of this rank's control variate c_i: (x - y)/T - c in option II. c moves by its sum / N.
+//
+// If all of S share T, then x - y = T·(change + c), and option II sends the change alone. What a
+// codec drops from a change is left out of c_i too, so c stays the mean of the c_i, and the next
+// change makes up for it.
+#pragma once
+
+#include <ringlet/codec.hpp>
+
+#include "aggregation/bundle.hpp"
+
+namespace ringlet::aggregation {
+
+/// What a rank has done for a round.
+struct Work {
+  double rate_sum = 0;
+  std::uint64_t takes_part = 0;
+};
+
+/// How a round goes. The last three are known only once the ranks have told of their work.
+struct Agenda {
+  Work own;
+  bool warming_up = false;
+  int ranks = 0;
+  int participants = 0;
+  double common_rate_sum = 0;  ///< Not zero if the change stands in for the drift.
+};
+
+/// A bundle's vectors in one round. Each is empty, or this rank's term and later the sum.
+struct Parcel {
+  const Bundle* bundle = nullptr;
+  Values drift;
+  Values change;
+  // They begin empty, so after the call they hold what the codec dropped.
+  ErrorFeedback drift_dropped;
+  ErrorFeedback change_dropped;
+};
+
+class Outer {
+ public:
+  /// Both must outlive it.
+  Outer(std::span<const Tensor> parameters, const LocalOptions& options);
+
+  /// x becomes y, and all else zero.
+  void reset();
+  /// For a rank that was given x: y becomes x, and its own arrays zero.
+  void adopt();
+  std::vector<Tensor> list() const;
+
+  void correct(std::size_t index, const Tensor& gradient) const;
+  void set_next_control(std::size_t index, const Tensor& gradient);
+
+  Parcel pack(const Bundle& bundle, const Agenda& agenda) const;
+  /// Moves all but y, by a parcel that has been summed.
+  void apply(const Parcel& parcel, const Agenda& agenda);
+  /// Moves y this share of the way to x.
+  void land(const Bundle& bundle, double share) const;
+
+  /// Makes c the mean of the c_i again. `sum` adds values over the ranks, of which `holders` have a
+  /// c_i. The others take c for theirs.
+  void centre_controls(const Bundle& bundle, bool holds, int holders,
+                       const std::function<void(void* values)>& sum);
+
+ private:
+  /// One tensor's. Those that the method does not need are empty.
+  struct Arrays {
+    Values model;
+    Values momentum;
+    Values control;
+    Values own_control;
+    Values next_control;
+    Values residual;
+  };
+
+  void clear_own(std::size_t index);
+  template <class T>
+  void find_drift(const Range& range, T* drift) const;
+  template <class T>
+  void find_change(const Range& range, const Work& work, T* change) const;
+  template <class T>
+  void move_model(const Range& range, const Agenda& agenda, const T* sum, double scale);
+  template <class T>
+  void apply_as(const Parcel& parcel, const Agenda& agenda);
+
+  std::span<const Tensor> parameters_;
+  const LocalOptions& options_;
+  std::vector<Arrays> arrays_;
+};
+
+}  // namespace ringlet::aggregation

@@ -1,0 +1,121 @@
+#include "tests/aggregation/support.hpp"
+
+namespace ringlet::test {
+namespace {
+
+constexpr const char* kSparse = "topk:ratio=0.1,links=all";
+constexpr const char* kRandom = "int4:rounding=stochastic,links=all";
+
+TEST(Codecs, ResidualsFollowTheirTensorsIntoNewBuckets) {
+  on_ranks(3, [](Communicator& world) {
+    std::array<Floats, 4> g = {Floats(7), Floats(1001), Floats(129), Floats(50)};
+    std::array<Floats, 4> given = g, got = g;
+    Tensors tensors = {tensor("0", g[0]), tensor("1", g[1]), tensor("2", g[2]), tensor("3", g[3])};
+    tensors[3].codec = "none";
+    Aggregator aggregator(world, tensors, {.op = Op::sum, .bucket_bytes = 4100, .codec = kSparse});
+    for (int step = 0; step < 6; ++step) {
+      if (step == 1) aggregator.rebuild();
+      EXPECT_EQ(aggregator.buckets()[0].tensors[0], step == 0 ? "0" : "3");
+      for (int t = 3; t >= 0; --t) {
+        fill(g[t], noise, world.rank(), step + t);
+        for (std::size_t i = 0; i < g[t].size(); ++i) given[t][i] += g[t][i];
+        aggregator.submit(tensors[t].name);
+      }
+      aggregator.wait();
+      EXPECT_GT(std::ranges::count(g[1], 0), 600);
+      for (int t = 0; t < 4; ++t) {
+        for (std::size_t i = 0; i < g[t].size(); ++i) got[t][i] += g[t][i];
+      }
+    }
+    for (int t = 0; t < 4; ++t) {
+      const Floats kept =
+          t < 3 ? array_named(aggregator, "own/residual/" + tensors[t].name) : Floats(50);
+      for (std::size_t i = 0; i < kept.size(); ++i) given[t][i] -= kept[i];
+      EXPECT_TRUE(near(got[t], summed(world, given[t]), 1e-4)) << "tensor " << t;
+      EXPECT_TRUE(same_everywhere(world, got[t]));
+    }
+  });
+}
+
+TEST(Codecs, AStepWithANanIsAsIfSkippedInEveryBucket) {
+  on_ranks(3, [](Communicator& world) {
+    for (const char* codec : {kSparse, kRandom}) {
+      std::array<Floats, 2> last;
+      for (const bool skips : {false, true}) {
+        Floats a(300), b(300);
+        Aggregator aggregator(world, Tensors{tensor("a", a), tensor("b", b)},
+                              {.bucket_bytes = 1, .codec = codec});
+        for (int step = 3; step <= 6; ++step) {
+          if (step == 5 && skips) continue;
+          fill(a, noise, world.rank(), step);
+          fill(b, noise, world.rank(), -step);
+          if (step == 5 && world.rank() == 1) b[17] = NAN;
+          aggregator.submit("a");
+          aggregator.submit("b");
+          aggregator.wait();
+          EXPECT_EQ(std::ranges::all_of(b, [](float v) { return std::isfinite(v); }), step != 5);
+        }
+        last[skips] = a;
+        last[skips].insert(last[skips].end(), b.begin(), b.end());
+      }
+      EXPECT_EQ(last[0], last[1]) << codec;
+    }
+  });
+}
+
+TEST(Codecs, ThoseThatCannotWorkAreRefusedAtTheStart) {
+  on_ranks(2, [](Communicator& world) {
+    Doubles wide(4);
+    Floats g(4);
+    EXPECT_TRUE(throws({ErrorCode::invalid_argument, {"\"wide\"", "f64"}}, [&] {
+      LocalSteps(world, Tensors{tensor("wide", wide)}, {.codec = "int8"}).rounds();
+    }));
+    EXPECT_TRUE(throws({ErrorCode::invalid_argument, {"one_shot"}}, [&] {
+      Aggregator(world, Tensors{tensor("g", g)},
+                 {.exchange = AggregatorOptions::Exchange::all_gather, .codec = kRandom})
+          .staleness();
+    }));
+  });
+}
+
+TEST(Codecs, LocalSgdSendsLaterWhatWasDropped) {
+  on_ranks(3, [](Communicator& world) {
+    Floats y(1001), moved(1001);
+    LocalSteps sync(world, Tensors{tensor("y", y)}, {.part_bytes = 2000, .codec = kSparse});
+    for (int step = 0; step < 8; ++step) {
+      for (std::size_t i = 0; i < y.size(); ++i) {
+        y[i] += noise(world.rank(), step, i);
+        moved[i] += noise(world.rank(), step, i);
+      }
+      sync.step(0);
+    }
+    const Floats kept = array_named(sync, "own/residual/y");  // Of x - y.
+    EXPECT_GT(std::ranges::max(kept), 0.1);
+    for (std::size_t i = 0; i < y.size(); ++i) moved[i] += kept[i];
+    EXPECT_TRUE(near(y, summed(world, moved, Op::average), 1e-4));
+    EXPECT_TRUE(same_everywhere(world, y));
+  });
+}
+
+TEST(Codecs, ScaffoldKeepsItsInvariantAndFindsTheOptimum) {
+  on_ranks(3, [](Communicator& world) {
+    for (const char* codec : {"int8:links=all", kRandom, "topk:ratio=0.5,links=all"}) {
+      for (const int steps : {4, 3 + world.rank()}) {
+        Floats y(200);
+        LocalOptions options = scaffold(steps);
+        options.codec = codec;
+        LocalSteps sync(world, Tensors{tensor("y", y)}, options);
+        while (sync.rounds() < 60) {
+          if (train_step(sync, y, world.rank(), 0) && sync.rounds() % 20 == 2) {
+            EXPECT_TRUE(controls_are_centred(world, sync)) << codec;
+          }
+        }
+        EXPECT_TRUE(near(y, optimum(200, 3), 1e-3)) << codec;
+        EXPECT_TRUE(same_everywhere(world, y));
+      }
+    }
+  });
+}
+
+}  // namespace
+}  // namespace ringlet::test
