@@ -1,13 +1,20 @@
 // Sets the variables that put an unmodified program on Ringlet, and becomes that program.
+#include "cli/exec.hpp"
+
+#include <sys/prctl.h>
+#include <sys/wait.h>
 #include <unistd.h>
 
 #include <algorithm>
+#include <csignal>
+#include <cstring>
 
 #include "base/error.hpp"
 #include "base/settings.hpp"
 #include "cli/commands.hpp"
 #include "cli/libraries.hpp"
 #include "cli/placement.hpp"
+#include "transport/bootstrap/rendezvous.hpp"
 
 namespace ringlet {
 namespace {
@@ -42,26 +49,73 @@ void prepare_torch(const Placement& placement) {
   suggest("MASTER_PORT", placement.torch_port);
 }
 
-void prepare_jax_cluster(const Placement& placement) {
+std::string address_at(const Placement& placement, const auto& port) {
   const bool ipv6 = placement.address.find(':') != std::string::npos;
-  const std::string address =
-      fmt::format("{}:{}", ipv6 ? "[" + placement.address + "]" : placement.address,
-                  environment("JAX_COORDINATOR_PORT").value_or(std::to_string(placement.jax_port)));
+  return fmt::format("{}:{}", ipv6 ? "[" + placement.address + "]" : placement.address, port);
+}
+
+void prepare_jax_cluster(const Placement& placement) {
+  const std::string address = address_at(
+      placement, environment("JAX_COORDINATOR_PORT").value_or(std::to_string(placement.jax_port)));
   suggest("JAX_COORDINATOR_ADDRESS", address);
   // JAX knows Open MPI by this variable, which version 5 no longer sets.
   if (environment("OMPI_COMM_WORLD_SIZE")) suggest("OMPI_MCA_orte_hnp_uri", "0.0;tcp://" + address);
 }
 
-void prepare_frameworks() {
+std::optional<Placement> prepare_frameworks() {
   suggest("JAX_CPU_COLLECTIVES_IMPLEMENTATION", "mpi");
   if (!environment("MPITRAMPOLINE_LIB")) {
     suggest("MPITRAMPOLINE_LIB", library_path("libringlet_jax.so"));
   }
-  if (const auto placement = agree_on_placement()) {
+  auto placement = agree_on_placement();
+  if (placement) {
     prepare_pmix();
     prepare_torch(*placement);
     prepare_jax_cluster(*placement);
   }
+  return placement;
+}
+
+int become(std::vector<std::string>& command) {
+  std::vector<char*> words(command.size() + 1);
+  std::ranges::transform(command, words.begin(), [](std::string& word) { return word.data(); });
+  execvp(words[0], words.data());
+  const int error = errno;
+  fmt::print(stderr, "ringlet: cannot run '{}': {}\n", command[0], errno_text(error));
+  return error == ENOENT ? 127 : 126;
+}
+
+/// The port is free again once they have met. The first meeting has a deadline; the second, which
+/// is to last as long as the job, has none.
+Bootstrap meet_supervisors(const Placement& placement) {
+  Settings settings = Settings::read();
+  settings.rendezvous = address_at(placement, placement.torch_port);
+  bootstrap_from_rendezvous(settings, placement.rank, placement.size);
+  settings.timeout = {};
+  return bootstrap_from_rendezvous(settings, placement.rank, placement.size);
+}
+
+/// Returns what waitpid gives.
+int run_as_child(std::vector<std::string>& command) {
+  // The launcher signals the whole process group, so the child gets these by itself.
+  sigset_t passed;
+  sigemptyset(&passed);
+  for (const int number : {SIGHUP, SIGINT, SIGTERM, SIGUSR1, SIGUSR2}) sigaddset(&passed, number);
+  sigset_t before;
+  sigprocmask(SIG_BLOCK, &passed, &before);
+  const pid_t child = fork();
+  if (child < 0) fail(ErrorCode::system, "cannot start '{}': {}", command[0], errno_text());
+  if (child == 0) {
+    prctl(PR_SET_PDEATHSIG, SIGKILL);
+    sigprocmask(SIG_SETMASK, &before, nullptr);
+    _exit(become(command));
+  }
+  int status = 0;
+  while (waitpid(child, &status, 0) < 0) {
+    if (errno != EINTR)
+      fail(ErrorCode::system, "cannot wait for '{}': {}", command[0], errno_text());
+  }
+  return status;
 }
 
 }  // namespace
@@ -72,13 +126,23 @@ int execute(std::vector<std::string> command, bool preload_mpi) {
   } else {
     prepare_frameworks();
   }
+  return become(command);
+}
 
-  std::vector<char*> words(command.size() + 1);
-  std::ranges::transform(command, words.begin(), [](std::string& word) { return word.data(); });
-  execvp(words[0], words.data());
-  const int error = errno;
-  fmt::print(stderr, "ringlet: cannot run '{}': {}\n", command[0], errno_text(error));
-  return error == ENOENT ? 127 : 126;
+int supervise(std::vector<std::string> command) {
+  const auto placement = prepare_frameworks();
+  if (!placement) return become(command);
+  const Bootstrap supervisors = meet_supervisors(*placement);
+  const int end = run_as_child(command);
+  const int status = WIFSIGNALED(end) ? 128 + WTERMSIG(end) : WEXITSTATUS(end);
+  if (status != 0) {
+    fmt::print(stderr, "ringlet: rank {} {}\n", placement->rank,
+               WIFSIGNALED(end)
+                   ? fmt::format("died of signal {} ({})", WTERMSIG(end), strsignal(WTERMSIG(end)))
+                   : fmt::format("exited with status {}", status));
+  }
+  supervisors.exchange({});
+  return status;
 }
 
 }  // namespace ringlet

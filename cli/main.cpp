@@ -4,6 +4,7 @@
 #include <CLI/CLI.hpp>
 
 #include "cli/commands.hpp"
+#include "cli/exec.hpp"
 
 int main(int argc, char** argv) try {
   CLI::App app("Collective communication for multi-host training", "ringlet");
@@ -16,8 +17,11 @@ int main(int argc, char** argv) try {
   ringlet::add_plan_command(app);
 
   bool mpi = false;
+  bool survive = false;
   CLI::App* exec = app.add_subcommand("exec", "Run a PyTorch, JAX or MPI program on Ringlet");
   exec->add_flag("--mpi", mpi, "Take over the collectives of an MPI program");
+  exec->add_flag("--survive", survive, "Keep mpirun from killing the other ranks when one fails")
+      ->excludes("--mpi");
   exec->footer("The program follows --, as in: mpirun ringlet exec -- python train.py");
 
   // CLI11 never sees the program's words, since it would split one such as [1,2].
@@ -27,8 +31,9 @@ int main(int argc, char** argv) try {
   CLI11_PARSE(app, static_cast<int>(dashes - argv), argv);
   if (!*exec) return 0;
   if (end - dashes < 2 || exec->remaining_size() > 0) {
-    throw std::invalid_argument("usage: ringlet exec [--mpi] -- COMMAND...");
+    throw std::invalid_argument("usage: ringlet exec [--mpi | --survive] -- COMMAND...");
   }
+  if (survive) return ringlet::supervise({dashes + 1, end});
   return ringlet::execute({dashes + 1, end}, mpi);
 } catch (const std::exception& error) {
   std::fprintf(stderr, "ringlet: %s\n", error.what());

@@ -1,25 +1,25 @@
 faults_test = executable('faults_test',
-  '../../collectives/control/agreement.cpp',
   '../support/hosts.cpp',
   '../support/job.cpp',
-  'agreement_test.cpp',
   'chaos_test.cpp',
   'recovery_test.cpp',
   dependencies: [black_box, gtest_main],
   override_options: quick_build)
 
-test('simulated agreement', faults_test, args: '--gtest_filter=Simulated*:Quorum*', timeout: 300)
-test('simulated agreement, long', faults_test,
+faults_unit_test = executable('faults_unit_test', 'agreement_test.cpp', 'dismissal_test.cpp',
+  dependencies: [core_dep, gtest_main], override_options: quick_build)
+test('agreement and dismissal', faults_unit_test, timeout: 300)
+test('simulated agreement, long', faults_unit_test,
   args: '--gtest_filter=Simulated*', env: ['TEST_RUNS=200000'], suite: 'full', timeout: 1200)
 
 quick_faults = 'Agree*:Shrink*:Death*:CInterface*'
 fault_runs = {
   'agree and shrink': {'only': quick_faults, 'suite': ['core', 'threads']},
-  'silence and partitions': {'only': '-Simulated*:Quorum*:Chaos*:Heartbeats*:' + quick_faults},
+  'silence and partitions': {'only': '-Chaos*:Heartbeats*:LongCut*:' + quick_faults},
   'chaos': {'only': 'Chaos*'},
   'chaos, 200 faults': {'only': 'Chaos*', 'env': ['TEST_FAULTS=200', 'TEST_SEED=2'], 'suite': 'full'},
-  'heartbeat traffic': {'only': 'Heartbeats*', 'suite': 'full'},
-  'faults, UCX 1.22': {'only': '-Simulated*', 'env': ['TEST_FAULTS=30'], 'conda': true, 'suite': 'full'},
+  'heartbeats and a long cut': {'only': 'Heartbeats*:LongCut*', 'suite': 'full'},
+  'faults, UCX 1.22': {'only': '*', 'env': ['TEST_FAULTS=30'], 'conda': true, 'suite': 'full'},
 }
 foreach name, run : fault_runs
   args = ['--limit', '900', '--', faults_test, '--gtest_filter=' + run['only']]
@@ -30,3 +30,18 @@ foreach name, run : fault_runs
     timeout: 1200,
     is_parallel: false)
 endforeach
+
+test('Python recovers', with_python,
+  args: [launch.full_path(), '--', 'pytest', meson.current_source_dir() / 'test_recovery.py'],
+  suite: 'python', kwargs: in_turn)
+
+survivor = executable('survivor', 'survivor.cpp', dependencies: ringlet_dep, override_options: quick_build)
+launch_test = find_program('launch_test.sh')
+test('launch recipe', launch_test, args: [ringlet_command, survivor], timeout: 400, is_parallel: false)
+test('launch recipe in full', launch_test,
+  args: [ringlet_command, survivor, '--all'], suite: 'full', timeout: 700, is_parallel: false)
+test('launch recipe, Open MPI 5', conda_env,
+  args: [launch_test.full_path(), ringlet_command, survivor, '--all'],
+  suite: 'full', timeout: 700, is_parallel: false)
+
+executable('agree-bench', '../../perf/micro/agree.cpp', dependencies: ringlet_dep)

@@ -156,21 +156,6 @@ TEST_P(Shrink, LeavesOutRanksThatCloseOrExitInstead) {
   });
 }
 
-TEST_P(Shrink, LeavesOutARankThatDoesNotComeByTheDeadline) {
-  const Latch shrunk(2);
-  run_job(ranks(3, {{"RINGLET_TIMEOUT", "1s"}}), [&](int rank) {
-    Communicator world = init();
-    world.abort("to begin with");
-    if (rank == 0) {
-      shrunk.wait();
-      EXPECT_TRUE(throws(kUnknown, [&] { world.shrink(); }));
-      return;
-    }
-    expect_shrinks_to(world, {1, 2});
-    shrunk.arrive();
-  });
-}
-
 TEST_P(Shrink, IsFollowedByAnInitThatTakesInANewProcess) {
   const std::string again = "127.0.0.1:" + std::to_string(free_port());
   Job job(ranks(4, {{"RINGLET_SIZE", "3"}}), [&](int rank) {
@@ -265,6 +250,37 @@ TEST_P(Silence, CostsARankItsPlaceAndItWakesToNoWrongData) {
   job.finish({1, 2});
 }
 
+TEST_P(Silence, OfALivingRankThatNeverVotesEndsAtTheDeadline) {
+  const Latch shrunk(2);
+  run_job(ranks(3, {{"RINGLET_TIMEOUT", "1s"}}), [&](int rank) {
+    Communicator world = init();
+    world.abort("to begin with");
+    if (rank == 0) {
+      shrunk.wait();
+      EXPECT_TRUE(throws(kUnknown, [&] { world.shrink(); }));
+      return;
+    }
+    expect_shrinks_to(world, {1, 2});
+    shrunk.arrive();
+  });
+}
+
+TEST_P(Silence, OfTheLowerOfTwoRanksLetsNeitherGoOn) {
+  const Latch joined(2), stopped;
+  Job job(ranks(2, kOneSecond), [&](int) {
+    Communicator world = init();
+    joined.arrive();
+    stopped.wait();
+    EXPECT_TRUE(throws(kUnknown, [&] { world.shrink(); }));
+  });
+  joined.wait();
+  job.signal(0, SIGSTOP);
+  stopped.arrive();
+  job.finish({0});
+  job.signal(0, SIGCONT);
+  job.finish({1});
+}
+
 void expect_partition(const Ranks& hosts, const Ranks& survivors) {
   const int size = static_cast<int>(hosts.size());
   const Latch under_way(size), judged(size), mended;
@@ -301,6 +317,25 @@ TEST(Partition, IntoHalvesLetsTheOneWithTheLowestRankGoOn) {
 TEST(Partition, LetsTheMajorityGoOnWithoutRankZero) {
   NEEDS_TEST_HOSTS();
   expect_partition({0, 0, 1, 1, 1}, {2, 3, 4});
+}
+
+// Left to itself, UCX ends idle connections within half a minute, as if their ranks had died.
+TEST(LongCut, WithinThePeerTimeoutLosesNoRank) {
+  NEEDS_TEST_HOSTS();
+  const Latch joined(4), mended;
+  Job job({4, {{"RINGLET_PEER_TIMEOUT", "3m"}}, {0, 0, 1, 1}}, [&](int) {
+    Communicator world = init();
+    joined.arrive();
+    mended.wait();
+    EXPECT_TRUE(runs_right(world, {.collective = Collective::all_to_all}));
+  });
+  joined.wait();
+  {
+    const Change cut("testnet cut host1", "testnet mend host1");
+    sleep_for(48s);
+  }
+  mended.arrive();
+  job.finish();
 }
 
 TEST(CInterface, AgreesAndShrinks) {
