@@ -61,7 +61,7 @@ bool Recovery::advance() {
     leave();
   }
   const std::vector<int> audience = agreement_.advance();
-  if (failure_ && (!std::exchange(spread_, true) || failure_->losses != stance().losses)) spread();
+  if (failure_ && (!spread_ || failure_->losses != stance().losses)) spread();
   for (const int rank : audience) members_.notify(rank, Notice::stance, stance());
   return !audience.empty();
 }
@@ -75,7 +75,9 @@ void Recovery::spread() {
   const std::vector<int> present = roll().present();
   const std::size_t count = present.size();
   const std::size_t me = std::ranges::find(present, members_.rank) - present.begin();
-  std::vector<bool> chosen = members_.partners;
+  std::vector<bool> chosen(members_.size);
+  // Those that may be waiting for this rank are told of the failure at once.
+  if (!std::exchange(spread_, true)) chosen = members_.partners;
   for (std::size_t distance = 1; distance < count; distance *= 2) {
     chosen[present[(me + distance) % count]] = true;
     chosen[present[(me + count - distance) % count]] = true;

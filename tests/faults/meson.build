@@ -13,12 +13,13 @@ test('simulated agreement, long', faults_unit_test,
   args: '--gtest_filter=Simulated*', env: ['TEST_RUNS=200000'], suite: 'full', timeout: 1200)
 
 quick_faults = 'Agree*:Shrink*:Death*:CInterface*'
+slow_faults = 'Heartbeats*:LongCut*:*NeverVotes*:*LowerOfTwo*'
 fault_runs = {
   'agree and shrink': {'only': quick_faults, 'suite': ['core', 'threads']},
-  'silence and partitions': {'only': '-Chaos*:Heartbeats*:LongCut*:' + quick_faults},
+  'silence and partitions': {'only': '-Chaos*:' + quick_faults + ':' + slow_faults},
   'chaos': {'only': 'Chaos*'},
   'chaos, 200 faults': {'only': 'Chaos*', 'env': ['TEST_FAULTS=200', 'TEST_SEED=2'], 'suite': 'full'},
-  'heartbeats and a long cut': {'only': 'Heartbeats*:LongCut*', 'suite': 'full'},
+  'slow faults': {'only': slow_faults, 'suite': 'full'},
   'faults, UCX 1.22': {'only': '*', 'env': ['TEST_FAULTS=30'], 'conda': true, 'suite': 'full'},
 }
 foreach name, run : fault_runs

@@ -322,19 +322,21 @@ TEST(Partition, LetsTheMajorityGoOnWithoutRankZero) {
 // Left to itself, UCX ends idle connections within half a minute, as if their ranks had died.
 TEST(LongCut, WithinThePeerTimeoutLosesNoRank) {
   NEEDS_TEST_HOSTS();
-  const Latch joined(4), mended;
+  const Latch joined(4), mended, resumed(4);
   Job job({4, {{"RINGLET_PEER_TIMEOUT", "3m"}}, {0, 0, 1, 1}}, [&](int) {
     Communicator world = init();
     joined.arrive();
     mended.wait();
     EXPECT_TRUE(runs_right(world, {.collective = Collective::all_to_all}));
+    resumed.arrive();
   });
   joined.wait();
   {
     const Change cut("testnet cut host1", "testnet mend host1");
-    sleep_for(48s);
+    sleep_for(35s);
   }
   mended.arrive();
+  resumed.wait();  // TCP has backed off by about as long as the cut lasted.
   job.finish();
 }
 
