@@ -38,6 +38,7 @@ struct Outcome {
 struct Ballot {
   int coordinator = -1;
   int losses = 0;
+  // NOLINTNEXTLINE(modernize-use-nullptr): clang-tidy 14 takes the implied 0 for a pointer.
   auto operator<=>(const Ballot&) const = default;
 };
 
