@@ -70,6 +70,8 @@ void add_calibrate(CLI::App& app) {
   command->add_option("--seconds", options->seconds, "For timing collectives")
       ->capture_default_str()
       ->check(CLI::Range(0.1, 3600.0));
+  command->add_flag("-v,--verbose", options->verbose,
+                    "Print each timing beside what the profile predicts");
   command->add_flag("--check", options->check,
                     "Instead, compare the present model's predictions with measurements");
   command->callback([=] { calibrate(*options); });

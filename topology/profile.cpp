@@ -40,6 +40,8 @@ constexpr Field<Profile> kCostFields[] = {{"call_ns", &Profile::per_call},
                                           {"credit_bytes", &Profile::credit_bytes, 1},
                                           {"cpu_spill", &Profile::cpu_spill, 1000, 1},
                                           {"wire_spill", &Profile::wire_spill, 1000, 1},
+                                          {"path_share", &Profile::path_share, 1000, 10},
+                                          {"one_way_share", &Profile::one_way_share, 1000, 1},
                                           {"wire_load", &Profile::wire_load, 1000, 100}};
 
 template <class Owner, std::size_t N>

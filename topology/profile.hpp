@@ -41,8 +41,8 @@ struct Profile {
                                {120'000, 30'000, 24'000, 10'000},
                                {150'000, 30'000, 28'000, 15'000},
                                {250'000, 35'000, 36'000, 25'000},
-                               {4'000'000, 4'000'000, 120'000, 819'200},
-                               {100'000'000, 4'000'000, 120'000, 1'638'400}}}};
+                               {5'000'000, 4'500'000, 130'000, 819'200},
+                               {100'000'000, 4'500'000, 130'000, 1'638'400}}}};
   std::uint64_t per_call = 30'000;
   std::uint64_t per_step = 15'000;
   std::uint64_t per_switch = 1'500'000;   ///< Handing a CPU to another rank.
@@ -60,6 +60,11 @@ struct Profile {
   std::uint64_t wire_spill = 100;
   /// The network's time in a collective, in thousandths of its time in a stream between two hosts.
   std::uint64_t wire_load = 1000;
+  /// Thousandths of a message's CPU time that lie on its way, and not before or after it.
+  std::uint64_t path_share = 700;
+  /// Thousandths of the waiting that are left in a call with a root, since those overlap each
+  /// other.
+  std::uint64_t one_way_share = 400;
   std::vector<HostCost> hosts;
 };
 

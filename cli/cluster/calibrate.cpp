@@ -100,6 +100,7 @@ void calibrate(const Calibration& options) {
   if (world.rank() != 0) return;
   fit(profile, topology, trials);
   const double error = median_error(trials);
+  if (options.verbose) report_check(trials);
   save(profile.json(), options.output);
   fmt::print(
       "Fitted {} timings of {} ranks on {} hosts, with a median error of {:.1f}%.\nUse it with "

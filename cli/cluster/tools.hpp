@@ -28,6 +28,7 @@ struct Calibration {
   std::string output = "profile.json";
   double seconds = 30;
   bool check = false;
+  bool verbose = false;
 };
 void calibrate(const Calibration& options);
 

@@ -67,7 +67,8 @@ struct Knob {
 std::vector<Knob> knobs_of(Profile& profile, const Topology& topology) {
   std::vector<Knob> knobs = {{&profile.per_call, 1e3, 1e8},    {&profile.per_step, 1e3, 1e7},
                              {&profile.sum_per_kib, 1e2, 1e6}, {&profile.memory_per_kib, 1e2, 1e7},
-                             {&profile.cache_bytes, 1e5, 1e9}, {&profile.cpu_spill, 10, 1000}};
+                             {&profile.cache_bytes, 1e5, 1e9}, {&profile.cpu_spill, 10, 1000},
+                             {&profile.path_share, 10, 2000},  {&profile.one_way_share, 100, 1000}};
   if (topology.crowding() > 1) knobs.push_back({&profile.per_switch, 1e4, 1e9});
   if (is_network(topology.widest())) {
     knobs.insert(knobs.end(), {{&profile.wire_spill, 1, 1000},

@@ -72,7 +72,9 @@ Picoseconds CostModel::lower_bound(const Demand& demand) const {
   const Profile& profile = topology_.profile();
   const Shape& shape = shape_of(demand.collective);
   const Hosts& hosts = topology_.hosts();
-  const Picoseconds latency = profile.links[topology_.widest()].latency;
+  const Picoseconds latency = Picoseconds{profile.links[topology_.widest()].latency} *
+                              (shape.rooted == Shape::no_root ? 1000 : profile.one_way_share) /
+                              1000;
   const Picoseconds bytes =
       Picoseconds{demand.cargo.bytes} * std::min<std::uint64_t>(demand.cargo.encoded, 1024) / 1024;
   if (hosts.size() == 1)

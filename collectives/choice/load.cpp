@@ -79,6 +79,7 @@ void Load::note_shape(const Plan& plan) {
 Load::Work Load::work_of(const Plan& plan, int rank) const {
   Work work;
   bool begins_message = true;
+  bool has_sent = true;
   for (const Step& step : plan.steps) {
     const bool adds = step.sources.size() > 1;
     for (const Source& source : step.sources) {
@@ -97,6 +98,9 @@ Load::Work Load::work_of(const Plan& plan, int rank) const {
       work.decodes += encoded ? 1 : 0;
     }
     count_sends(step, rank, begins_message, work);
+    const bool receives = std::ranges::any_of(step.sources, &Source::is_message);
+    work.waits += receives && has_sent ? 1 : 0;
+    has_sent = !step.sends.empty() || (has_sent && !receives);
     ++work.steps;
     work.sums += adds ? step.sources.size() - 1 : 0;
     work.copies += step.store.area != Place::none ? 1 : 0;

@@ -47,6 +47,10 @@ Cost Load::price(const Cargo& cargo, const Profile& profile) const {
       path, cpu, wire};
 }
 
+Picoseconds Load::waiting(Picoseconds wait, const Profile& profile) const {
+  return shape_of(family_).rooted == Shape::no_root ? wait : wait * profile.one_way_share / 1000;
+}
+
 Picoseconds Load::path_time(const Sizes& sizes, const Profile& profile) const {
   Picoseconds time = 0;
   for (const Level level : kLevels) {
@@ -58,9 +62,10 @@ Picoseconds Load::path_time(const Sizes& sizes, const Profile& profile) const {
                               (encoded ? sizes.cargo.encoded : 1024) / 1024;
     const Picoseconds on_wire =
         is_network(level) ? beyond(bytes, profile.burst_bytes) * link.wire : 0;
-    time += rounds_[level] * (link.latency + Picoseconds{2} * link.per_message +
-                              Picoseconds{profile.per_switch} * (topology_.crowding() - 1) +
-                              (2 * bytes * link.per_kib + on_wire) / 1024);
+    const Picoseconds fixed =
+        link.latency + Picoseconds{2} * link.per_message * profile.path_share / 1000;
+    const Picoseconds copying = 2 * bytes * link.per_kib * profile.path_share / 1000;
+    time += rounds_[level] * (waiting(fixed, profile) + (copying + on_wire) / 1024);
   }
   // Where data flows one way, tiles follow each other closely. Otherwise a lane finishes one first.
   const std::uint64_t lanes = lanes_on(topology_);
@@ -70,6 +75,8 @@ Picoseconds Load::path_time(const Sizes& sizes, const Profile& profile) const {
 
 Picoseconds Load::cpu_time(const Work& work, const Sizes& sizes, const Profile& profile) const {
   Picoseconds per_pass = Picoseconds{work.steps} * profile.per_step;
+  if (topology_.crowding() > 1)
+    per_pass += waiting(Picoseconds{work.waits} * profile.per_switch, profile);
   Picoseconds for_bytes = Picoseconds{sizes.block} *
                           (work.copies * profile.copy_per_kib + work.sums * profile.sum_per_kib +
                            work.encodes * sizes.cargo.encode + work.decodes * sizes.cargo.decode);
@@ -83,19 +90,29 @@ Picoseconds Load::cpu_time(const Work& work, const Sizes& sizes, const Profile& 
 // A host's ranks share its links, and the levels of the network share one device.
 Picoseconds Load::wire_time(const HostSample& host, const Sizes& sizes,
                             const Profile& profile) const {
-  const auto total = [&](auto volume_in) {
+  const auto total = [&](const Sizes& of, auto volume_in) {
     Picoseconds bytes = 0;
-    for (const auto& [work, count] : host.ranks) bytes += count * sizes.bytes_of(volume_in(work));
+    for (const auto& [work, count] : host.ranks) bytes += count * of.bytes_of(volume_in(work));
     return bytes;
   };
+  const auto fuller_way = [&](const Sizes& of, Level level) {
+    return std::max(total(of, [&](const Work& work) { return work.traffic[level].out; }),
+                    total(of, [&](const Work& work) { return work.traffic[level].in; }));
+  };
+  // Short calls follow each other with no pause, in which a link could save up.
+  constexpr std::uint64_t kShortCall = 8192;
+  Sizes short_call = sizes;
+  short_call.block =
+      std::min(sizes.block,
+               kShortCall / (shape_of(family_).input == Shape::whole ? pieces_ : topology_.size()));
+
   Picoseconds slowest = 0, network = 0;
   for (const Level level : levels_) {
-    const Picoseconds bytes =
-        std::max(total([&](const Work& work) { return work.traffic[level].out; }),
-                 total([&](const Work& work) { return work.traffic[level].in; }));
+    const Picoseconds bytes = fuller_way(sizes, level);
     const std::uint64_t wire = topology_.wire(host.first_rank, level);
     if (is_network(level))
-      network += beyond(bytes, profile.credit_bytes) * wire * profile.wire_load / 1000;
+      network += std::max(beyond(bytes, profile.credit_bytes), fuller_way(short_call, level)) *
+                 wire * profile.wire_load / 1000;
     slowest = std::max(slowest, is_network(level) ? network : bytes * wire);
   }
   // If all hosts do as this one does, a link of the grid carries as many blocks as this one's make
@@ -103,7 +120,8 @@ Picoseconds Load::wire_time(const HostSample& host, const Sizes& sizes,
   for (int way = 0; way < 2 * kAxes; ++way) {
     const std::uint64_t wire = topology_.grid().wire[way / 2];
     if (wire > 0)
-      slowest = std::max(slowest, total([&](const Work& work) { return work.hops[way]; }) * wire);
+      slowest =
+          std::max(slowest, total(sizes, [&](const Work& work) { return work.hops[way]; }) * wire);
   }
   return slowest / 1024;
 }
