@@ -7,6 +7,7 @@ gtest_main = dependency('gtest', main: true, include_type: 'system')
 quick_build = ['optimization=1']
 
 unit_test = executable('unit_test',
+  'base/buffer_pool_test.cpp',
   'base/docs_test.cpp',
   'base/settings_test.cpp',
   'base/text_test.cpp',
@@ -17,6 +18,8 @@ unit_test = executable('unit_test',
   'kernels/copy_test.cpp',
   'kernels/reduce_test.cpp',
   'shm/shm_test.cpp',
+  'topology/files_test.cpp',
+  'topology/topology_test.cpp',
   'transport/bootstrap_test.cpp',
   'transport/devices_test.cpp',
   cpp_args: '-DRINGLET_SOURCE="@0@"'.format(meson.project_source_root()),
@@ -51,6 +54,7 @@ job_test = executable('job_test',
   'collectives/loans_test.cpp',
   'support/hosts.cpp',
   'support/job.cpp',
+  'topology/jobs_test.cpp',
   'transport/lost_ranks_test.cpp',
   'transport/machines_test.cpp',
   'transport/process_test.cpp',
@@ -185,6 +189,14 @@ exec_args = [ringlet_command, ringlet_perf]
 test('exec', exec_test, args: exec_args, timeout: 400, is_parallel: false)
 test('exec, Open MPI 5', conda_env,
   args: [exec_test.full_path(), exec_args], suite: 'full', timeout: 700, is_parallel: false)
+
+test('cluster commands', find_program('cli/cluster_test.sh'),
+  args: ringlet_command, timeout: 400, is_parallel: false)
+test('proofs at 4096 ranks', ringlet_command,
+  args: ['verify', '--ranks', '4096'], suite: 'full', timeout: 3000)
+test('bytes on the links', find_program('topology/bytes_test.sh'),
+  args: executable('allreduce_once', 'topology/allreduce_once.cpp', dependencies: ringlet_dep, override_options: quick_build),
+  timeout: 400, is_parallel: false)
 
 subdir('bindings/jax')
 subdir('faults')

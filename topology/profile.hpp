@@ -29,7 +29,8 @@ double gbit_of(std::uint64_t wire);
 /// Reads gigabits a second.
 std::uint64_t read_wire(const Json& gbit);
 
-/// The defaults are a current server CPU, with TCP at 10 Gbit/s in a slice and 5 between slices.
+/// The defaults are a current server CPU in a cloud, with TCP shaped to 10 Gbit/s in a slice and 5
+/// between slices. They lean to fewer bytes, since a link may be slower than that.
 struct Profile {
   static constexpr int kVersion = 1;
   static constexpr std::size_t kMostHosts = 65535;
@@ -53,11 +54,11 @@ struct Profile {
   std::uint64_t cache_bytes = 8 << 20;
   /// A shaped link passes a message of `burst_bytes` at once, and in calls that follow closely on
   /// one another it has saved up for `credit_bytes`.
-  std::uint64_t burst_bytes = 0;
+  std::uint64_t burst_bytes = 64 << 10;
   std::uint64_t credit_bytes = 0;
   /// Of two things that overlap, so many thousandths of the shorter still add to the longer.
   std::uint64_t cpu_spill = 300;
-  std::uint64_t wire_spill = 100;
+  std::uint64_t wire_spill = 400;
   /// The network's time in a collective, in thousandths of its time in a stream between two hosts.
   std::uint64_t wire_load = 1000;
   /// Thousandths of a message's CPU time that lie on its way, and not before or after it.

@@ -9,19 +9,8 @@ root=$(dirname "$0")/../..
 work=$(realpath "$(mktemp -d)")
 trap 'rm -rf "$work"' EXIT
 
-fail() { echo "FAILED: $*" >&2; exit 1; }
-same() { [[ $1 == "$2" ]] || fail "expected '$1', got '$2'"; }
-
-# refused STATUS TEXT COMMAND...
-refused() {
-  local output status=0
-  output=$("${@:3}" 2>&1) || status=$?
-  same "$1" "$status"
-  [[ $output == *"$2"* ]] || fail "${*:3} gave '$output', without '$2'"
-}
-
-# on PLACEMENT COMMAND...
-on() { "$root/tests/support/launch" --limit 60 --placement "$1" -- "${@:2}"; }
+# shellcheck source=tests/cli/checks.sh
+source "$root/tests/cli/checks.sh"
 
 echo "the command gets its words and gives its status"
 same '<--mpi><[1,2]><><--><a b>' "$("$ringlet" exec -- printf '<%s>' --mpi '[1,2]' '' -- 'a b')"

@@ -80,8 +80,11 @@ TEST(Selection, PassesOverBundlesThatWouldNotFit) {
 }
 
 TEST(CostModel, NeverPricesMoreBytesLowerNorAnyBelowTheBound) {
-  for (const Blueprint& blueprint : {Blueprint{.hosts = 1, .ranks_per_host = 6},
-                                     Blueprint{.hosts = 6, .ranks_per_host = 3, .slices = 2}}) {
+  for (const Blueprint& blueprint :
+       {Blueprint{.hosts = 1, .ranks_per_host = 6},
+        Blueprint{.hosts = 6, .ranks_per_host = 3, .slices = 2},
+        Blueprint{.ranks_per_host = 2,
+        .profile = RINGLET_SOURCE "/tests/topology/samples/profile-v1.json"}}) {
     const Cluster cluster(blueprint);
     for (const Collective collective :
          {Collective::allreduce, Collective::reduce, Collective::broadcast, Collective::all_gather,
@@ -104,13 +107,13 @@ TEST(CostModel, KnowsThatRanksShareTheirHostsLink) {
   const Cluster cluster({.hosts = 2, .ranks_per_host = 4});
   constexpr std::size_t kBytes = 100'000'000;
   const double one = cluster.exchange_time(std::vector<Transfer>{{0, 4, kBytes}});
-  EXPECT_NEAR(one, 0.08, 0.004) << "10 Gbit/s";
+  EXPECT_NEAR(one, 0.085, 0.005) << "10 Gbit/s";
   EXPECT_NEAR(cluster.exchange_time(std::vector<Transfer>{{0, 4, kBytes}, {1, 5, kBytes}}) / one, 2,
               0.1);
   const auto pair_time = [&](bool alongside) {
     return cluster.subset(std::vector{1, 5}, alongside).estimate(allreduce_of(kBytes))[0].seconds;
   };
-  EXPECT_NEAR(pair_time(true) / pair_time(false), 4, 0.3);
+  EXPECT_NEAR(pair_time(true) / pair_time(false), 3.6, 0.4);
 }
 
 TEST(CostModel, PricesShortRunsOfACopyHigher) {

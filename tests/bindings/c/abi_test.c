@@ -1,6 +1,7 @@
 // Exercises the C interface on any number of ranks.
 #define _POSIX_C_SOURCE 200809L  // For setenv.
 
+#include <ringlet/cluster.h>
 #include <ringlet/ringlet.h>
 
 #include <sched.h>
@@ -241,6 +242,38 @@ static void join_with_a_warning_to_the_sink(void) {
   OK(ringlet_size(world, &size));
 }
 
+static void the_cost_model_prices_real_and_imagined_clusters(void) {
+  ringlet_cluster *real, *pod, *pair;
+  OK(ringlet_cluster_of(world, &real));
+  OK(ringlet_imagine(&(ringlet_blueprint){.slices = 2, .pod = "4x4"}, &pod));
+  OK(ringlet_cluster_subset(pod, (const int[]){7, 0}, 2, false, &pair));
+  int ranks, slice;
+  OK(ringlet_cluster_size(real, &ranks));
+  OK(ringlet_cluster_locate(pair, 0, NULL, &slice));
+  CHECK(ranks == size && slice == 1);
+
+  const ringlet_call call = {
+      .collective = RINGLET_ALLREDUCE, .count = 1 << 24, .type = RINGLET_F32};
+  const char* algorithm;
+  double bound, seconds, copy;
+  OK(ringlet_lower_bound(pod, &call, &bound));
+  OK(ringlet_estimate(pod, &call, 0, &algorithm, &seconds));
+  CHECK(strcmp(algorithm, "nested") == 0 && bound > 0.05 && seconds > bound);
+  OK(ringlet_estimate(pod, &call, 99, &algorithm, &seconds));
+  CHECK(algorithm == NULL);
+  OK(ringlet_exchange_time(pair, &(ringlet_transfer){0, 1, 1 << 20}, 1, &seconds));
+  OK(ringlet_copy_time(pair, 1 << 20, 4096, &copy));
+  CHECK(seconds > copy && copy > 0);
+  CHECK(ringlet_cluster_locate(pair, 2, NULL, &slice) == RINGLET_ERROR_INVALID_ARGUMENT);
+  ringlet_cluster_free(real);
+  ringlet_cluster_free(pod);
+  ringlet_cluster_free(pair);
+
+  size_t held = SIZE_MAX;
+  OK(ringlet_trim_memory(&held));
+  CHECK(held <= 2 << 20);
+}
+
 int main(void) {
   CHECK(strchr(ringlet_version(), '.') != NULL);
   join_with_a_warning_to_the_sink();
@@ -251,6 +284,7 @@ int main(void) {
   started_calls_end_and_call_back();
   prepared_calls_repeat();
   communicators_have_their_members();
+  the_cost_model_prices_real_and_imagined_clusters();
   an_abort_reaches_every_rank();
   bad_arguments_are_refused();
   older_structs_work_and_newer_ones_are_refused();
