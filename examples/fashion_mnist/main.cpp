@@ -76,7 +76,7 @@ class Trainer {
     return static_cast<float>(a) / static_cast<float>(b);
   }
 
-  /// Leaves the whole batch's mean gradient on every rank. Returns the loss of this rank's share.
+  /// Of this rank's share, such that the ranks' average is the batch's. Returns the share's loss.
   double find_gradient(const Dataset& data, std::span<const std::size_t> batch) {
     std::ranges::fill(gradient_, 0.0F);
     const float weight = ratio(world_.size(), batch.size());  // Right for unequal shares too.
@@ -84,19 +84,34 @@ class Trainer {
     for (std::size_t i = world_.rank(); i < batch.size(); i += world_.size()) {
       loss += add_gradient(parameters_, data[batch[i]], weight, gradient_);
     }
-    float* const gradient = gradient_.data();
-    auto call = ringlet::allreduce(gradient, gradient, kParameters, DataType::f32, Op::average);
-    call.codec = choices_.codec;
-    if (choices_.feedback) call.feedback = &feedback_;
-    world_.run(call);
     return loss;
   }
 
+  /// Momentum is linear, so the ranks may average before it or after. With error feedback it is
+  /// after: what is sent late then arrives as the step that it was, and is not amplified again.
   void descend(float rate) {
+    if (!choices_.feedback) average(gradient_);
     for (std::size_t i = 0; i < kParameters; ++i) {
       velocity_[i] = kMomentum * velocity_[i] + gradient_[i] + kWeightDecay * parameters_[i];
-      parameters_[i] -= rate * velocity_[i];
+      step_[i] = rate * velocity_[i];
     }
+    if (choices_.feedback) average(step_);
+    for (std::size_t i = 0; i < kParameters; ++i) parameters_[i] -= step_[i];
+    const auto zeros = [&] { return static_cast<std::size_t>(std::ranges::count(step_, 0)); };
+    if (choices_.feedback && zeros() > kParameters / 2) drop_stale_momentum();
+  }
+
+  /// Under a sparse codec a weight makes many steps at once. Its momentum dates from before them,
+  /// and would carry it too far (Lin et al. 2018, Deep Gradient Compression).
+  void drop_stale_momentum() {
+    for (std::size_t i = 0; i < kParameters; ++i) velocity_[i] = step_[i] == 0 ? velocity_[i] : 0;
+  }
+
+  void average(std::vector<float>& x) {
+    auto call = ringlet::allreduce(x.data(), x.data(), x.size(), DataType::f32, Op::average);
+    call.codec = choices_.codec;
+    if (choices_.feedback) call.feedback = &feedback_;
+    world_.run(call);
   }
 
   double sum_over_ranks(double value) {
@@ -110,6 +125,7 @@ class Trainer {
   std::vector<float> parameters_ = std::vector<float>(kParameters);
   std::vector<float> gradient_ = std::vector<float>(kParameters);
   std::vector<float> velocity_ = std::vector<float>(kParameters);
+  std::vector<float> step_ = std::vector<float>(kParameters);
 };
 
 int count_hosts(const Communicator& world) {
@@ -132,8 +148,7 @@ bool train(Choices choices) {
   if (choices.codec != "none") {
     const bool idle =
         count_hosts(world) == 1 && choices.codec.find("links=all") == std::string::npos;
-    say("gradients: %s%s%s\n", choices.codec.c_str(),
-        choices.feedback ? ", with error feedback" : "",
+    say("codec: %s%s%s\n", choices.codec.c_str(), choices.feedback ? ", with error feedback" : "",
         idle ? " (on one host, only links=all compresses anything)" : "");
   }
 
