@@ -13,20 +13,25 @@ using EntryCount = std::uint32_t;
 constexpr EntryCount kDenseMark = ~EntryCount{0};
 
 Entries sum_of_two(const Entries& a, const Entries& b) {
-  Entries sum;
-  sum.reserve(a.size() + b.size());
-  auto i = a.begin();
-  auto j = b.begin();
-  while (i != a.end() && j != b.end()) {
+  Entries sum(a.size() + b.size());
+  const Entry* i = a.data();
+  const Entry* j = b.data();
+  const Entry* const a_end = i + a.size();
+  const Entry* const b_end = j + b.size();
+  Entry* out = sum.data();
+  while (i != a_end && j != b_end) {
     if (i->index == j->index) {
-      sum.push_back({i->index, plus(i->value, j->value)});
+      *out++ = {i->index, plus(i->value, j->value)};
       ++i, ++j;
-    } else {
-      sum.push_back(i->index < j->index ? *i++ : *j++);
+      continue;
     }
+    // Which comes first is a coin toss, so it is not left to a branch.
+    const Entry* const both[] = {i, j};
+    const int second = j->index < i->index ? 1 : 0;
+    *out++ = *both[second];
+    i += 1 - second, j += second;
   }
-  sum.insert(sum.end(), i, a.end());
-  sum.insert(sum.end(), j, b.end());
+  sum.resize(std::copy(j, b_end, std::copy(i, a_end, out)) - sum.data());
   return sum;
 }
 

@@ -34,7 +34,7 @@ void print_rates(std::size_t bytes, const Texts& texts) {
   Floats sum(values.size());
   const auto alone = [](auto call) { return Contender{repeating(call), [](std::span<double>) {}}; };
   fmt::print("{:<26}{:>7}{:>13}{:>13}{:>11}{:>17}{:>11}{:>18}\n", "codec", "ratio", "memcpy GB/s",
-             "encode GB/s", "of memcpy", "decode-add GB/s", "of memcpy", "pays to Gbit/s");
+             "encode GB/s", "of memcpy", "decode-add GB/s", "of memcpy", "ceiling Gbit/s");
   for (const std::string& text : texts) {
     const Codec& codec = codec_named(text);
     std::vector<std::byte> payload(codec.max_bytes(values.size()));
@@ -101,8 +101,8 @@ void print_allreduces(std::size_t bytes, Texts texts) {
   Floats exact;
   double dense_sent = 0;
   if (world.rank() == 0) {
-    fmt::print("{:<26}{:<22}{:>9}{:>9}{:>11}{:>14}{:>9}\n", "codec", "algorithm", "ms", "speedup",
-               "error", "bytes a host", "fewer");
+    fmt::print("{:<26}{:<22}{:>9}{:>9}{:>11}{:>14}{:>9}{:>16}\n", "codec", "algorithm", "ms",
+               "speedup", "error", "bytes a host", "fewer", "as dense Gbit/s");
   }
   for (std::size_t i = 0; i < texts.size(); ++i) {
     world.run(barrier());
@@ -113,9 +113,10 @@ void print_allreduces(std::size_t bytes, Texts texts) {
     keep_largest({&sent, 1});
     if (i == 0) exact = output, dense_sent = sent;
     if (world.rank() != 0) continue;
-    fmt::print("{:<26}{:<22}{:>9.2f}{:>9.2f}{:>11.2e}{:>14.0f}{:>9.1f}\n", texts[i],
-               world.algorithm_for(calls[i]), seconds[i] * 1e3, seconds[0] / seconds[i],
-               normalised_squared_error(output, exact), sent, dense_sent / std::max(sent, 1.0));
+    fmt::print("{:<26}{:<22}{:>9.2f}{:>9.2f}{:>11.2e}{:>14.0f}{:>9.1f}{:>16.1f}\n", texts[i],
+               codec_named(texts[i]).traits().sparse ? "-" : world.algorithm_for(calls[i]),
+               seconds[i] * 1e3, seconds[0] / seconds[i], normalised_squared_error(output, exact),
+               sent, dense_sent / std::max(sent, 1.0), 8 * dense_sent / seconds[i] / 1e9);
   }
   world.close();
 }

@@ -23,6 +23,7 @@ struct Regions {
 
   std::vector<Entries> deal(const Entries& entries) const {
     std::vector<Entries> regions(owners);
+    for (Entries& region : regions) region.reserve(quota(entries.size()));
     for (const Entry& entry : entries) {
       const std::uint32_t row = entry.index / owners;
       regions[(entry.index % owners + turn(row)) % owners].push_back({row, entry.value});
@@ -110,6 +111,7 @@ Sequence sum_by_region(const SparseGroups& groups, std::size_t count, std::size_
   }
   entries = sum_of(std::move(vectors));
   keep_top(entries, k);
+  if (dropped.empty()) co_return;
 
   regions.place(owned, groups.number);
   Entries left_out;

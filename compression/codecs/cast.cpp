@@ -11,8 +11,8 @@ class CastCodec final : public Codec {
 
   CodecTraits traits() const override {
     return {.ratio = type_ == DataType::f32 ? 1 : 0.5,
-            .encode_picoseconds = 40,
-            .decode_picoseconds = 40};
+            .encode_picoseconds = 25,
+            .decode_picoseconds = 20};
   }
   std::size_t max_bytes(std::size_t count) const override { return count * size_of(type_); }
 

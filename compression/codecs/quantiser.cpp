@@ -100,8 +100,8 @@ class Quantiser final : public BlockCodec {
 
   CodecTraits traits() const override {
     return {.ratio = ratio_of(max_bytes(block_)),
-            .encode_picoseconds = stochastic_ ? 120U : 60U,
-            .decode_picoseconds = 40,
+            .encode_picoseconds = stochastic_ ? 90U : 40U,
+            .decode_picoseconds = 25,
             .block = block_};
   }
 
@@ -156,8 +156,8 @@ class DynamicQuantiser final : public BlockCodec {
 
   CodecTraits traits() const override {
     return {.ratio = ratio_of(1 + sizeof(float) + block_),
-            .encode_picoseconds = 160,
-            .decode_picoseconds = 40,
+            .encode_picoseconds = 120,
+            .decode_picoseconds = 25,
             .block = block_};
   }
 
