@@ -20,7 +20,7 @@ struct RankView : metrics::RankReading {
 
   bool is_stopped() const { return state == lives && silence > 1; }
   bool runs() const { return state == lives && !is_stopped(); }
-  /// Its oldest call under way, or null.
+  /// Its call under way, or null.
   const metrics::Activity* call() const;
   double age_of(const metrics::Activity& call) const { return status.written - call.since; }
 };

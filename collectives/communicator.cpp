@@ -113,6 +113,11 @@ int Communicator::host_of(int rank) const {
   return context().members().topology.host_of(rank);
 }
 
+Traffic Communicator::traffic() const {
+  const auto lock = context().engine().lock();
+  return context().traffic();
+}
+
 Status Communicator::run(const Call& call) {
   Context& self = context();
   const auto lock = self.engine().lock();

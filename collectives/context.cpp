@@ -13,10 +13,17 @@ Context::Context(Engine& engine, Roster roster, std::string name,
       recipes_(members_, configuration_->settings, configuration_->overrides,
                engine.transport().buffers()),
       executor_(members_, recipes_, engine.transport().buffers()),
-      matcher_(members_, [&engine](Job& job) { engine.finish(job, nullptr); }),
+      matcher_(members_, [this](Job& job) { finish(job, nullptr); }),
       monitor_(members_, journal_, configuration_->settings),
       recovery_(members_, configuration_->settings, engine.transport()),
+      recorder_(engine.observer(), engine.transport().meters(), members_, journal_,
+                configuration_->settings),
       parent_ranks_(recovery_.roll().present()) {}
+
+inline void Context::finish(Job& job, const Error* error) {
+  recorder_.finish(job, error == nullptr);
+  engine_.finish(job, error);
+}
 
 template <class Function>
 void Context::guarded(Function function) {
@@ -43,14 +50,16 @@ void Context::naming(const Job* job, Function function) {
 
 void Context::aim_shortcut(const Call& call, const Job& job) {
   Shortcut& shortcut = shortcut_for(call);
-  if (!ended_ && !shortcut.takes(call) && Shortcut::suits(call, job, members_))
-    shortcut.aim(call, job, members_);
+  if (ended_ || shortcut.takes(call) || !Shortcut::suits(call, job, members_)) return;
+  shortcut.entry = recorder_.entry_for(job);
+  shortcut.aim(call, job, members_);
 }
 
 void Context::resume(const Call& call, std::size_t steps_left, Job& job) {
   job.recipe = shortcut_for(call).recipe();
   bind(call, members_.rank, members_.size, job.recipe.plan->blocks, job.binding);
   executor_.begin(job, journal_.latest().history, job.recipe.plan->steps.size() - steps_left);
+  recorder_.begin(job, true);
   running_ = true;
 }
 
@@ -68,8 +77,9 @@ void Context::submit(std::span<Job> jobs, Completion& completion) {
     job.next = nullptr;
     job.since.reset();
     if (failure_) {
-      engine_.finish(job, &*failure_);
+      finish(job, &*failure_);
     } else if (is_tagged(job.collective())) {
+      recorder_.begin(job);
       guarded([&] { naming(&job, [&] { matcher_.submit(job); }); });
     } else {
       (first_ == nullptr ? first_ : last_->next) = &job;
@@ -81,7 +91,7 @@ void Context::submit(std::span<Job> jobs, Completion& completion) {
 void Context::withdraw(const Completion* completion) {
   for (Job* job : matcher_.withdraw(completion)) {
     const Error error(ErrorCode::aborted, monitor_.describe(job) + ": withdrawn before it matched");
-    engine_.finish(*job, &error);
+    finish(*job, &error);
   }
 }
 
@@ -137,6 +147,7 @@ inline bool Context::advance_collectives() {
   Job& job = *first_;
   if (!running_) {
     running_ = true;
+    recorder_.begin(job);
     executor_.begin(job, journal_.begin(job.recipe.signature, job.recipe.digest).history);
   }
   const bool moved = executor_.advance();
@@ -145,7 +156,7 @@ inline bool Context::advance_collectives() {
     journal_.finish();
     running_ = false;
     first_ = job.next;
-    engine_.finish(job, nullptr);
+    finish(job, nullptr);
   }
   return moved;
 }
@@ -185,6 +196,7 @@ void Context::tick(Duration now) {
       std::vector<Wait> waits;
       if (running_) executor_.list_waits(waits);
       matcher_.list_waits(waits);
+      recorder_.note_waits(waits);
       monitor_.judge(std::move(waits), now);
     });
   }
@@ -224,13 +236,14 @@ void Context::give_up(const Error& error) {
   recovery_.advance();
   if (Mailbox* mailbox = engine_.transport().mailbox(); mailbox != nullptr && running_)
     revoke_loans(mailbox->layout(), members_.id);
+  engine_.observer().dump(error);
   std::vector<Job*> jobs = matcher_.clear();
   for (; first_ != nullptr; first_ = first_->next) jobs.push_back(first_);
   running_ = false;
   executor_.end();
   end();
   if (closing_) retire();
-  for (Job* job : jobs) engine_.finish(*job, &*failure_);
+  for (Job* job : jobs) finish(*job, &*failure_);
 }
 
 void Context::throw_unreported() {
@@ -251,6 +264,7 @@ void Context::log_unreported() {
 void Context::end() {
   ended_ = true;
   members_.close_channels();
+  recorder_.end();
 }
 
 void Context::retire() {

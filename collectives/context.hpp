@@ -26,6 +26,7 @@ class Context {
   Engine& engine() const { return engine_; }
   const Members& members() const { return members_; }
   const Configuration& configuration() const { return *configuration_; }
+  Traffic traffic() const { return recorder_.traffic(); }
 
   /// Checks and plans a call.
   void prepare(const Call& call, Job& job) { recipes_.prepare(call, job); }
@@ -95,6 +96,7 @@ class Context {
   bool is_voting() const { return recovery_.stance().is_voting(); }
   void hold(Vote vote);
   bool is_unanimous(bool yes);
+  void finish(Job& job, const Error* error);
   void end();
   void retire();
   /// Runs a function, and fails the communicator if it throws.
@@ -113,6 +115,7 @@ class Context {
   Journal journal_;
   Monitor monitor_;
   Recovery recovery_;
+  observe::Recorder recorder_;
   std::array<Shortcut, 16> shortcuts_;
 
   // Collectives in the order issued. The first is running, once the journal has it.
@@ -135,7 +138,9 @@ inline std::size_t Context::try_shortcut(const Call& call, int spins) {
   const Shortcut& shortcut = shortcut_for(call);
   if (first_ != nullptr || closing_ || ended_ || !shortcut.takes(call)) return kNotBegun;
   const Record& record = journal_.begin(shortcut.recipe().signature, shortcut.recipe().digest);
+  recorder_.begin_shortcut(shortcut.entry);
   const std::size_t steps_left = shortcut.run(call, record.history, spins);
+  recorder_.end_shortcut(shortcut.entry, steps_left == 0);
   if (steps_left == 0) journal_.finish();
   return steps_left;
 }

@@ -87,6 +87,7 @@ void Engine::tick(Duration now) {
     std::erase_if(active_, [](const Context* context) { return !context->busy(); });
     registry_.sweep();
     if (over) publish();
+    observer_.tick();
   } catch (const std::exception& error) {
     log(LogLevel::warning, "the control thread skipped a tick: {}", error.what());
   }
@@ -117,6 +118,7 @@ void Engine::stop() {
   // A callback may be what called exit, or may wait for a lock that the exiting thread holds.
   if (progress_thread_.joinable()) progress_thread_.detach();
   lock.lock();
+  observer_.stop();
   transport_.close();
 }
 

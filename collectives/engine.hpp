@@ -10,6 +10,7 @@
 
 #include "collectives/backoff.hpp"
 #include "collectives/context.hpp"
+#include "collectives/observe/observer.hpp"
 #include "collectives/registry.hpp"
 #include "collectives/ticker.hpp"
 
@@ -33,6 +34,7 @@ class Engine {
   // All that follows needs the lock. What waits lets go of it meanwhile.
 
   Transport& transport() { return transport_; }
+  observe::Observer& observer() { return observer_; }
   std::shared_ptr<Context> join(const Bootstrap& bootstrap, std::string name,
                                 std::shared_ptr<const Configuration> configuration,
                                 const std::string& problem);
@@ -92,6 +94,7 @@ class Engine {
   bool forked_ = false;
   bool stopped_ = false;
   Transport transport_;
+  observe::Observer observer_;
   Registry registry_;
   std::vector<Context*> active_;  // Those that may be busy. The registry keeps them alive.
   CpuSense cpu_;

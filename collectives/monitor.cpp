@@ -15,10 +15,6 @@ bool is_collective(const Job* job) { return job != nullptr && !is_tagged(job->co
 
 bool is_vote(const Signature& signature) { return signature.root == kVoteRoot; }
 
-std::string_view name_of_call(const Signature& signature) {
-  return is_vote(signature) ? "agree" : name_of(signature.collective);
-}
-
 std::string what_it_did(const Signature& signature, const Signature& other) {
   if (is_vote(signature)) return "called agree or shrink";
   if (is_vote(other)) return fmt::format("called {}", name_of(signature.collective));

@@ -22,6 +22,10 @@ struct Report {
 /// The root in the signature of the allreduce that `agree` makes. No other allreduce has one.
 inline constexpr int kVoteRoot = -0x766f7465;
 
+inline std::string_view name_of_call(const Signature& signature) {
+  return signature.root == kVoteRoot ? "agree" : name_of(signature.collective);
+}
+
 /// What it finds wrong, it throws as an Error.
 class Monitor {
  public:

@@ -5,6 +5,7 @@
 
 #include "collectives/job.hpp"
 #include "collectives/members.hpp"
+#include "collectives/observe/recorder.hpp"
 
 namespace ringlet {
 
@@ -21,6 +22,8 @@ class Shortcut {
   const Recipe& recipe() const { return recipe_; }
   /// Runs steps until one has waited for so many spins. Returns how many steps are left.
   std::size_t run(const Call& call, std::uint64_t history, int spins) const;
+
+  observe::Entry entry;  ///< For the calls that it takes.
 
  private:
   static constexpr std::size_t kMostRanks = 16;

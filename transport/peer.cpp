@@ -6,7 +6,9 @@ namespace ringlet {
 
 Channel& Peer::channel(std::uint64_t key) {
   in_touch = true;
-  return channels_.try_emplace(key, *this, key).first->second;
+  Channel& channel = channels_.try_emplace(key, *this, key).first->second;
+  channel.traffic_ = &office_.meters.of(key)[is_neighbour ? 1 : 0];
+  return channel;
 }
 
 void Peer::close_channels(std::uint64_t id) {

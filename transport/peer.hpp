@@ -11,6 +11,7 @@
 
 #include "transport/fate.hpp"
 #include "transport/link.hpp"
+#include "transport/traffic.hpp"
 
 namespace ringlet {
 
@@ -64,6 +65,7 @@ class Channel {
 
   Peer& peer_;
   std::uint64_t key_;
+  Traffic* traffic_ = nullptr;  // Set whenever the peer hands the channel out.
   int spent_ = 0;
   int owed_ = 0;
   std::uint64_t loans_ = 0;
@@ -82,6 +84,7 @@ struct Post {
 struct PostOffice {
   BufferPool buffers;
   std::deque<Post> posts;
+  Meters meters;
   /// Whether messages for this communicator are to be dropped.
   std::function<bool(std::uint64_t id)> has_ended;
   /// Counts the peers that this process has given up, and those that have given it up.
@@ -208,6 +211,7 @@ inline std::byte* Channel::reserve(std::size_t bytes) {
 
 inline Header Channel::next_header(std::uint64_t label, std::size_t length, int terms, Kind kind) {
   spent_ += cost(length);
+  traffic_->sent += length;
   return {key_,
           label,
           static_cast<std::uint32_t>(length),
@@ -257,6 +261,7 @@ template <class L>
 inline void Channel::release(Arrival arrival) {
   const bool was_loan = arrival.header->kind == Kind::loan;
   owed_ += cost(arrival.header->length);
+  traffic_->received += arrival.header->length;
   if (inbox_.empty()) {
     spent_ -= arrival.header->credits;
     ++peer_.heard;

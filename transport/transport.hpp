@@ -21,6 +21,7 @@ class Transport {
   Network* network() const { return network_.get(); }
   Doorbell& bell() { return mailbox_ ? mailbox_->layout().bell : private_bell_; }
   BufferPool& buffers() { return office_.buffers; }
+  Meters& meters() { return office_.meters; }
   std::deque<Post>& posts() { return office_.posts; }
 
   Peer* find(std::uint64_t id);

@@ -25,6 +25,12 @@ struct Status {
   std::size_t bytes = 0;
 };
 
+/// Bytes of payload, after any codec, without headers or control messages.
+struct Traffic {
+  std::uint64_t sent = 0;
+  std::uint64_t received = 0;
+};
+
 /// Runs once, on the progress thread, when a request ends. The error is null on success.
 using Callback = std::function<void(const Error* error)>;
 
@@ -81,6 +87,8 @@ class RINGLET_EXPORT Communicator {
   int size() const;
   /// Ranks with the same host number share memory. Hosts count from 0, by their lowest rank.
   int host_of(int rank) const;
+  /// What this rank's calls on it have sent to other ranks and received from them so far.
+  Traffic traffic() const;
 
   /// Blocks until this rank's part is done. Of several calls, all are checked before any begins,
   /// and sends and receives proceed side by side.

@@ -9,6 +9,13 @@ parts += {
     'writer.cpp',
     '../../bindings/c/metrics.cpp',
   ),
+  'observe': files(
+    '../../collectives/observe/dump.cpp',
+    '../../collectives/observe/observer.cpp',
+    '../../collectives/observe/recorder.cpp',
+    '../../collectives/observe/tally.cpp',
+    '../../collectives/observe/trace.cpp',
+  ),
 }
 python_sources += files('../../bindings/python/metrics.cpp')
 cli_sources += files('../../cli/diagnosis.cpp', '../../cli/metrics.cpp', '../../cli/top.cpp')

@@ -130,7 +130,7 @@ void add_rank(Exposition& all, const std::string& job, const RankStatus& status)
   if (status.activities.empty() || !status.activities[0].under_way()) return;
   const Activity& call = status.activities[0];
   all.add(job, Kind::gauge, "ringlet_rank_current_call_seconds",
-          "The age of the rank's oldest call under way.", std::max(now - call.since, 0.0),
+          "The age of the rank's call under way.", std::max(now - call.since, 0.0),
           {"collective", call.call, "communicator", call.communicator, "rank", rank});
   for (const int peer : call.waits_for) {
     all.add(job, Kind::gauge, "ringlet_rank_waits_for", "1 for each peer that this call waits for.",

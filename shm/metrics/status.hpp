@@ -39,7 +39,7 @@ struct RankStatus {
   std::uint64_t sent = 0;  ///< Wire bytes.
   std::uint64_t received = 0;
   double seconds_in_calls = 0;       ///< With the calls under way.
-  std::vector<Activity> activities;  ///< Those under way first, by age; then the most recent.
+  std::vector<Activity> activities;  ///< Those under way come first.
 
   static void fields(auto& self, auto& visit) {
     visit(self.rank, self.size, self.pid, self.written, self.calls, self.sent, self.received,

@@ -1,0 +1,89 @@
+#include "collectives/observe/observer.hpp"
+
+#include <filesystem>
+
+#include "shm/metrics/writer.hpp"
+
+namespace ringlet::observe {
+
+void Observer::watch(Recorder& recorder, const Members& members, const Settings& settings) {
+  if (status_.size == 0) start(members, settings);
+  if (records_) recorders_.push_back(&recorder);
+}
+
+void Observer::start(const Members& members, const Settings& settings) {
+  first_id_ = members.id;
+  status_.rank = members.rank;
+  status_.size = members.size;
+  status_.pid = getpid();
+  metrics::Writer::instance().join(first_id_, settings.metrics);
+  records_ = settings.metrics || !settings.trace.empty() || !settings.dump.empty();
+  if (!settings.trace.empty()) trace_.emplace(path_in(settings.trace, "trace", ""), members.rank);
+  // The program may change its directory before it fails.
+  std::error_code ignored;
+  if (!settings.dump.empty()) dump_folder_ = std::filesystem::absolute(settings.dump, ignored);
+  if (!settings.metrics) return;
+  for (int rank = 0; rank < members.size; ++rank) first_ranks_.emplace(members[rank].peer, rank);
+  seconds_in_calls_.emplace("ringlet_rank_call_seconds_total",
+                            "A rank's time in calls. A straggler's grows the slowest.",
+                            metrics::Labels{{"rank", std::to_string(members.rank)}});
+}
+
+std::string Observer::path_in(const std::string& folder, std::string_view kind,
+                              std::string_view end) const {
+  std::error_code ignored;  // Opening the file tells.
+  std::filesystem::create_directories(folder, ignored);
+  return fmt::format("{}/{}-{:016x}-rank{}{}.json", folder, kind, first_id_, status_.rank, end);
+}
+
+Tally& Observer::tally(Collective collective, std::string_view algorithm,
+                       std::string_view transport) {
+  return tallies_.try_emplace({collective, algorithm, transport}, collective, algorithm, transport)
+      .first->second;
+}
+
+int Observer::first_rank_of(const Peer& peer) const {
+  const auto found = first_ranks_.find(&peer);
+  return found == first_ranks_.end() ? -1 : found->second;
+}
+
+void Observer::tick() {
+  if (trace_) trace_->flush();
+  if (seconds_in_calls_) publish(metrics::host_seconds());
+}
+
+void Observer::stop() noexcept {
+  try {
+    tick();
+  } catch (const std::exception&) {  // Out of memory. The last 20 ms go uncounted.
+  }
+  trace_.reset();
+}
+
+void Observer::publish(double now) {
+  for (Recorder* recorder : recorders_) recorder->tick(now);
+  for (auto& [key, tally] : tallies_) {
+    status_.calls += tally.calls;
+    status_.sent += tally.wire[0].sent + tally.wire[1].sent;
+    status_.received += tally.wire[0].received + tally.wire[1].received;
+    tally.publish();
+  }
+  if (calls_under_way_ > 0) add_time_in_calls(now - std::exchange(in_calls_since_, now));
+  status_.seconds_in_calls += unpublished_seconds_;
+  seconds_in_calls_->add(std::exchange(unpublished_seconds_, 0));
+
+  constexpr std::size_t kMostShown = 16;
+  std::vector<Recorder*> shown(std::min(recorders_.size(), kMostShown));
+  std::ranges::partial_sort_copy(recorders_, shown, {}, &Recorder::place_in_status,
+                                 &Recorder::place_in_status);
+  status_.activities.clear();
+  for (const Recorder* recorder : shown) recorder->list_activities(status_.activities);
+  // A collective goes before a receive, which may have been posted long ahead.
+  std::ranges::stable_sort(status_.activities, {}, [](const metrics::Activity& call) {
+    return std::tuple(!call.under_way(), call.under_way() && call.number == 0, call.since);
+  });
+  status_.written = now;
+  metrics::Writer::instance().publish(status_);
+}
+
+}  // namespace ringlet::observe

@@ -1,0 +1,208 @@
+#include "collectives/observe/recorder.hpp"
+
+#include "collectives/monitor.hpp"
+#include "collectives/observe/observer.hpp"
+
+namespace ringlet::observe {
+namespace {
+
+using metrics::host_seconds;
+
+constexpr int kSamplePeriod = 251;         // A prime, so that it keeps step with no loop of calls.
+constexpr double kLongestSample = 100e-6;  // A longer one lost its CPU, and stands for no other.
+constexpr std::size_t kRecentTagged = 32;
+
+std::string_view transport_of(const Members& members) {
+  if (members.size == 1) return "none";
+  if (!members.uses_network) return "shm";
+  for (int rank = 0; rank < members.size; ++rank) {
+    if (rank != members.rank && members.peer(rank).is_neighbour) return "mixed";
+  }
+  return "ucx";
+}
+
+}  // namespace
+
+Recorder::Recorder(Observer& observer, Meters& meters, const Members& members,
+                   const Journal& journal, const Settings& settings)
+    : observer_(observer),
+      meters_(meters),
+      members_(members),
+      journal_(journal),
+      transport_(transport_of(members)),
+      last_active_(host_seconds()) {
+  meters_.add(members.id, meter_);
+  observer_.watch(*this, members, settings);
+}
+
+Entry Recorder::entry_for(const Job& job) {
+  if (!observer_.records()) return {};
+  auto& [algorithm, tally] = tallies_[static_cast<std::size_t>(job.collective())];
+  if (tally == nullptr || algorithm != job.recipe.algorithm) {
+    const Algorithm* used = job.recipe.algorithm;
+    tally = &observer_.tally(job.collective(), used != nullptr ? used->name : "none", transport_);
+    algorithm = used;
+  }
+  const Binding& buffers = job.binding;
+  return {tally,
+          {buffers.input.total * buffers.item_size, buffers.output.total * buffers.item_size}};
+}
+
+void Recorder::settle(Tally* next) {
+  for (std::size_t link = 0; link < settled_.size() && current_ != nullptr; ++link) {
+    current_->wire[link].sent += meter_[link].sent - settled_[link].sent;
+    current_->wire[link].received += meter_[link].received - settled_[link].received;
+  }
+  settled_ = meter_;
+  current_ = next;
+}
+
+// Two readings show what one costs, which is left out.
+void Recorder::begin_sample() {
+  const double before = host_seconds();
+  sample_since_ = 2 * host_seconds() - before;
+}
+
+void Recorder::end_sample(const Entry& entry, bool done) {
+  const double now = host_seconds();
+  const double time = std::max(now - sample_since_, 0.0);
+  Trace* trace = observer_.trace();
+  const double estimate = time > kLongestSample ? time : time * sample_period_;
+  until_sample_ = sample_period_ = trace != nullptr ? 1 : kSamplePeriod;
+  entry.tally->seconds += estimate;
+  observer_.add_time_in_calls(estimate);
+  if (trace != nullptr && done)
+    trace->add_collective(track_, members_.name, entry, journal_.latest().number, now - time, now);
+}
+
+void Recorder::begin(const Job& job, bool counted) noexcept try {
+  if (!observer_.records()) return;
+  Flight& flight = is_tagged(job.collective()) ? tagged_[&job] : collective_;
+  if (&flight == &collective_) {
+    flight.entry = entry_for(job);
+    if (!counted) count(flight.entry);
+  }
+  flight.job = &job;
+  flight.since = host_seconds();
+  flight.waits_for.clear();
+  observer_.enter_call(flight.since);
+} catch (const std::exception&) {  // Out of memory, which must not lose the job.
+}
+
+double Recorder::land(const Flight& flight) {
+  const double now = host_seconds();
+  observer_.leave_call(now);
+  if (flight.entry.tally != nullptr) flight.entry.tally->seconds += now - flight.since;
+  return now;
+}
+
+void Recorder::finish(const Job& job, bool succeeded) noexcept try {
+  if (is_tagged(job.collective())) return finish_tagged(job, succeeded);
+  if (collective_.job != &job) return;
+  collective_.job = nullptr;
+  const double now = land(collective_);
+  if (Trace* trace = observer_.trace()) {
+    trace->add_collective(track_, members_.name, collective_.entry, journal_.latest().number,
+                          collective_.since, now);
+  }
+} catch (const std::exception&) {  // Out of memory, which must not lose the job.
+}
+
+Recorder::Tagged Recorder::tagged_of(const Job& job) {
+  const Binding& buffers = job.binding;
+  return {job.collective(), job.recipe.signature.root, job.tag,
+          std::max(buffers.input.total, buffers.output.total)};
+}
+
+// Only now are a receive's peer and length known.
+void Recorder::finish_tagged(const Job& job, bool succeeded) {
+  const auto found = tagged_.extract(&job);
+  const double now = found ? land(found.mapped()) : 0;
+  if (!succeeded) return;
+  const bool sends = job.collective() == Collective::send;
+  const Tagged call =
+      sends ? tagged_of(job)
+            : Tagged{Collective::receive, job.status.source, job.status.tag, job.status.bytes};
+  const auto way = sends ? &Traffic::sent : &Traffic::received;
+  const bool to_itself = call.peer == members_.rank;
+  if (!to_itself) tagged_traffic_.*way += call.bytes;
+  if (!found) return;
+
+  const double since = found.mapped().since;
+  const std::size_t link = !to_itself && members_.peer(call.peer).is_neighbour ? 1 : 0;
+  Tally& tally = observer_.tally(call.collective, "none", to_itself ? "none" : kLinkNames[link]);
+  ++tally.calls;
+  tally.seconds += now - since;
+  tally.logical.*way += call.bytes;
+  if (!to_itself) tally.wire[link].*way += call.bytes;
+  recent_tagged_.push_back(call);
+  if (recent_tagged_.size() > kRecentTagged) recent_tagged_.pop_front();
+  if (Trace* trace = observer_.trace())
+    trace->add_tagged(members_.name, tally, call.peer, call.tag, call.bytes, since, now);
+}
+
+void Recorder::note_waits(std::span<const Wait> waits) {
+  collective_.waits_for.clear();
+  for (auto& [job, flight] : tagged_) flight.waits_for.clear();
+  for (const Wait& wait : waits) {
+    if (wait.rank < 0 || wait.rank == members_.rank || wait.job == nullptr) continue;
+    if (wait.job == collective_.job) collective_.waits_for.push_back(wait.rank);
+    if (const auto found = tagged_.find(wait.job); found != tagged_.end())
+      found->second.waits_for.push_back(wait.rank);
+  }
+  std::vector<int>& ranks = collective_.waits_for;
+  std::ranges::sort(ranks);
+  ranks.erase(std::unique(ranks.begin(), ranks.end()), ranks.end());
+}
+
+void Recorder::end() {
+  if (std::exchange(ended_, true)) return;
+  settle(nullptr);
+  meters_.remove(members_.id);
+  observer_.forget(*this);
+}
+
+Traffic Recorder::traffic() const {
+  return {meter_[0].sent + meter_[1].sent + tagged_traffic_.sent,
+          meter_[0].received + meter_[1].received + tagged_traffic_.received};
+}
+
+void Recorder::tick(double now) {
+  settle(current_);
+  const std::uint64_t number = journal_.latest().number;
+  if (std::exchange(number_by_then_, number) != number) last_active_ = now;
+}
+
+const Recorder::Flight* Recorder::oldest_tagged() const {
+  const Flight* oldest = nullptr;
+  for (const auto& [job, flight] : tagged_) {
+    if (oldest == nullptr || flight.since < oldest->since) oldest = &flight;
+  }
+  return oldest;
+}
+
+metrics::Activity Recorder::activity_of(const Flight& flight) const {
+  constexpr std::size_t kLongestName = 64, kMostWaits = 16;
+  const bool tagged = &flight != &collective_;
+  const Record& latest = journal_.latest();
+  metrics::Activity activity{
+      members_.id,
+      members_.name.substr(0, kLongestName),
+      std::string(name_of_call(tagged ? flight.job->recipe.signature : latest.signature)),
+      tagged ? 0 : latest.number,
+      flight.job != nullptr ? flight.since : 0,
+      {}};
+  for (const int rank : flight.waits_for) {
+    const int shown = observer_.first_rank_of(members_.peer(rank));
+    if (shown >= 0 && activity.under_way() && activity.waits_for.size() < kMostWaits)
+      activity.waits_for.push_back(shown);
+  }
+  return activity;
+}
+
+void Recorder::list_activities(std::vector<metrics::Activity>& activities) const {
+  activities.push_back(activity_of(collective_));
+  if (const Flight* flight = oldest_tagged()) activities.push_back(activity_of(*flight));
+}
+
+}  // namespace ringlet::observe

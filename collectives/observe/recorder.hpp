@@ -1,0 +1,119 @@
+// Records one communicator's calls. The engine's mutex guards it.
+#pragma once
+
+#include <deque>
+
+#include "collectives/job.hpp"
+#include "collectives/members.hpp"
+#include "collectives/observe/tally.hpp"
+#include "shm/metrics/status.hpp"
+
+namespace ringlet::observe {
+
+class Observer;
+
+/// What each run of one collective call adds. No tally means that nothing is recorded.
+struct Entry {
+  Tally* tally = nullptr;
+  Traffic logical;
+};
+
+class Recorder {
+ public:
+  Recorder(Observer& observer, Meters& meters, const Members& members, const Journal& journal,
+           const Settings& settings);
+  Recorder(const Recorder&) = delete;
+  Recorder& operator=(const Recorder&) = delete;
+  ~Recorder() { end(); }
+
+  Entry entry_for(const Job& job);
+
+  // The shortcut takes about as long as four readings of the clock, so only a sample is timed.
+  void begin_shortcut(const Entry& entry) {
+    if (entry.tally == nullptr) return;
+    count(entry);
+    if (--until_sample_ == 0) begin_sample();
+  }
+  void end_shortcut(const Entry& entry, bool done) {
+    if (until_sample_ == 0) end_sample(entry, done);
+  }
+
+  /// For any other job, once it is under way. One that the shortcut has begun is `counted`.
+  void begin(const Job& job, bool counted = false) noexcept;
+  /// For every job, begun or not.
+  void finish(const Job& job, bool succeeded) noexcept;
+  void note_waits(std::span<const Wait> waits);
+  /// The communicator has ended. The observer no longer looks at it.
+  void end();
+
+  /// Counted also when nothing is recorded.
+  Traffic traffic() const;
+
+  // For the observer.
+
+  /// Brings the tallies up to date.
+  void tick(double now);
+  /// Those with calls under way come first, and then the most recently used.
+  std::pair<bool, double> place_in_status() const {
+    return {collective_.job == nullptr && tagged_.empty(), -last_active_};
+  }
+  void list_activities(std::vector<metrics::Activity>& activities) const;
+  /// Its recent calls, and those under way.
+  std::string to_json() const;
+
+ private:
+  struct Flight {
+    const Job* job = nullptr;
+    double since = 0;
+    Entry entry = {};
+    std::vector<int> waits_for = {};  // As of the last tick.
+  };
+  struct Tagged {
+    Collective collective;
+    int peer;
+    std::int64_t tag;
+    std::size_t bytes;
+  };
+
+  void count(const Entry& entry) {
+    if (entry.tally != current_) settle(entry.tally);
+    ++current_->calls;
+    current_->logical.sent += entry.logical.sent;
+    current_->logical.received += entry.logical.received;
+  }
+  /// Gives the current tally the wire bytes since the last time. `next` gets those to come.
+  void settle(Tally* next);
+  void begin_sample();
+  void end_sample(const Entry& entry, bool done);
+  void finish_tagged(const Job& job, bool succeeded);
+  /// Returns the time of its end.
+  double land(const Flight& flight);
+  metrics::Activity activity_of(const Flight& flight) const;
+  const Flight* oldest_tagged() const;
+  static Tagged tagged_of(const Job& job);
+
+  Tally* current_ = nullptr;
+  int until_sample_ = 1;
+  TrafficByLink meter_{};  // The collectives' channels count here.
+  TrafficByLink settled_{};
+
+  Observer& observer_;
+  Meters& meters_;
+  bool ended_ = false;
+  const Members& members_;
+  const Journal& journal_;
+  const std::string_view transport_;
+  std::array<std::pair<const Algorithm*, Tally*>, kCollectives> tallies_{};  // The last used.
+  int sample_period_ = 1;
+  double sample_since_ = 0;
+  int track_ = 0;  // In the trace.
+
+  Flight collective_;
+  std::unordered_map<const Job*, Flight> tagged_;
+  std::deque<Tagged> recent_tagged_;
+  Traffic tagged_traffic_;
+  double last_active_;
+  std::uint64_t number_by_then_ = 0;
+};
+
+}  // namespace ringlet::observe
