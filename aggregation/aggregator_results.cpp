@@ -115,7 +115,7 @@ int AggregatorCore::hand_over(std::size_t rounds) {
     // The caller will skip a step that is not finite, so the next must be as if it had not been.
     round.finite ? void(++counters_.draws) : take_back(round);
     if (adapts) adapt(round.summary);
-    meter_.count_round(round.began);
+    count_round(round.began);
   }
   std::ranges::rotate(rounds_, rounds_.begin() + std::ssize(due));
   counters_.delivered += rounds;

@@ -106,13 +106,26 @@ void Core::give_up(const Error& error) {
   meter_.enter(State::failed);
 }
 
+void Core::count_round(Clock::time_point began) {
+  meter_.count_round(began);
+  count_traffic();
+}
+
+void Core::count_traffic() {
+  if (!communicator_) return;
+  const Traffic before = std::exchange(counted_, communicator_.traffic());
+  meter_.count_bytes(counted_.sent - before.sent, counted_.received - before.received);
+}
+
 void Core::join(Communicator& communicator) {
   Communicator next;
   run_agreed(communicator, [&] { next = communicator.duplicate(); });
   failure_.reset();
   act([&] {
     leave(false);
+    count_traffic();
     communicator_ = std::move(next);
+    counted_ = {};
     Terms all = terms();
     for (const Tensor& tensor : tensors_) {
       all[fmt::format("the tensor \"{}\"", tensor.name)] =
@@ -193,6 +206,7 @@ void Core::meet() {
   });
   has_state_ = true;
   seat_ = seat_now();
+  count_traffic();
   meter_.enter(State::idle);
   carry_on();
 }

@@ -68,6 +68,7 @@ class Core {
     fail(ErrorCode::invalid_argument, "\"{}\": {}", name_,
          fmt::format(format, std::forward<Args>(args)...));
   }
+  void count_round(Clock::time_point began);
   std::size_t index_of(std::string_view name) const;
   /// Refuses a tensor that cannot be a gradient or a parameter.
   void check_tensor(const Tensor& tensor) const;
@@ -91,10 +92,12 @@ class Core {
   Meeting convene();
   void catch_up(const Meeting& meeting);
   void give_up(const Error& error);
+  void count_traffic();
 
   std::string name_;
   bool has_state_ = false;
   Seat seat_;
+  Traffic counted_;  // Of the communicator's, what the meter has.
   std::optional<Error> failure_;
 };
 

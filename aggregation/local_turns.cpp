@@ -128,7 +128,7 @@ void LocalCore::land() {
   for (const Part& part : fragment()) {
     for (const Bundle& bundle : part) outer_.land(bundle, went_on ? options_.blend : 1);
   }
-  meter_.count_round(turn_ ? turn_->began : Clock::now());
+  count_round(turn_ ? turn_->began : Clock::now());
   turn_.reset();
 
   ++shared_.turns;

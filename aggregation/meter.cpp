@@ -20,6 +20,9 @@ Meter::Meter(const std::string& name)
                  {{"name", name}}),
       waited_("ringlet_sync_waited_seconds_total", "How long rounds have held training up.",
               {{"name", name}}),
+      sent_("ringlet_sync_sent_bytes_total", "Bytes sent for rounds.", {{"name", name}}),
+      received_("ringlet_sync_received_bytes_total", "Bytes received for rounds.",
+                {{"name", name}}),
       seconds_("ringlet_sync_round_seconds", "From a round's first call until its result is used.",
                {1e-4, 1e-3, 1e-2, 0.1, 1, 10, 100}, {{"name", name}}) {
   states_.reserve(kStateNames.size());
@@ -65,6 +68,14 @@ void Meter::count_wait(double seconds) {
   waited_.add(seconds);
   const std::lock_guard lock(mutex_);
   statistics_.waited_seconds += seconds;
+}
+
+void Meter::count_bytes(std::uint64_t sent, std::uint64_t received) {
+  sent_.add(static_cast<double>(sent));
+  received_.add(static_cast<double>(received));
+  const std::lock_guard lock(mutex_);
+  statistics_.bytes_sent += sent;
+  statistics_.bytes_received += received;
 }
 
 }  // namespace aggregation

@@ -30,6 +30,7 @@ class Meter {
   void count_gradient();
   void count_round(Clock::time_point began);
   void count_wait(double seconds);
+  void count_bytes(std::uint64_t sent, std::uint64_t received);
 
  private:
   const metrics::Gauge& ranks_in(State state) const;
@@ -39,7 +40,7 @@ class Meter {
   Statistics statistics_;
 
   std::vector<metrics::Gauge> states_;
-  metrics::Counter rounds_, gradients_, waited_;
+  metrics::Counter rounds_, gradients_, waited_, sent_, received_;
   metrics::Histogram seconds_;
 };
 

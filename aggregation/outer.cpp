@@ -153,8 +153,10 @@ void Outer::apply_as(const Parcel& parcel, const Agenda& agenda) {
         scratch.fill(0);
         find_change(range, agenda.own, scratch.data());
         loops::combine<T>(1, own, 1, scratch.data(), range.count);
-        find_dropped(change_dropped, scratch.data());
-        loops::combine<T>(1, own, -1, scratch.data(), range.count);
+        if (!change_dropped.empty()) {
+          find_dropped(change_dropped, scratch.data());
+          loops::combine<T>(1, own, -1, scratch.data(), range.count);
+        }
         if (!parcel.drift) {
           std::copy_n(c, range.count, scratch.data());
           loops::combine<T>(1, scratch.data(), 1.0 / agenda.participants, sum, range.count);

@@ -139,8 +139,13 @@ ringlet_code ringlet_sync_statistics_sized(const ringlet_sync* sync, ringlet_sta
                                            size_t statistics_size) {
   return guarded([&] {
     const ringlet::Statistics s = as(sync).statistics();
-    const ringlet_statistics all = {static_cast<int>(as(sync).state()), s.rounds, s.gradients,
-                                    s.mean_seconds, s.waited_seconds};
+    const ringlet_statistics all = {static_cast<int>(as(sync).state()),
+                                    s.rounds,
+                                    s.gradients,
+                                    s.mean_seconds,
+                                    s.waited_seconds,
+                                    s.bytes_sent,
+                                    s.bytes_received};
     std::memset(required(statistics, "place for the statistics"), 0, statistics_size);
     std::memcpy(statistics, &all, std::min(statistics_size, sizeof all));
   });

@@ -213,7 +213,8 @@ void define_synchronisers(nb::module_& module) {
       .def("statistics",
            [](PythonSync& self) {
              const Statistics s = self.core->statistics();
-             return nb::make_tuple(s.rounds, s.gradients, s.mean_seconds, s.waited_seconds);
+             return nb::make_tuple(s.rounds, s.gradients, s.mean_seconds, s.waited_seconds,
+                                   s.bytes_sent, s.bytes_received);
            })
       .def("join", method(+[](Synchroniser& core, const PythonCommunicator& to) {
              core.join(*to.communicator->use());

@@ -93,6 +93,8 @@ typedef struct ringlet_statistics {
   uint64_t gradients;
   double mean_seconds;
   double waited_seconds;
+  uint64_t bytes_sent;
+  uint64_t bytes_received;
 } ringlet_statistics;
 
 /// Is shown each array of the state, which it may read until it returns.

@@ -37,10 +37,12 @@ struct Tensor {
 
 /// Of this rank, since the object was made.
 struct Statistics {
-  std::uint64_t rounds = 0;     ///< Those that succeeded. In streaming, each fragment is one.
-  std::uint64_t gradients = 0;  ///< Tensors submitted, or local steps taken.
-  double mean_seconds = 0;      ///< From a round's first call until its result is handed over.
-  double waited_seconds = 0;    ///< How long rounds have held the caller up, in all.
+  std::uint64_t rounds = 0;      ///< Those that succeeded. In streaming, each fragment is one.
+  std::uint64_t gradients = 0;   ///< Tensors submitted, or local steps taken.
+  double mean_seconds = 0;       ///< From a round's first call until its result is handed over.
+  double waited_seconds = 0;     ///< How long rounds have held the caller up, in all.
+  std::uint64_t bytes_sent = 0;  ///< After any codec, up to the end of the last round or join.
+  std::uint64_t bytes_received = 0;
 };
 
 /// What Aggregator and LocalSteps share. All ranks make one, with the same tensors in any order.

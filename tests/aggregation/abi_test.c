@@ -46,7 +46,7 @@ static void aggregates(ringlet_communicator* world, int rank) {
   ringlet_statistics statistics;
   OK(ringlet_sync_statistics(sync, &statistics));
   CHECK(statistics.state == RINGLET_SYNC_IDLE && statistics.rounds == 1);
-  CHECK(statistics.gradients == 2);
+  CHECK(statistics.gradients == 2 && statistics.bytes_sent > 0);
   ringlet_sync_free(sync);
 }
 

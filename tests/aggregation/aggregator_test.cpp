@@ -83,6 +83,10 @@ TEST(Aggregator, HandsOverAFullBucketWhileTheOthersFill) {
     EXPECT_EQ(statistics.rounds, 1);
     EXPECT_EQ(statistics.gradients, 4);
     EXPECT_GT(statistics.mean_seconds, 0);
+    for (const std::uint64_t bytes : {statistics.bytes_sent, statistics.bytes_received}) {
+      EXPECT_GE(bytes, 2102 * sizeof(float));
+      EXPECT_LT(bytes, 2102 * sizeof(float) + 500);
+    }
     world.run(barrier());
     const std::string text = metrics::text();
     const std::string labels = "{ringlet_job=\"" + job + R"(",name="t")";

@@ -117,5 +117,22 @@ TEST(Codecs, ScaffoldKeepsItsInvariantAndFindsTheOptimum) {
   });
 }
 
+TEST(Codecs, ScaffoldSendsNoMoreThanLocalSgdAndInt8AQuarter) {
+  on_ranks(2, [](Communicator& world) {
+    const auto bytes = [&](LocalOptions options, const char* codec) {
+      Floats y(20000);
+      options.codec = codec;
+      LocalSteps sync(world, Tensors{tensor("y", y)}, options);
+      const std::uint64_t before = sync.statistics().bytes_sent;
+      train_step(sync, y, world.rank(), 0);
+      return static_cast<double>(sync.statistics().bytes_sent - before);
+    };
+    const double dense = bytes(local_sgd(1), "");
+    EXPECT_NEAR(dense, 80000, 200);
+    EXPECT_EQ(bytes(scaffold(1), ""), dense);
+    EXPECT_NEAR(dense / bytes(scaffold(1), "int8:links=all"), 3.85, 0.1);
+  });
+}
+
 }  // namespace
 }  // namespace ringlet::test

@@ -10,6 +10,7 @@ aggregation_test = executable('aggregation_test',
   dependencies: [black_box, gtest_main],
   override_options: ['optimization=0'])
 aggregation_abi_test = executable('abi_test', 'abi_test.c', dependencies: ringlet_dep)
+executable('round', '../../perf/aggregation/round.cpp', dependencies: ringlet_dep)
 
 aggregation_in_turn = {'timeout': 400, 'is_parallel': false}
 test('aggregation', launch, args: ['--', aggregation_test], suite: 'core', kwargs: aggregation_in_turn)
@@ -18,3 +19,5 @@ test('aggregation in C', launch, args: ['--ranks', '2', '--', aggregation_abi_te
 test('aggregation in Python', with_python,
   args: [launch.full_path(), '--placement', '01', '--', 'pytest', files('test_aggregation.py')],
   suite: 'python', kwargs: aggregation_in_turn)
+test('SCAFFOLD on sorted Fashion-MNIST', find_program('example_test.sh'), args: local_steps,
+  kwargs: aggregation_in_turn)

@@ -60,6 +60,8 @@ class Statistics(NamedTuple):
     gradients: int
     mean_seconds: float
     waited_seconds: float
+    bytes_sent: int
+    bytes_received: int
 
 
 class Bucket(NamedTuple):
