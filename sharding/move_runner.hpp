@@ -1,0 +1,61 @@
+// One rank's part in one move.
+#pragma once
+
+#include "sharding/pieces.hpp"
+#include "sharding/strided_copy.hpp"
+
+namespace ringlet::sharding {
+
+struct Deallocate {
+  void operator()(std::byte* buffer) const { deallocate(buffer); }
+};
+/// From ringlet::allocate, so the host's other ranks read it in place.
+using Scratch = std::unique_ptr<std::byte, Deallocate>;
+Scratch make_scratch(std::size_t bytes);
+
+/// A move runs in rounds. Each packs a chunk for every peer, makes one call, and unpacks. So the
+/// scratch is small and stays in the cache, and packing takes the place of the call's own copy.
+class MoveRunner {
+ public:
+  /// Called by all of `world`'s ranks.
+  MoveRunner(Communicator& world, std::span<const Place> places, const Sharding& from,
+             const Move& move, const TensorShape& shape, DataType type);
+
+  void run(const std::byte* input, std::byte* output);
+  void abort(std::string_view reason);
+
+ private:
+  /// The pieces that leave, or those that arrive.
+  struct Side {
+    std::vector<int> peers;
+    std::vector<StridedCopy> pieces;
+    Scratch scratch;  ///< Null if every piece is one run, so that the call can use it where it is.
+    // This round's, in elements.
+    std::vector<std::size_t> counts;
+    std::vector<std::size_t> offsets;
+  };
+
+  void add_piece(Side& side, int peer, const Box& piece);
+  void plan_collective(const Sharding& from, const Move& move, const TensorShape& shape);
+  void plan_exchange(std::span<const Place> places, const Shards& from, const Shards& to);
+  Interval chunk_of(const StridedCopy& piece, std::size_t round) const;
+  void lay_out(Side& side, std::size_t round) const;
+  void copy_chunks(const Side& side, std::size_t round, const std::byte* input,
+                   std::byte* output) const;
+  void communicate(const std::byte* input, std::byte* output);
+
+  Move::Kind kind_;
+  DataType type_;
+  int device_;
+  Box before_;
+  Box after_;
+  Communicator group_;
+  Side sent_;
+  Side received_;
+  StridedCopy kept_;
+  std::size_t zeroed_bytes_ = 0;  ///< A new term of a sum is zero.
+  std::size_t chunk_bytes_;
+  std::size_t longest_ = 0;  ///< In bytes. A collective's members agree on it.
+};
+
+}  // namespace ringlet::sharding

@@ -1,0 +1,173 @@
+#include "sharding/planner/formulation.hpp"
+
+#include <algorithm>
+
+#include "sharding/planner/memory.hpp"
+
+namespace ringlet::planner {
+namespace {
+
+constexpr std::size_t kMostMoveVariables = 2'000'000;
+
+void add_scaled(Sum& sum, const Sum& terms, double factor) {
+  for (const Term& term : terms) sum.push_back({term.variable, term.factor * factor});
+}
+
+}  // namespace
+
+Formulation::Formulation(const Graph& graph) : graph_(graph), produced_(graph.tensors.size()) {
+  const int operations = static_cast<int>(graph.operations.size());
+  for (int operation = 0; operation < operations; ++operation) {
+    Sum all;
+    uses_.emplace_back(graph.operations[operation].strategies.size());
+    for (Variable& uses : uses_.back()) all.push_back({uses = program_.add_binary()});
+    program_.require(all, 1, 1);
+    produced_[graph.operations[operation].output] = options_of(operation, {});
+  }
+  for (int operation = 0; operation < operations; ++operation) {
+    const std::vector<Argument>& arguments = graph.operations[operation].arguments;
+    for (std::size_t argument = 0; argument < arguments.size(); ++argument) {
+      connect(operation, arguments[argument], options_of(operation, argument));
+    }
+  }
+  for (const auto& [tensor, other] : graph.same_layout) tie(tensor, other);
+}
+
+std::vector<Formulation::Option> Formulation::options_of(
+    int operation, std::optional<std::size_t> argument) const {
+  std::vector<Option> options;
+  std::map<std::pair<Splits, Axes>, std::size_t> numbers;
+  const std::vector<Strategy>& strategies = graph_.operations[operation].strategies;
+  for (std::size_t strategy = 0; strategy < strategies.size(); ++strategy) {
+    const Sharding& layout =
+        argument ? strategies[strategy].arguments[*argument] : strategies[strategy].output;
+    const auto [entry, added] =
+        numbers.try_emplace({layout.spec(), layout.partial()}, options.size());
+    if (added) options.push_back({&layout, {}});
+    options[entry->second].strategies.push_back({uses_[operation][strategy]});
+  }
+  return options;
+}
+
+/// The moves out of a layout add up to the producer's use of it, and those into one to the
+/// operation's.
+void Formulation::connect(int operation, const Argument& argument,
+                          const std::vector<Option>& needed) {
+  const std::vector<Option>& given = produced_[argument.tensor];
+  if (moved_.size() + given.size() * needed.size() > kMostMoveVariables) {
+    reject(
+        "the program is past the limit of {} variables; use \"repeat\" for layers, pins, or "
+        "fewer mesh axes",
+        kMostMoveVariables);
+  }
+  std::vector<Sum> arriving(needed.size());
+  for (const Option& from : given) {
+    Sum leaving;
+    for (std::size_t to = 0; to < needed.size(); ++to) {
+      if (!Routes::is_possible(*from.layout, *needed[to].layout)) continue;
+      const Variable moves = program_.add_continuous();
+      moved_.push_back({moves, operation, argument, from.layout, needed[to].layout});
+      leaving.push_back({moves});
+      arriving[to].push_back({moves});
+    }
+    add_scaled(leaving, from.strategies, -1);
+    program_.require(leaving, 0, 0);
+  }
+  for (std::size_t to = 0; to < needed.size(); ++to) {
+    add_scaled(arriving[to], needed[to].strategies, -1);
+    program_.require(arriving[to], 0, 0);
+  }
+}
+
+void Formulation::tie(int tensor, int other) {
+  for (const Option& option : produced_[tensor]) {
+    Sum difference = option.strategies;
+    for (const Option& like : produced_[other]) {
+      if (*like.layout == *option.layout) add_scaled(difference, like.strategies, -1);
+    }
+    program_.require(difference, 0, 0);
+  }
+}
+
+std::optional<Sum> Formulation::seconds(Routes& routes, Deadline deadline) const {
+  Sum seconds;
+  for (std::size_t at = 0; at < uses_.size(); ++at) {
+    const Operation& operation = graph_.operations[at];
+    for (std::size_t strategy = 0; strategy < uses_[at].size(); ++strategy) {
+      seconds.push_back(
+          {uses_[at][strategy], operation.strategies[strategy].seconds * graph_.times(operation)});
+    }
+  }
+  for (const Moved& moved : moved_) {
+    if (Deadline::clock::now() > deadline) return std::nullopt;
+    const Tensor& tensor = graph_.tensors[moved.argument.tensor];
+    const double once = seconds_of(routes.between(tensor, *moved.from, *moved.to));
+    seconds.push_back({moved.variable, once * moved.argument.times});
+  }
+  return seconds;
+}
+
+/// A tensor's size is a sum of steps. Branching on a large step settles far more than branching on
+/// one strategy, which has others of the same size to stand in for it.
+Sum Formulation::add_size(std::size_t tensor, double factor) {
+  std::map<double, Sum, std::greater<>> by_size = {{0, {}}};
+  for (const Option& option : produced_[tensor]) {
+    add_scaled(by_size[local_bytes(graph_.tensors[tensor], *option.layout)], option.strategies, 1);
+  }
+  Sum size;
+  for (auto entry = by_size.begin(); entry->first > 0; ++entry) {
+    const double step = (entry->first - std::next(entry)->first) * factor;
+    const Variable at_least = program_.add_binary(step);
+    Sum& definition = entry->second;
+    if (!size.empty()) definition.push_back({size.back().variable});
+    definition.push_back({at_least, -1});
+    program_.require(definition, 0, 0);
+    size.push_back({at_least, step});
+  }
+  return size;
+}
+
+Variable Formulation::add_peak_memory(double bytes) {
+  // Each level is the one before plus what changed, which keeps the rows short.
+  std::vector<Sum> changes(uses_.size() + 1);
+  const std::vector<Lifetime> lives = lifetimes_in(graph_);
+  for (std::size_t tensor = 0; tensor < lives.size(); ++tensor) {
+    const Lifetime& life = lives[tensor];
+    if (life.first > life.last) continue;
+    const Sum size = add_size(tensor, life.copies / bytes);
+    add_scaled(changes[life.first], size, 1);
+    add_scaled(changes[life.last + 1], size, -1);
+  }
+  std::vector<Sum> copies(uses_.size());
+  for (const Moved& moved : moved_) {
+    if (*moved.from == *moved.to) continue;
+    const double size = local_bytes(graph_.tensors[moved.argument.tensor], *moved.to) / bytes;
+    copies[moved.operation].push_back({moved.variable, size});
+  }
+
+  const Variable peak = program_.add_continuous();
+  for (std::size_t operation = 0; operation < uses_.size(); ++operation) {
+    const Variable alive = program_.add_continuous();
+    changes[operation].push_back({alive, -1});
+    changes[operation + 1].push_back({alive, 1});
+    program_.require(changes[operation], 0, 0);
+    copies[operation].insert(copies[operation].end(), {{alive, 1}, {peak, -1}});
+    program_.require(copies[operation], -IntegerProgram::kUnbounded, 0);
+  }
+  return peak;
+}
+
+void Formulation::require_at_most(Variable variable, double most) {
+  program_.require({{variable}}, 0, most);
+}
+
+Choice Formulation::choice_in(const std::vector<double>& values) const {
+  Choice choice;
+  for (const std::vector<Variable>& uses : uses_) {
+    const auto chosen = std::ranges::max_element(uses, {}, [&](Variable v) { return values[v]; });
+    choice.push_back(static_cast<int>(chosen - uses.begin()));
+  }
+  return choice;
+}
+
+}  // namespace ringlet::planner

@@ -1,0 +1,22 @@
+// Chooses the strategies that make a step quickest within the memory bound.
+#pragma once
+
+#include "sharding/planner/evaluate.hpp"
+
+namespace ringlet::planner {
+
+struct Solution {
+  /// `within_gap` and `unknown` are at the time limit, with and without a plan.
+  enum Status { optimal, within_gap, infeasible, unknown };
+  Status status = unknown;
+  std::string reason = {};  ///< Why there is no plan.
+  Choice choice = {};
+  Evaluation evaluation = {};
+  double gap = 0;  ///< No plan is quicker by more than this part of its time.
+
+  bool has_plan() const { return status == optimal || status == within_gap; }
+};
+
+Solution solve(const Graph& graph, const Cluster& cluster, std::chrono::milliseconds time_limit);
+
+}  // namespace ringlet::planner

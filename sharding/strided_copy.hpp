@@ -1,0 +1,41 @@
+// Copies a box from one row-major array to another.
+#pragma once
+
+#include "sharding/boxes.hpp"
+
+namespace ringlet::sharding {
+
+class StridedCopy {
+ public:
+  /// Copies nothing.
+  StridedCopy() = default;
+  /// The arrays hold `source` and `target`, which both contain `part`.
+  StridedCopy(const Box& part, const Box& source, const Box& target, std::size_t item_bytes);
+
+  std::size_t bytes() const { return bytes_; }
+  /// Whether the part is one run in both arrays.
+  bool is_contiguous() const { return loops_.empty(); }
+  /// Where the part begins in each array, in bytes.
+  std::size_t source_offset() const { return source_offset_; }
+  std::size_t target_offset() const { return target_offset_; }
+
+  /// Copies a range of the part's bytes, counted in its own row-major order. The pointers are to
+  /// so many bytes into the arrays, which lets a small buffer stand for a stretch of a packed one.
+  void run(Interval range, const std::byte* source, std::byte* target, std::size_t source_skip = 0,
+           std::size_t target_skip = 0) const;
+
+ private:
+  struct Loop {
+    std::size_t count;
+    std::size_t source_stride;
+    std::size_t target_stride;
+  };
+
+  std::size_t bytes_ = 0;
+  std::size_t run_ = 0;  ///< So many bytes lie together in both arrays.
+  std::size_t source_offset_ = 0;
+  std::size_t target_offset_ = 0;
+  std::vector<Loop> loops_;  ///< Over the runs, innermost first.
+};
+
+}  // namespace ringlet::sharding

@@ -1,0 +1,29 @@
+// XLA's sharding text. What is accepted must keep its meaning when it is written and read again.
+// Sources: sharding/axes.cpp sharding/boxes.cpp sharding/hlo_specs.cpp sharding/hlo_text.cpp
+// Sources: sharding/mesh.cpp sharding/sharding.cpp
+#include <ringlet/sharding.hpp>
+
+#include <cstdlib>
+
+#include "tests/fuzz/no_communicator.hpp"
+
+extern "C" int LLVMFuzzerTestOneInput(const std::uint8_t* data, std::size_t size) {
+  using namespace ringlet;
+  static const Mesh mesh({2, 1, 2, 2}, {}, {3, 1, 4, 7, 5, 0, 2, 6});
+  const std::string_view text(reinterpret_cast<const char*>(data), size);
+  std::optional<HloSharding> hlo;
+  std::optional<Sharding> layout;
+  try {
+    hlo.emplace(text);
+    layout = Sharding::from_hlo(text, mesh);
+  } catch (const Error&) {
+  }
+  if (hlo && HloSharding(hlo->text()).text() != hlo->text()) std::abort();
+  if (layout) {
+    const TensorShape shape(layout->spec().size(), 1);
+    const Sharding again =
+        Sharding::from_hlo(layout->hlo(Numbering::ids), mesh, shape.size(), Numbering::ids);
+    if (again.slices(shape) != layout->slices(shape)) std::abort();
+  }
+  return 0;
+}
