@@ -94,7 +94,7 @@ TEST(Replicas, SendEachShardOnceARoundUnderLocalSteps) {
       expect_crossing(world, 2, [&] {
         for (int step = 0; step < 8; ++step) {
           for (float& value : shard) value += static_cast<float>(replicas.rank());
-          sync.step();
+          sync.step(1);
         }
       });
       EXPECT_EQ(std::ranges::count(shard, 4.0F * (replicas.size() - 1)), std::ssize(shard));
