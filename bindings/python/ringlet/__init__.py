@@ -20,32 +20,55 @@ from ringlet._errors import (
     Timeout,
 )
 from ringlet._paths import include_dir, library_dir
-from ringlet.aggregation import *  # noqa: F403
-from ringlet.compression import *  # noqa: F403
-from ringlet.sharding import *  # noqa: F403
+from ringlet.aggregation import Aggregator, Balancer, DiLoCo, LocalSGD, Scaffold
+from ringlet.compression import ErrorFeedback
+from ringlet.sharding import (
+    Mesh,
+    Reshard,
+    Sharding,
+    hybrid_mesh,
+    normalise_hlo,
+    parallelize,
+    plan_reshard,
+    reshard,
+)
 
 __version__ = _version()
 
 __all__ = [
     "Aborted",
+    "Aggregator",
+    "Balancer",
     "Cluster",
     "Communicator",
+    "DiLoCo",
     "Error",
+    "ErrorFeedback",
     "Estimate",
     "InvalidArgument",
+    "LocalSGD",
+    "Mesh",
     "Mismatch",
     "OutcomeUnknown",
     "PeerLost",
     "Request",
+    "Reshard",
+    "Scaffold",
+    "Sharding",
     "StartupError",
     "Status",
     "SystemFailure",
     "Timeout",
     "algorithms",
     "allocate",
+    "hybrid_mesh",
     "include_dir",
     "init",
     "library_dir",
     "metrics",
+    "normalise_hlo",
+    "parallelize",
+    "plan_reshard",
+    "reshard",
     "trim_memory",
 ]
