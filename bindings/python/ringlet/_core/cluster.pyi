@@ -43,12 +43,24 @@ class Cluster:
         """With `alongside`, the other ranks take their share of the links."""
 
     def estimate(
-        self, collective: str, count: int = 0, type: str = "f32", *, op: str = "sum", codec: str = ""
+        self,
+        collective: str,
+        count: int = 0,
+        type: str = "f32",
+        *,
+        op: str = "sum",
+        codec: str = "",
     ) -> list[Estimate]:
         """The cheapest first. `count` is of a rank's block, where there is one for each rank."""
 
     def lower_bound(
-        self, collective: str, count: int = 0, type: str = "f32", *, op: str = "sum", codec: str = ""
+        self,
+        collective: str,
+        count: int = 0,
+        type: str = "f32",
+        *,
+        op: str = "sum",
+        codec: str = "",
     ) -> float: ...
     def exchange_time(self, transfers: Sequence[tuple[int, int, int]]) -> float:
         """Each transfer is (from, to, bytes), and all start together."""

@@ -1,8 +1,12 @@
 import ast
 import importlib.metadata
+import inspect
 import re
 import subprocess
 from pathlib import Path
+from types import ModuleType, WrapperDescriptorType
+
+import pytest
 
 import ringlet
 
@@ -35,19 +39,54 @@ def test_the_example_runs():
     assert "rank 0 of 1" in run("python", EXAMPLES / "allreduce.py")
 
 
-def test_the_stubs_have_the_modules_names_and_parameters():
-    def parameters(function):
-        return [a.arg for a in function.args.args + function.args.kwonlyargs if a.arg != "self"]
+def public(names):
+    return {name for name in names if name[0] != "_" or name == "__init__"}
 
-    def compare(body, owner):
-        stubs = {node.name: node for node in body if getattr(node, "name", "_")[0] != "_"}
-        assert stubs.keys() == {name for name in vars(owner) if name[0] != "_"}
-        for name, stub in stubs.items():
-            real = getattr(owner, name)
-            if isinstance(stub, ast.ClassDef):
-                compare(stub.body, real)
-            elif not isinstance(real, property):
-                assert parameters(stub) == re.findall(r"(\w+): ", real.__nb_signature__[0][0])
 
-    stubs = Path(ringlet.__file__).with_name("_core.pyi")
-    compare(ast.parse(stubs.read_text()).body, ringlet._core)
+def signature(function):
+    """The names that a caller can use, with their defaults."""
+    arguments = function.args
+    missing = len(arguments.args) - len(arguments.defaults)
+    defaults = [None] * missing + arguments.defaults[max(0, -missing) :] + arguments.kw_defaults
+    return [
+        (argument.arg, argument in arguments.kwonlyargs, default and ast.unparse(default))
+        for argument, default in zip(arguments.args + arguments.kwonlyargs, defaults, strict=True)
+        if argument.arg != "self"
+    ]
+
+
+def compare(body, owner):
+    stubs = [node for node in body if isinstance(node, ast.ClassDef | ast.FunctionDef)]
+    # A class that has no constructor has a built-in one that refuses.
+    names = {
+        name
+        for name, value in vars(owner).items()
+        if not isinstance(value, ModuleType | WrapperDescriptorType)
+    }
+    assert public(stub.name for stub in stubs) == public(names), owner
+    for name in public(names):
+        real, overloads = getattr(owner, name), [stub for stub in stubs if stub.name == name]
+        if isinstance(real, type):
+            compare(overloads[0].body, real)
+        elif isinstance(real, property):
+            assert ast.unparse(overloads[0].decorator_list) == "property"
+        else:
+            bound = []
+            for text, _, defaults in real.__nb_signature__:
+                while "[" in text:  # Not all of nanobind's types are valid Python.
+                    text = re.sub(r"\[[^][]*]", "", text)
+                # nanobind writes the nth default as a backslash and n.
+                text = re.sub(r"\\=?(\d+)", lambda n, d=defaults: repr(d[int(n[1])]), text)
+                bound.append(signature(ast.parse(text + ": ...").body[0]))
+            assert list(map(signature, overloads)) == bound, (owner, name)
+
+
+MODULES = {"__init__": ringlet._core} | dict(inspect.getmembers(ringlet._core, inspect.ismodule))
+
+
+@pytest.mark.parametrize("name", MODULES)
+def test_the_stubs_have_the_modules_names_parameters_and_defaults(name):
+    folder = Path(ringlet.__file__).with_name("_core")
+    files = [name, "calls"] if name == "__init__" else [name]
+    stubs = "".join((folder / f"{file}.pyi").read_text() for file in files)
+    compare(ast.parse(stubs).body, MODULES[name])
