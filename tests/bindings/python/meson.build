@@ -14,10 +14,13 @@ torch_suite = ['--', 'pytest', here / 'torch_suite']
 sample = ' or '.join('DataParallelCPU_grad_is_view', 'all_reduce_sum_async', 'scatter_complex',
   'all_gather_coalesced_simple', 'any_source_torch_profiler', 'broadcast_group', 'reduce_group_max')
 
+docs = ['pytest', here / 'docs', '-k']
+
 # The arguments of launch.
 python_runs = {
   'Python, hosts 2+1': ['--placement', '010', '--', 'pytest', here / 'ranks'],
   'Python jobs': ['--', 'pytest', here / 'jobs'],
+  'Python examples in the docs': ['--placement', '00001111', '--', docs, 'not pytorch'],
   'PyTorch, 2 ranks': [torchrun, '2', torch_ranks],
   'PyTorch, hosts 2+1': [torchrun, '2,1', torch_ranks],
   'PyTorch under mpirun': ['--placement', '01', '--', 'ringlet', 'exec', '--', 'python', 'examples/torch_ddp.py'],
