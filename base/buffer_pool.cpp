@@ -53,6 +53,7 @@ BufferPool::~BufferPool() {
 
 void BufferPool::follow(const MemoryPolicy& policy) {
   if (std::exchange(policy_, policy) == policy) return;
+  reserved_.clear();
   rejoin(0);
   while (held_ < policy.reserve) grow(std::bit_width(policy.reserve - held_) - 1, true);
 }
@@ -105,24 +106,27 @@ std::byte* BufferPool::cut(int size_class) {
   return nullptr;
 }
 
-void BufferPool::grow(int size_class, bool touch) {
+void BufferPool::grow(int size_class, bool for_reserve) {
   const std::size_t bytes = bytes_in(size_class);
   if (held_ + bytes > policy_.cap) {
     throw OutOfMemory(fmt::format("{} MiB more would pass the cap of {} MiB (RINGLET_MEMORY)",
                                   bytes >> 20, policy_.cap >> 20));
   }
   void* base = mmap(nullptr, bytes, PROT_READ | PROT_WRITE,
-                    MAP_PRIVATE | MAP_ANONYMOUS | (touch ? MAP_POPULATE : 0), -1, 0);
+                    MAP_PRIVATE | MAP_ANONYMOUS | (for_reserve ? MAP_POPULATE : 0), -1, 0);
   if (base == MAP_FAILED)
     throw OutOfMemory(fmt::format("the system refused {} MiB of memory", bytes >> 20));
   chunks_.emplace(static_cast<std::byte*>(base), size_class);
+  if (for_reserve) reserved_.push_back(static_cast<std::byte*>(base));
   push(static_cast<std::byte*>(base), size_class);
   held_ += bytes;
 }
 
-/// Joins idle halves again, and gives back whole chunks while `keep` bytes are left.
+/// Joins idle halves again, and gives back whole chunks, the largest first, while `keep` bytes and
+/// the reserve's chunks are left.
 void BufferPool::rejoin(std::size_t keep) {
   std::vector<std::byte*> idle;
+  std::vector<std::pair<std::byte*, int>> unused;
   for (int size_class = kSmallestClass; size_class < std::ssize(idle_); ++size_class) {
     const std::size_t bytes = bytes_in(size_class);
     idle.clear();
@@ -132,16 +136,24 @@ void BufferPool::rejoin(std::size_t keep) {
       const auto chunk = std::prev(chunks_.upper_bound(idle[i]));
       const bool whole = chunk->second == size_class;
       const bool first_half = !whole && ((idle[i] - chunk->first) & bytes) == 0;
-      if (whole && held_ - bytes >= keep) {
-        munmap(idle[i], bytes);
-        chunks_.erase(chunk);
-        held_ -= bytes;
+      if (whole) {
+        unused.emplace_back(*chunk);
       } else if (first_half && i + 1 < idle.size() && idle[i + 1] == idle[i] + bytes) {
         push(idle[i++], size_class + 1);
       } else {
         push(idle[i], size_class);
       }
     }
+  }
+  for (; !unused.empty(); unused.pop_back()) {
+    const auto [base, size_class] = unused.back();
+    if (held_ - bytes_in(size_class) < keep || std::ranges::count(reserved_, base) != 0) {
+      push(base, size_class);
+      continue;
+    }
+    munmap(base, bytes_in(size_class));
+    chunks_.erase(base);
+    held_ -= bytes_in(size_class);
   }
 }
 

@@ -68,11 +68,12 @@ class BufferPool {
   }
   std::byte* pop(int size_class);
   std::byte* cut(int size_class);
-  void grow(int size_class, bool touch);
+  void grow(int size_class, bool for_reserve);
   void rejoin(std::size_t keep);
 
   MemoryPolicy policy_;
-  std::map<std::byte*, int> chunks_;   // With their size classes, which are logarithms.
+  std::map<std::byte*, int> chunks_;  // With their size classes, which are logarithms.
+  std::vector<std::byte*> reserved_;
   std::array<std::byte*, 64> idle_{};  // A list for each class, linked through the buffers.
   std::size_t held_ = 0;
   std::size_t in_use_ = 0;

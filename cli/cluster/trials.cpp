@@ -1,10 +1,10 @@
 // Times collectives for `ringlet calibrate`, and fits the costs to them.
 #include <random>
 
+#include "base/timing.hpp"
 #include "cli/cluster/survey.hpp"
 #include "collectives/arguments.hpp"
 #include "collectives/choice/cost_model.hpp"
-#include "perf/timing.hpp"
 
 namespace ringlet {
 namespace {
@@ -143,7 +143,7 @@ void fit(Profile& profile, const Topology& topology, std::vector<Trial>& trials)
     double sum = 0;
     for (std::size_t i = 0; i < knobs.size(); ++i) {
       *knobs[i].value = static_cast<std::uint64_t>(values[i]);
-      sum += 0.02 * std::abs(std::log(values[i] / knobs[i].start));
+      sum += 0.05 * std::pow(std::log(values[i] / knobs[i].start), 2);
     }
     for (std::size_t i = 0; i < trials.size(); ++i) {
       trials[i].predicted =

@@ -142,10 +142,10 @@ TEST_P(MemoryPresets, StaticNeverGrowsAndTheOthersCanBeTrimmed) {
 }
 
 TEST(MemoryCap, FailsTheCallOnAllRanksByName) {
-  run_job({8, {{"RINGLET_MEMORY", "dynamic:cap=1M"}}}, [](int) {
+  run_job({3, {{"RINGLET_MEMORY", "dynamic:cap=1M"}}}, [](int) {
     Communicator world = init();
-    std::vector<float> x(4'000'000);
-    Call call = allreduce(x.data(), x.data(), x.size(), DataType::f32);
+    std::vector<std::uint16_t> x(400'000);  // A sparse codec widens all of it at once.
+    Call call = allreduce(x.data(), x.data(), x.size(), DataType::bf16);
     call.codec = "topk:ratio=0.5,links=all";
     EXPECT_TRUE(throws({ErrorCode::system, {"allreduce #1", "cap of 1 MiB (RINGLET_MEMORY)"}},
                        [&] { world.run(call); }));
