@@ -40,12 +40,12 @@ std::string Recorder::to_json() const {
                                     fmt::join(flight.waits_for, ", ")));
   };
   if (collective_.job != nullptr) add_flight(fields_of(journal_.latest()), collective_);
-  for (const auto& [job, flight] : tagged_) add_flight(tagged_fields(tagged_of(*job)), flight);
+  for (const Flight& flight : tagged_) add_flight(tagged_fields(tagged_of(*flight.job)), flight);
   for (auto number = journal_.finished(); number > 0 && journal_.find(number) != nullptr; --number)
     collectives.push_back(fields_of(*journal_.find(number)));
   std::ranges::reverse(collectives);
-  tagged.reserve(recent_tagged_.size());
-  for (const Tagged& call : recent_tagged_) tagged.push_back(tagged_fields(call));
+  for (auto back = std::min<std::uint64_t>(tagged_count_, recent_tagged_.size()); back > 0; --back)
+    tagged.push_back(tagged_fields(recent_tagged_[(tagged_count_ - back) % recent_tagged_.size()]));
   return fmt::format(
       "  {{\"name\": {}, \"id\": \"{:016x}\", \"rank\": {}, \"size\": {},\n"
       "   \"under_way\": {},\n   \"collectives\": {},\n   \"messages\": {}}}",

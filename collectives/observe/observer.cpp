@@ -6,9 +6,11 @@
 
 namespace ringlet::observe {
 
-void Observer::watch(Recorder& recorder, const Members& members, const Settings& settings) {
+bool Observer::watch(Recorder& recorder, const Members& members, const Settings& settings) {
   if (status_.size == 0) start(members, settings);
-  if (records_) recorders_.push_back(&recorder);
+  const bool records = (settings.metrics && seconds_in_calls_) || trace_ || !dump_folder_.empty();
+  if (records) recorders_.push_back(&recorder);
+  return records;
 }
 
 void Observer::start(const Members& members, const Settings& settings) {
@@ -17,7 +19,6 @@ void Observer::start(const Members& members, const Settings& settings) {
   status_.size = members.size;
   status_.pid = getpid();
   metrics::Writer::instance().join(first_id_, settings.metrics);
-  records_ = settings.metrics || !settings.trace.empty() || !settings.dump.empty();
   if (!settings.trace.empty()) trace_.emplace(path_in(settings.trace, "trace", ""), members.rank);
   // The program may change its directory before it fails.
   std::error_code ignored;

@@ -12,13 +12,13 @@ namespace ringlet::observe {
 class Observer {
  public:
   /// For each new communicator. The first gives the process its settings, its job and its rank.
-  void watch(Recorder& recorder, const Members& members, const Settings& settings);
+  /// False if this one's calls are not recorded.
+  bool watch(Recorder& recorder, const Members& members, const Settings& settings);
   void forget(Recorder& recorder) { std::erase(recorders_, &recorder); }
   void tick();
   /// At exit.
   void stop() noexcept;
 
-  bool records() const { return records_; }
   Trace* trace() { return trace_ ? &*trace_ : nullptr; }
   /// It lasts as long as the observer.
   Tally& tally(Collective collective, std::string_view algorithm, std::string_view transport);
@@ -43,7 +43,6 @@ class Observer {
   /// Makes the folder, if it can.
   std::string path_in(const std::string& folder, std::string_view kind, std::string_view end) const;
 
-  bool records_ = false;
   std::uint64_t first_id_ = 0;
   std::unordered_map<const Peer*, int> first_ranks_;
   std::vector<Recorder*> recorders_;

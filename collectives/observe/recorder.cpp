@@ -10,7 +10,6 @@ using metrics::host_seconds;
 
 constexpr int kSamplePeriod = 251;         // A prime, so that it keeps step with no loop of calls.
 constexpr double kLongestSample = 100e-6;  // A longer one lost its CPU, and stands for no other.
-constexpr std::size_t kRecentTagged = 32;
 
 std::string_view transport_of(const Members& members) {
   if (members.size == 1) return "none";
@@ -32,11 +31,11 @@ Recorder::Recorder(Observer& observer, Meters& meters, const Members& members,
       transport_(transport_of(members)),
       last_active_(host_seconds()) {
   meters_.add(members.id, meter_);
-  observer_.watch(*this, members, settings);
+  records_ = observer_.watch(*this, members, settings);
 }
 
 Entry Recorder::entry_for(const Job& job) {
-  if (!observer_.records()) return {};
+  if (!records_) return {};
   auto& [algorithm, tally] = tallies_[static_cast<std::size_t>(job.collective())];
   if (tally == nullptr || algorithm != job.recipe.algorithm) {
     const Algorithm* used = job.recipe.algorithm;
@@ -75,10 +74,13 @@ void Recorder::end_sample(const Entry& entry, bool done) {
     trace->add_collective(track_, members_.name, entry, journal_.latest().number, now - time, now);
 }
 
-void Recorder::begin(const Job& job, bool counted) noexcept try {
-  if (!observer_.records()) return;
-  Flight& flight = is_tagged(job.collective()) ? tagged_[&job] : collective_;
-  if (&flight == &collective_) {
+void Recorder::begin(Job& job, bool counted) noexcept try {
+  if (!records_) return;
+  const bool tagged = is_tagged(job.collective());
+  Flight& flight = tagged ? tagged_.emplace_back() : collective_;
+  if (tagged) {
+    job.flight = tagged_.size() - 1;
+  } else {
     flight.entry = entry_for(job);
     if (!counted) count(flight.entry);
   }
@@ -114,41 +116,49 @@ Recorder::Tagged Recorder::tagged_of(const Job& job) {
           std::max(buffers.input.total, buffers.output.total)};
 }
 
+Recorder::Flight* Recorder::flight_of(const Job& job) {
+  if (collective_.job == &job) return &collective_;
+  return job.flight < tagged_.size() && tagged_[job.flight].job == &job ? &tagged_[job.flight]
+                                                                        : nullptr;
+}
+
 // Only now are a receive's peer and length known.
 void Recorder::finish_tagged(const Job& job, bool succeeded) {
-  const auto found = tagged_.extract(&job);
-  const double now = found ? land(found.mapped()) : 0;
-  if (!succeeded) return;
   const bool sends = job.collective() == Collective::send;
   const Tagged call =
       sends ? tagged_of(job)
             : Tagged{Collective::receive, job.status.source, job.status.tag, job.status.bytes};
   const auto way = sends ? &Traffic::sent : &Traffic::received;
   const bool to_itself = call.peer == members_.rank;
-  if (!to_itself) tagged_traffic_.*way += call.bytes;
-  if (!found) return;
+  if (succeeded && !to_itself) tagged_traffic_.*way += call.bytes;
 
-  const double since = found.mapped().since;
-  const std::size_t link = !to_itself && members_.peer(call.peer).is_neighbour ? 1 : 0;
-  Tally& tally = observer_.tally(call.collective, "none", to_itself ? "none" : kLinkNames[link]);
-  ++tally.calls;
-  tally.seconds += now - since;
-  tally.logical.*way += call.bytes;
-  if (!to_itself) tally.wire[link].*way += call.bytes;
-  recent_tagged_.push_back(call);
-  if (recent_tagged_.size() > kRecentTagged) recent_tagged_.pop_front();
+  Flight* flight = flight_of(job);
+  if (flight == nullptr) return;
+  const double since = flight->since, now = land(*flight);
+  tagged_.back().job->flight = job.flight;
+  std::swap(*flight, tagged_.back());
+  tagged_.pop_back();
+  if (!succeeded) return;
+
+  const std::size_t link = to_itself ? 2 : members_.peer(call.peer).is_neighbour ? 1 : 0;
+  Tally*& tally = tagged_tallies_[sends ? 1 : 0][link];
+  if (tally == nullptr)
+    tally = &observer_.tally(call.collective, "none", to_itself ? "none" : kLinkNames[link]);
+  ++tally->calls;
+  tally->seconds += now - since;
+  tally->logical.*way += call.bytes;
+  if (!to_itself) tally->wire[link].*way += call.bytes;
+  recent_tagged_[tagged_count_++ % recent_tagged_.size()] = call;
   if (Trace* trace = observer_.trace())
-    trace->add_tagged(members_.name, tally, call.peer, call.tag, call.bytes, since, now);
+    trace->add_tagged(members_.name, *tally, call.peer, call.tag, call.bytes, since, now);
 }
 
 void Recorder::note_waits(std::span<const Wait> waits) {
   collective_.waits_for.clear();
-  for (auto& [job, flight] : tagged_) flight.waits_for.clear();
+  for (Flight& flight : tagged_) flight.waits_for.clear();
   for (const Wait& wait : waits) {
     if (wait.rank < 0 || wait.rank == members_.rank || wait.job == nullptr) continue;
-    if (wait.job == collective_.job) collective_.waits_for.push_back(wait.rank);
-    if (const auto found = tagged_.find(wait.job); found != tagged_.end())
-      found->second.waits_for.push_back(wait.rank);
+    if (Flight* flight = flight_of(*wait.job)) flight->waits_for.push_back(wait.rank);
   }
   std::vector<int>& ranks = collective_.waits_for;
   std::ranges::sort(ranks);
@@ -174,11 +184,7 @@ void Recorder::tick(double now) {
 }
 
 const Recorder::Flight* Recorder::oldest_tagged() const {
-  const Flight* oldest = nullptr;
-  for (const auto& [job, flight] : tagged_) {
-    if (oldest == nullptr || flight.since < oldest->since) oldest = &flight;
-  }
-  return oldest;
+  return tagged_.empty() ? nullptr : &*std::ranges::min_element(tagged_, {}, &Flight::since);
 }
 
 metrics::Activity Recorder::activity_of(const Flight& flight) const {

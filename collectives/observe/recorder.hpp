@@ -1,8 +1,6 @@
 // Records one communicator's calls. The engine's mutex guards it.
 #pragma once
 
-#include <deque>
-
 #include "collectives/job.hpp"
 #include "collectives/members.hpp"
 #include "collectives/observe/tally.hpp"
@@ -39,7 +37,7 @@ class Recorder {
   }
 
   /// For any other job, once it is under way. One that the shortcut has begun is `counted`.
-  void begin(const Job& job, bool counted = false) noexcept;
+  void begin(Job& job, bool counted = false) noexcept;
   /// For every job, begun or not.
   void finish(const Job& job, bool succeeded) noexcept;
   void note_waits(std::span<const Wait> waits);
@@ -63,7 +61,7 @@ class Recorder {
 
  private:
   struct Flight {
-    const Job* job = nullptr;
+    Job* job = nullptr;
     double since = 0;
     Entry entry = {};
     std::vector<int> waits_for = {};  // As of the last tick.
@@ -85,6 +83,8 @@ class Recorder {
   void settle(Tally* next);
   void begin_sample();
   void end_sample(const Entry& entry, bool done);
+  /// Null if it has not begun, or is not recorded.
+  Flight* flight_of(const Job& job);
   void finish_tagged(const Job& job, bool succeeded);
   /// Returns the time of its end.
   double land(const Flight& flight);
@@ -99,6 +99,7 @@ class Recorder {
 
   Observer& observer_;
   Meters& meters_;
+  bool records_ = false;
   bool ended_ = false;
   const Members& members_;
   const Journal& journal_;
@@ -109,8 +110,10 @@ class Recorder {
   int track_ = 0;  // In the trace.
 
   Flight collective_;
-  std::unordered_map<const Job*, Flight> tagged_;
-  std::deque<Tagged> recent_tagged_;
+  std::vector<Flight> tagged_;              // Indexed by Job::flight.
+  std::array<Tagged, 32> recent_tagged_{};  // A ring.
+  std::uint64_t tagged_count_ = 0;
+  std::array<std::array<Tally*, 3>, 2> tagged_tallies_{};  // Receives and sends, by link.
   Traffic tagged_traffic_;
   double last_active_;
   std::uint64_t number_by_then_ = 0;

@@ -14,8 +14,8 @@
 namespace ringlet::metrics {
 namespace {
 
-std::atomic<Writer*> the_writer =
-    nullptr;  // Written once, under the mutex. It publishes the writer.
+// Written once, under the mutex. It publishes the writer.
+std::atomic<Writer*> the_writer = nullptr;
 std::mutex writer_creation;
 
 [[gnu::destructor]] void leave_at_exit() {

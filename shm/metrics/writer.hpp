@@ -52,8 +52,8 @@ class Writer {
   std::unique_ptr<Seat> seat_;                   // Taken on first use.
   std::vector<std::unique_ptr<Seat>> former_;    // Another thread may still be in mid-update there.
   std::atomic<CounterSlot*> dropped_ = nullptr;  // Written under the mutex. It lies in the store.
-  std::map<std::pair<std::string, std::vector<std::string>>, Series>
-      series_;  // By name and labels.
+  // By name and labels.
+  std::map<std::pair<std::string, std::vector<std::string>>, Series> series_;
   HistogramSlot nowhere_{};
 };
 

@@ -29,6 +29,9 @@ int main(int argc, char** argv) {
   CHECK(counter == NULL && gauge == NULL && histogram == NULL);
   REFUSED(ringlet_counter_add(NULL, 1), "null");
   REFUSED(ringlet_metrics_set_job(""), "name");
+  REFUSED(ringlet_metrics_job(NULL), "null");
+  const char* job;
+  CHECK(ringlet_metrics_job(&job) == RINGLET_OK && strlen(job) == 16);
 
   CHECK(ringlet_counter_register("c_total", "Help.", &label, 1, &counter) == RINGLET_OK);
   CHECK(ringlet_gauge_register("c_level", "Help.", NULL, 0, &gauge) == RINGLET_OK);

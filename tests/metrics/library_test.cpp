@@ -94,6 +94,41 @@ TEST_F(Recording, SplitsWireBytesByLinkAndCountsLoans) {
   }
 }
 
+TEST_F(Recording, CountsMessagesThatEndInAnyOrderButNotThoseWithdrawn) {
+  run_job(workers(2), [](int rank) {
+    Communicator world = init();
+    char bytes[5][4] = {};
+    std::vector<Request> receives(rank == 0 ? 5 : 0);
+    for (int tag = 0; Request & request : receives) {
+      request = world.start(receive(bytes[tag], 4, DataType::byte, 1, tag));
+      ++tag;
+    }
+    world.run(barrier());
+    for (const int tag : {1, 4, 0, 3}) {
+      rank == 0 ? receives[tag].wait() : world.run(send(bytes, tag, DataType::byte, 0, tag));
+    }
+    receives.clear();
+    world.run(std::array{send(bytes[0], 3, DataType::byte, rank),
+                         receive(bytes[1], 3, DataType::byte, rank)});
+    EXPECT_TRUE(eventually([] { return total("ringlet_calls_total", {"receive"}) == 6; }));
+    EXPECT_TRUE(eventually([] { return !total("ringlet_rank_current_call_seconds"); }));
+  });
+  EXPECT_EQ(total("ringlet_calls_total", {"receive", "\"shm\""}), 4);
+  EXPECT_EQ(total("ringlet_logical_received_bytes_total", {"transport=\"none\""}), 6);
+  EXPECT_EQ(total("ringlet_wire_received_bytes_total", {"receive"}), 8);
+}
+
+TEST_F(Recording, LeavesOutALaterCommunicatorThatHasMetricsOff) {
+  run_job(workers(2), [](int) {
+    Communicator recorded = init();
+    set_variable("RINGLET_METRICS", "off");
+    Communicator unrecorded = init();
+    sum_floats(recorded, 1);
+    sum_floats(unrecorded, 2);
+  });
+  EXPECT_EQ(total("ringlet_logical_sent_bytes_total"), 8);
+}
+
 TEST_F(Recording, ShowsAWaitWhileItLastsAndCountsItsTime) {
   const Latch seen;
   const auto began = Clock::now();

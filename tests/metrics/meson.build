@@ -41,3 +41,4 @@ executable('ringlet-micro-metrics', '../../perf/micro/metrics.cpp',
     meson.get_compiler('cpp').find_library('benchmark_main'),
     dependency('benchmark', include_type: 'system'),
   ])
+executable('ringlet-micro-recording', '../../perf/micro/recording.cpp', dependencies: ringlet_dep)

@@ -1,6 +1,9 @@
 import multiprocessing
 import os
+import re
 import subprocess
+import time
+from pathlib import Path
 
 import numpy as np
 import pytest
@@ -47,6 +50,23 @@ def test_forked_workers_share_handles_and_spawned_ones_join_by_name():
         worker.start()
         worker.join()
     assert sample("loaded_total") == 3
+
+
+def test_the_manuals_example_runs_beside_the_librarys_series():
+    page = (Path(__file__).parents[2] / "docs/metrics.md").read_text()
+    (example,) = re.findall(r"```python\n(.*?)```", page, re.DOTALL)
+    comm = ringlet.init()
+    exec(example, {"ringlet": ringlet, "comm": comm})
+    assert sample("samples_total", ',split="train"') == 64
+    assert sample("loss", ',rank="0"') == 0.3
+    assert sample("step_seconds_bucket", ',le="0.1"') == 1
+
+    comm.allreduce(np.ones(3, np.float32))
+    deadline = time.monotonic() + 60
+    counted = rf'logical_sent_bytes_total{{ringlet_job="{metrics.job()}".*"allreduce".*}} 12\n'
+    while not re.search(counted, metrics.text()):
+        assert time.monotonic() < deadline
+        time.sleep(0.01)
 
 
 def test_bad_input_is_refused():
