@@ -33,6 +33,23 @@ void simplify_iota(std::vector<int>& shape, std::vector<int>& order) {
   }
 }
 
+/// Sorts the numbers in each run of `group`, by putting the axes that vary there in their own
+/// order.
+void sort_iota_groups(std::vector<int>& shape, std::vector<int>& order, int group) {
+  auto first = std::ssize(order);
+  while (group > 1 && group % shape[order[first - 1]] == 0) group /= shape[order[--first]];
+  if (group > 1) {
+    // An axis lies across the runs' ends, so it is cut in two.
+    const int axis = order[first - 1];
+    if (shape[axis] % group != 0) return;
+    shape[axis] /= group;
+    shape.insert(shape.begin() + axis + 1, group);
+    for (int& other : order) other += other > axis ? 1 : 0;
+    order.insert(order.begin() + first, axis + 1);
+  }
+  std::sort(order.begin() + first, order.end());
+}
+
 }  // namespace
 
 class HloSharding::Parser {
@@ -60,7 +77,30 @@ class HloSharding::Parser {
     sharding::reject("expected {}, but found \"{}\"", what, found);
   }
 
-  void skip_blanks() { at_ = std::min(text_.find_first_not_of(" \t\r\n", at_), text_.size()); }
+  /// Comments too: XLA numbers every fifth element of a tuple in one.
+  void skip_blanks() {
+    for (;;) {
+      at_ = std::min(text_.find_first_not_of(" \t\r\n", at_), text_.size());
+      if (!text_.substr(at_).starts_with("/*")) return;
+      const std::size_t end = text_.find("*/", at_ + 2);
+      if (end == std::string_view::npos) sharding::reject("the comment has no end");
+      at_ = end + 2;
+    }
+  }
+
+  /// It tells where in a program the sharding came from, and is dropped.
+  void skip_metadata() {
+    expect("=");
+    expect("{");
+    bool quoted = false;
+    for (int open = 1; open > 0; ++at_) {
+      if (at_ == text_.size()) expected("the end of the metadata");
+      const char c = text_[at_];
+      if (c == '"') quoted = !quoted;
+      if (quoted && c == '\\' && at_ + 1 < text_.size()) ++at_;
+      if (!quoted) open += c == '{' ? 1 : c == '}' ? -1 : 0;
+    }
+  }
 
   bool sees(std::string_view word) {
     skip_blanks();
@@ -134,6 +174,7 @@ class HloSharding::Parser {
     } else {
       expected("replicated, maximal, manual, unknown, unreduced, devices or a tuple");
     }
+    if (accept("metadata")) skip_metadata();
     expect("}");
     return result;
   }
@@ -211,13 +252,16 @@ void HloSharding::normalise() {
     const Kind whole = groups_.empty() ? replicated : groups_.front();
     *this = HloSharding();
     kind_ = whole;
-  } else if (listed_.empty()) {
-    simplify_iota(iota_shape_, iota_order_);
-  } else if (groups_ == std::vector{replicated}) {
-    for (auto group = listed_.begin(); group != listed_.end(); group += tiles_.back()) {
-      std::sort(group, group + tiles_.back());
-    }
+    return;
   }
+  const int replicas = !groups_.empty() && groups_.back() == replicated ? tiles_.back() : 1;
+  for (auto group = listed_.begin(); group != listed_.end(); group += replicas) {
+    std::sort(group, group + replicas);
+  }
+  if (!listed_.empty()) return;
+  simplify_iota(iota_shape_, iota_order_);
+  sort_iota_groups(iota_shape_, iota_order_, replicas);
+  simplify_iota(iota_shape_, iota_order_);
 }
 
 std::vector<int> HloSharding::devices() const {
@@ -229,7 +273,10 @@ std::string HloSharding::text() const {
   if (kind_ == maximal) return fmt::format("{{maximal device={}}}", listed_.front());
   std::vector<std::string> parts;
   parts.reserve(elements_.size() + groups_.size());
-  for (const HloSharding& element : elements_) parts.push_back(element.text());
+  for (const HloSharding& element : elements_) {
+    const bool numbered = !parts.empty() && parts.size() % 5 == 0;
+    parts.push_back((numbered ? fmt::format("/*index={}*/", parts.size()) : "") + element.text());
+  }
   if (kind_ == tuple) return fmt::format("{{{}}}", fmt::join(parts, ", "));
 
   std::string text =

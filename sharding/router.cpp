@@ -83,6 +83,7 @@ std::vector<Move> Router::route(const Sharding& from, const Sharding& to) {
   const int source = node_of(first);
   const int target = node_of(last);
   if (source == target || count_elements(shape_) == 0) return {};
+  if (from.mesh() != to.mesh() && exchange(source, target).changes_nothing) return {};
   const Axes summed = axes_to_sum(first, last);
   const std::vector<int> landings = landings_for(first, last);
 

@@ -40,7 +40,7 @@ MeshAxes mesh_axes_from(nb::handle entry, const std::string& place) {
 }
 
 PartitionSpec partition_spec_from(nb::handle entries) {
-  if (nb::isinstance<nb::str>(entries) || !nb::hasattr(entries, "__len__")) {
+  if (nb::isinstance<nb::str>(entries) || PySequence_Check(entries.ptr()) == 0) {
     refuse(std::string("a spec has an entry for each dimension, such as (\"x\", None), not ") +
            nb::repr(entries).c_str());
   }
@@ -128,6 +128,10 @@ void define_mesh(nb::module_& module) {
     const nb::gil_scoped_release released;
     return unless_empty(self.communicator(*world.communicator->use(), along));
   };
+  const auto pickled = [](const Mesh& self) {
+    return nb::make_tuple(nb::type<Mesh>(),
+                          nb::make_tuple(self.shape(), self.axis_names(), self.device_ids()));
+  };
   nb::class_<Mesh>(module, "Mesh")
       .def("__init__", make, "shape"_a, "axis_names"_a = nb::none(), "device_ids"_a = nb::none())
       .def_prop_ro("shape", [](const Mesh& self) { return nb::tuple(nb::cast(self.shape())); })
@@ -145,6 +149,7 @@ void define_mesh(nb::module_& module) {
       .def("communicator", communicator, "comm"_a, "axes"_a)
       .def("__eq__", &Mesh::operator==, nb::is_operator())
       .def("__hash__", [](nb::handle self) { return nb::hash(self.attr("shape")); })
+      .def("__reduce__", pickled)
       .def("__repr__", [](nb::handle self) {
         return nb::str("Mesh({0.shape}, {0.axis_names}, {0.device_ids})").format(self);
       });
@@ -172,6 +177,13 @@ void define_layouts(nb::module_& module) {
   const auto replicas = [](Self self, const PythonCommunicator& world) {
     return unless_empty(self.replicas(*world.communicator->use()));
   };
+  const auto pickled = [](nb::handle self) {
+    const nb::object bound =
+        nb::module_::import_("functools")
+            .attr("partial")(nb::type<Sharding>(), "partial"_a = self.attr("partial"),
+                             "uneven"_a = self.attr("uneven"));
+    return nb::make_tuple(bound, nb::make_tuple(self.attr("mesh"), self.attr("spec")));
+  };
   nb::class_<Sharding>(module, "Sharding")
       .def("__init__", make, "mesh"_a, "spec"_a, nb::kw_only(), "partial"_a = nb::none(),
            "uneven"_a = "xla")
@@ -191,6 +203,7 @@ void define_layouts(nb::module_& module) {
       .def("replicas", replicas, "comm"_a, WithoutGil())
       .def("__eq__", &Sharding::operator==, nb::is_operator())
       .def("__hash__", [](Self self) { return nb::hash(spec_as_tuple(self)); })
+      .def("__reduce__", pickled)
       .def("__repr__", [](Self self) { return "Sharding" + self.text(); });
   module.def(
       "normalise_hlo", [](std::string_view text) { return HloSharding(text).text(); }, "text"_a);
@@ -202,6 +215,7 @@ struct PythonReshard {
   DataType type;
   nb::tuple input_shape;
   nb::tuple output_shape;
+  bool running = false;  // Guarded by the GIL.
 
   void run(nb::handle x, nb::handle out) {
     const Operands arrays(x, out);
@@ -213,10 +227,15 @@ struct PythonReshard {
       refuse("the arrays are " + std::string(name_of(arrays.type())) + ", but the plan is for " +
              std::string(name_of(type)));
     }
-    {
+    if (std::exchange(running, true)) refuse("this Reshard is running; each thread needs its own");
+    try {
       const nb::gil_scoped_release released;
       reshard.run(arrays.in().data(), arrays.output.data());
+    } catch (...) {
+      running = false;
+      throw;
     }
+    running = false;
     arrays.output.write_back();
   }
 

@@ -34,6 +34,9 @@ TEST(Routes, AreEmptyBetweenEqualLayoutsHoweverTheyAreWritten) {
   const Sharding rows(Mesh({8}), {{0}, {}});
   EXPECT_EQ(moves_between(rows, rows), "");
   EXPECT_EQ(moves_between(rows, Sharding(Mesh({2, 1, 4}), {{0, 2}, {1}}, {}, Uneven::dtensor)), "");
+  EXPECT_EQ(moves_between(Sharding(Mesh({2, 4}), {{0}, {}}, {1}),
+                          Sharding(Mesh({2, 2, 2}), {{0}, {}}, {1, 2})),
+            "");
 }
 
 TEST(Routes, ShareASumAcrossSlicesAmongTheReplicas) {

@@ -10,6 +10,7 @@ TEST(HloText, InNormalFormIsWrittenAsItWasRead) {
   for (const char* text :
        {"{replicated}", "{maximal device=3}", "{manual}", "{unknown}", "{unreduced}", "{}",
         "{{replicated}, {{manual}, {devices=[2]1,0}}}", "{devices=[8,1]<=[2,4]T(1,0)}",
+        "{{manual}, {manual}, {manual}, {manual}, {manual}, /*index=5*/{unknown}, {manual}}",
         "{devices=[2,1,4]0,1,2,3,4,5,6,7 last_tile_dim_replicate}",
         "{devices=[2,2,2]<=[8] last_tile_dims={manual, replicated}}"}) {
     EXPECT_EQ(HloSharding(text).text(), text);
@@ -26,6 +27,13 @@ TEST(HloText, IsNormalised) {
        "{devices=[2,2]<=[4] last_tile_dim_replicate}"},
       {"{devices=[2,1,2]3,1,2,0 last_tile_dim_replicate}",
        "{devices=[2,1,2]1,3,0,2 last_tile_dim_replicate}"},
+      {"{devices=[2,4]<=[2,2,2]T(0,2,1) last_tile_dim_replicate}",
+       "{devices=[2,4]<=[8] last_tile_dim_replicate}"},
+      {"{devices=[2,4]<=[2,4]T(1,0) last_tile_dim_replicate}",
+       "{devices=[2,4]<=[2,2,2]T(1,0,2) last_tile_dim_replicate}"},
+      {"{devices=[2,4]<=[4,2]T(1,0) last_tile_dim_replicate}",
+       "{devices=[2,4]<=[4,2]T(1,0) last_tile_dim_replicate}"},
+      {R"({replicated metadata={{op_name="a}\""}, {source_line=3}}})", "{replicated}"},
       {"{devices=[8]<=[2,1,2,2]T(3,1,0,2)}", "{devices=[8]<=[4,2]T(1,0)}"}};
   for (const auto& [text, normal] : forms) EXPECT_EQ(HloSharding(text).text(), normal);
   EXPECT_EQ(HloSharding("{devices=[8,1]<=[2,4]T(1,0)}").devices(),
@@ -35,6 +43,8 @@ TEST(HloText, IsNormalised) {
 TEST(HloText, ThatIsWrongIsRefusedByPlaceAndCause) {
   EXPECT_REFUSED(HloSharding(""), "character 1", "the text ends");
   EXPECT_REFUSED(HloSharding("{replicate}"), "character 2", "found \"replicate}\"");
+  EXPECT_REFUSED(HloSharding("{/*/"), "character 2", "comment has no end");
+  EXPECT_REFUSED(HloSharding("{manual metadata={\"}}\\"), "end of the metadata");
   EXPECT_REFUSED(HloSharding("{replicated} x"), "character 14", "expected the end");
   EXPECT_REFUSED(HloSharding("{devices=[2,2]0,1,2}"), "character 20", "4 tiles", "not 3");
   EXPECT_REFUSED(HloSharding("{devices=[2]0,1,2}"), "more than 2");

@@ -12,8 +12,6 @@ reshard_test = executable('reshard_test',
 test('resharding', launch,
   args: ['--', reshard_test], suite: 'core', timeout: 400, is_parallel: false)
 
-parallel_training = executable('parallel_training', '../../examples/parallel/train.cpp',
-  dependencies: ringlet_dep, override_options: quick_build)
 test('parallel training', launch,
   args: ['--placement', '00110011', '--', parallel_training,
     'hybrid', 'data', 'model', 'pipeline', 'adaptive'],

@@ -2,7 +2,9 @@
 #include <ringlet/aggregation.hpp>
 #include <ringlet/sharding.hpp>
 
+#include <cmath>
 #include <fstream>
+#include <iostream>
 
 #include "tests/support/hosts.hpp"
 #include "tests/support/job.hpp"
@@ -32,7 +34,8 @@ void on_two_slices(const std::function<void(Communicator&, const Mesh&)>& progra
 }
 
 /// This slice sends so many whole gradients during `action`, and a little for headers.
-void expect_crossing(Communicator& world, double gradients, const std::function<void()>& action) {
+void expect_crossing(Communicator& world, std::string_view name, double gradients,
+                     const std::function<void()>& action) {
   world.run(barrier());
   const double before = bytes_sent_by_host();
   world.run(barrier());
@@ -41,12 +44,20 @@ void expect_crossing(Communicator& world, double gradients, const std::function<
   const double sent = (bytes_sent_by_host() - before) / kGradientBytes;
   EXPECT_GE(sent, gradients);
   EXPECT_LE(sent, gradients * 1.1 + 0.02);
-  if (world.rank() == 0) std::printf("%.3f gradients crossed, for %.3f\n", sent, gradients);
+  if (world.rank() == 0) std::cout << name << ": " << sent << " gradients crossed\n";
 }
 
+/// One value in 32 is `value`, and the others are zero.
 std::vector<float> shard_of_gradient(const Sharding& layout, float value) {
   const Box box = layout.slices(kGradientShape).begin()->second;
-  return std::vector(box[0].size() * box[1].size(), value);
+  std::vector<float> shard(box[0].size() * box[1].size());
+  for (std::size_t i = 0; i < shard.size(); i += 32) shard[i + i / 32 % 32] = value;
+  return shard;
+}
+
+void expect_values(const std::vector<float>& shard, const std::vector<float>& wanted) {
+  EXPECT_TRUE(std::ranges::equal(shard, wanted,
+                                 [](float a, float b) { return std::abs(a - b) <= b / 50; }));
 }
 
 /// With one replica in each slice, and with two.
@@ -54,50 +65,59 @@ std::vector<Sharding> layouts_within_a_slice(const Mesh& mesh) {
   return {Sharding(mesh, {{"data"}, {"model"}}), Sharding(mesh, {{}, {"model"}})};
 }
 
-TEST(Replicas, SendEachShardAcrossSlicesOnce) {
+TEST(Replicas, SendEachShardAcrossSlicesOnceThroughAnyCodec) {
   NEEDS_TEST_HOSTS();
+  // A sparse codec sends an index with each value, and here keeps all that are not zero.
+  static const std::map<std::string_view, double> kShares = {
+      {"none", 1}, {"bf16", 0.5}, {"int8", 0.25}, {"int4", 0.125}, {"topk:ratio=0.03125", 0.0625}};
   on_two_slices([](Communicator& world, const Mesh& mesh) {
     for (const Sharding& layout : layouts_within_a_slice(mesh)) {
       Communicator replicas = layout.replicas(world);
-      std::vector<float> shard = shard_of_gradient(layout, replicas.rank());
-      expect_crossing(world, 1, [&] {
-        replicas.run(
-            allreduce(shard.data(), shard.data(), shard.size(), DataType::f32, Op::average));
-      });
-      EXPECT_EQ(std::ranges::count(shard, (replicas.size() - 1) / 2.0F), std::ssize(shard));
-    }
-  });
-}
-
-TEST(Replicas, SendAQuarterOfThatThroughInt8) {
-  NEEDS_TEST_HOSTS();
-  on_two_slices([](Communicator& world, const Mesh& mesh) {
-    for (const Sharding& layout : layouts_within_a_slice(mesh)) {
-      Communicator replicas = layout.replicas(world);
-      std::vector<float> shard = shard_of_gradient(layout, replicas.rank());
-      Call call = allreduce(shard.data(), shard.data(), shard.size(), DataType::f32, Op::average);
-      call.codec = "int8";
-      expect_crossing(world, 0.25, [&] { replicas.run(call); });
-      EXPECT_NEAR(shard.back(), (replicas.size() - 1) / 2.0, 0.02);
+      for (const auto& [codec, share] : kShares) {
+        SCOPED_TRACE(codec);
+        std::vector<float> shard = shard_of_gradient(layout, replicas.rank() + 1);
+        Call call = allreduce(shard.data(), shard.data(), shard.size(), DataType::f32, Op::average);
+        call.codec = codec;
+        expect_crossing(world, codec, share, [&] { replicas.run(call); });
+        expect_values(shard, shard_of_gradient(layout, (replicas.size() + 1) / 2.0F));
+      }
     }
   });
 }
 
 TEST(Replicas, SendEachShardOnceARoundUnderLocalSteps) {
   NEEDS_TEST_HOSTS();
-  on_two_slices([](Communicator& world, const Mesh& mesh) {
+  struct Method {
+    std::string_view name;
+    LocalOptions options;
+    double share;
+    float outer_step;
+  };
+  LocalOptions compressed = local_sgd(4);
+  compressed.codec = "int8";
+  // With equal steps SCAFFOLD's control variates cost nothing. DiLoCo's first step is rate * (1 +
+  // momentum).
+  const std::array methods = {
+      Method{"local SGD", local_sgd(4), 1, 1}, Method{"local SGD, int8", compressed, 0.25, 1},
+      Method{"SCAFFOLD", scaffold(4), 1, 1}, Method{"DiLoCo", diloco(4), 1, 0.7F * 1.9F}};
+  on_two_slices([&](Communicator& world, const Mesh& mesh) {
     for (const Sharding& layout : layouts_within_a_slice(mesh)) {
       Communicator replicas = layout.replicas(world);
-      std::vector<float> shard = shard_of_gradient(layout, 0);
-      const std::array parameters = {Tensor{"w", shard.data(), DataType::f32, {shard.size()}}};
-      LocalSteps sync(replicas, parameters, local_sgd(4));
-      expect_crossing(world, 2, [&] {
-        for (int step = 0; step < 8; ++step) {
-          for (float& value : shard) value += static_cast<float>(replicas.rank());
-          sync.step(1);
-        }
-      });
-      EXPECT_EQ(std::ranges::count(shard, 4.0F * (replicas.size() - 1)), std::ssize(shard));
+      const std::vector<float> update = shard_of_gradient(layout, replicas.rank() + 1);
+      for (const Method& method : methods) {
+        SCOPED_TRACE(method.name);
+        std::vector<float> shard(update.size());
+        const std::array parameters = {Tensor{"w", shard.data(), DataType::f32, {shard.size()}}};
+        LocalSteps sync(replicas, parameters, method.options);
+        expect_crossing(world, method.name, method.share, [&] {
+          for (int step = 0; step < 4; ++step) {
+            std::ranges::transform(shard, update, shard.begin(), std::plus());
+            sync.step(1);
+          }
+        });
+        expect_values(shard,
+                      shard_of_gradient(layout, method.outer_step * 2 * (replicas.size() + 1)));
+      }
     }
   });
 }
@@ -109,7 +129,7 @@ TEST(Reshards, SendNothingAcrossSlicesThatEachHaveTheTensor) {
     for (const Sharding& to : {from, Sharding(mesh, {{}, {"slice", "model", "data"}})}) {
       Reshard reshard(world, from, to, kGradientShape, DataType::f32);
       std::vector<float> input(reshard.input_count()), output(reshard.output_count());
-      expect_crossing(world, 0, [&] { reshard.run(input.data(), output.data()); });
+      expect_crossing(world, "reshard", 0, [&] { reshard.run(input.data(), output.data()); });
     }
   });
 }

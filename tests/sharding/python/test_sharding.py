@@ -1,6 +1,10 @@
-"""Every rank of a job of 4 runs these."""
+"""Every rank of a job of 4 runs these. Ranks 0 and 3 are one slice, and 1 and 2 the other."""
 
 import json
+import os
+import pickle
+import re
+from concurrent.futures import FIRST_COMPLETED, ThreadPoolExecutor, wait
 from pathlib import Path
 
 import numpy as np
@@ -15,6 +19,8 @@ WHOLE = np.arange(5 * 6, dtype=np.float32).reshape(5, 6)
 
 @pytest.fixture(scope="session")
 def comm():
+    os.environ["MEGASCALE_NUM_SLICES"] = "2"
+    os.environ["MEGASCALE_SLICE_ID"] = "0110"[int(os.environ["PMIX_RANK"])]
     with ringlet.init(timeout=60) as world:
         yield world
 
@@ -43,6 +49,11 @@ def test_layouts_are_values():
     assert layout.spec == (("y", "x"), None)
     assert {layout: 1}[Sharding.from_hlo(layout.hlo(), MESH)] == 1
     assert layout != "text"
+    for value in (
+        layout,
+        Sharding(Mesh((2, 2), None, (3, 1, 2, 0)), [1], partial=0, uneven="dtensor"),
+    ):
+        assert pickle.loads(pickle.dumps(value)) == value
     assert repr(layout) == "Sharding(y+x, -)"
     assert Sharding(Mesh((2, 2), None, range(4)), [1], partial=0).partial == (0,)
     assert Sharding(MESH, [("x", "y")], uneven="dtensor").local_shape([5], 3) == (1,)
@@ -53,6 +64,7 @@ def test_layouts_are_values():
     ("spec", "words"),
     [
         ("x", "an entry for each dimension"),
+        ({"x", "y"}, "an entry for each dimension"),
         ((None, ("x", ("y",))), "entry 1 of the spec: expected an axis"),
         ((True,), "entry 0 of the spec: expected an axis"),
         ((1.5,), "entry 0 of the spec: expected an axis"),
@@ -75,8 +87,8 @@ def test_axes_and_replicas_have_communicators(comm):
 
 
 def test_meshes_follow_the_hosts(comm):
-    assert ringlet.hybrid_mesh(comm, (2, 2)).device_ids == [0, 3, 1, 2]
-    assert ringlet.parallelize(comm, "hybrid").mesh.groups("model") == [[0, 3], [1, 2]]
+    assert ringlet.hybrid_mesh(comm, (1, 2), (2, 1)).device_ids == [0, 3, 1, 2]
+    assert ringlet.parallelize(comm, "hybrid", model=2).mesh.groups("model") == [[0, 3], [1, 2]]
     chips = [(2 * x + y, 0, (x, y, 0)) for x in range(2) for y in range(2)]
     assert ringlet.hybrid_mesh(chips, (2, 2)).device_ids == [0, 2, 1, 3]
 
@@ -117,3 +129,39 @@ def test_a_plan_checks_its_arrays_and_fills_a_strided_one(comm):
     plan.run(WHOLE, wide[:, ::2])
     np.testing.assert_array_equal(wide[:, ::2], 2 * shard(target, comm.rank))
     assert not wide[:, 1::2].any()
+
+
+def test_a_plan_refuses_a_second_thread(comm):
+    plan = ringlet.Reshard(comm, Sharding(MESH, ["x"]), Sharding(MESH, [None]), [2], "f64")
+    mine, out = np.array([comm.rank // 2], np.float64), np.zeros(2)
+    with ThreadPoolExecutor() as pool:
+        # Until the others come, one of rank 0's threads is inside and the other is turned away.
+        runs = [pool.submit(plan.run, mine, out) for _ in range(2 if comm.rank == 0 else 0)]
+        for refused in wait(runs, return_when=FIRST_COMPLETED).done:
+            assert "each thread needs its own" in str(refused.exception())
+        comm.barrier()
+        if comm.rank != 0:
+            plan.run(mine, out)
+    assert out.tolist() == [0, 1]
+
+
+def test_torch_tensors_come_back_as_such(comm):
+    torch = pytest.importorskip("torch")
+    source, target = Sharding(MESH, ("x", None)), Sharding(MESH, (None, "y"))
+    mine = torch.tensor(shard(source, comm.rank), dtype=torch.bfloat16)
+    result = ringlet.reshard(comm, mine, source, target, WHOLE.shape)
+    assert result.dtype == torch.bfloat16
+    assert result.tolist() == shard(target, comm.rank).tolist()
+
+
+def test_the_manuals_examples_run(comm):
+    page = (Path(__file__).parents[3] / "docs/sharding.md").read_text()
+    names = {"np": np, "ringlet": ringlet, "comm": comm}
+    names["gradient_shard"] = np.full(8, 127.0 * (comm.rank in (0, 3)), np.float32)
+    names["parameter_shard"] = np.zeros(8, np.float32)
+    for example in re.findall(r"```python\n(.*?)```", page, re.DOTALL):
+        exec(example, names)
+        for expression, value in re.findall(r"^(\S.*?) +# (['\[].*)$", example, re.MULTILINE):
+            assert repr(eval(expression, names)) == value
+    assert names["y"].shape == (8, 1)
+    np.testing.assert_allclose(names["gradient_shard"], 63.5, rtol=1e-2)
