@@ -23,12 +23,13 @@ bool LocalCore::advance() {
          (!finished() && timing.steps >= steps_before_turn())) {
     if (!timing.launched) timing = {.launched = 1, .forced = timing.forced};
     meter_.enter(State::aggregating);
+    const Clock::time_point start = Clock::now();
     const auto overlap = static_cast<std::uint64_t>(options_.overlap);
     if (timing.forced == 0 && !warming_up() && timing.steps < overlap) {
       launch_quietly();
+      meter_.count_wait(seconds_since(start));  // Packing holds training up too.
       return landed;
     }
-    const Clock::time_point start = Clock::now();
     apply_parts();
     land();
     meter_.count_wait(seconds_since(start));

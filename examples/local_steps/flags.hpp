@@ -39,7 +39,8 @@ class Flags {
   }
 
   void expect_no_more() const {
-    if (!given_.empty()) throw std::invalid_argument(given_.begin()->first + " is not a flag");
+    if (!given_.empty())
+      throw std::invalid_argument(given_.begin()->first + " is unknown, or has no use here");
   }
 
  private:

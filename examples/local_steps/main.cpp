@@ -14,19 +14,21 @@ using Clock = std::chrono::steady_clock;
 using ringlet::Balancer;
 
 constexpr const char* kUsage = R"(usage: mpirun -n 4 local_steps [FLAG VALUE]...
-  --method sgd|local_sgd|scaffold|diloco   --local-steps 35   --codec TEXT
+  --method sgd|local_sgd|scaffold|diloco   --codec TEXT
   --model network|softmax   --split shuffled|sorted   --data FOLDER
   --steps 4690   --batch 128   --rate 0.1   --schedule linear|constant   --momentum 0.9
   --weight-decay 0.0001   --report STEPS (490)   --goal ACCURACY (stop there)
   With sgd: --balance static|dynamic|adaptive   --slow RANK (it computes everything three times)
-  With the others: --fragments 1   --overlap 0   --victim RANK (it kills itself halfway)
+  With the others: --local-steps 35   --victim RANK (it kills itself halfway), and either
+    --fragments 1   --overlap 0, or
     --meet HOST:PORT (where the survivors wait for a new rank)   --replace SIZE (be that rank)
 )";
 
 struct Settings {
   Flags& flags;
   std::string method = flags.choice("--method", {"sgd", "local_sgd", "scaffold", "diloco"});
-  int local_steps = flags.number("--local-steps", 35, 1);
+  bool apart = method != "sgd";  // A flag that the method would ignore is left over, and refused.
+  int local_steps = apart ? flags.number("--local-steps", 35, 1) : 1;
   std::string codec = flags.text("--codec");
   const Model& model =
       flags.choice("--model", {"network", "softmax"}) == "network" ? kNetwork : kSoftmax;
@@ -40,13 +42,14 @@ struct Settings {
   float weight_decay = flags.number("--weight-decay", 1e-4F);
   int report = flags.number("--report", 490, 1);
   double goal = flags.number("--goal", 0.0);
-  std::string balance = flags.choice("--balance", {"static", "dynamic", "adaptive"});
-  int slow = flags.number("--slow", -1);
-  int fragments = flags.number("--fragments", 1, 1);
-  int overlap = flags.number("--overlap", 0);
-  int victim = flags.number("--victim", -1);
-  std::string meet = flags.text("--meet");
-  int replace = flags.number("--replace", 0, 2);
+  std::string balance = apart ? "" : flags.choice("--balance", {"static", "dynamic", "adaptive"});
+  int slow = apart ? -1 : flags.number("--slow", -1);
+  int fragments = apart ? flags.number("--fragments", 1, 1) : 1;
+  int overlap = apart ? flags.number("--overlap", 0) : 0;
+  int victim = apart ? flags.number("--victim", -1) : -1;
+  // A new rank finds its step from the number of rounds, so it must come in where one ends.
+  std::string meet = apart && fragments == 1 && overlap == 0 ? flags.text("--meet") : "";
+  int replace = meet.empty() ? 0 : flags.number("--replace", 0, 2);
 };
 
 double seconds_since(Clock::time_point start) {
@@ -182,7 +185,7 @@ int main(int argc, char** argv) try {
   const Settings settings{flags};
   flags.expect_no_more();
   Trainer trainer(settings);
-  settings.method == "sgd" ? trainer.train_in_step() : trainer.train_apart();
+  settings.apart ? trainer.train_apart() : trainer.train_in_step();
   return 0;
 } catch (const std::invalid_argument& error) {
   std::fprintf(stderr, "local_steps: %s\n%s", error.what(), kUsage);

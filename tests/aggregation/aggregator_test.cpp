@@ -46,6 +46,31 @@ TEST(Aggregator, GivesTheSumWhateverTheOrderAndTheExchange) {
   });
 }
 
+TEST(Aggregator, SendsTheBytesOfTheExchangeThatIsForced) {
+  on_ranks(4, [](Communicator& world) {
+    Floats g(40000);
+    const auto bytes_of = [&](std::string_view algorithm) {
+      Call call = allreduce(g.data(), g.data(), g.size(), DataType::f32);
+      call.algorithm = algorithm;
+      const std::uint64_t before = world.traffic().sent;
+      world.run(call);
+      return static_cast<double>(world.traffic().sent - before);
+    };
+    using Exchange = AggregatorOptions::Exchange;
+    for (const auto& [exchange, algorithm] : {std::pair{Exchange::ring, "ring"},
+                                              {Exchange::all_gather, "one_shot"},
+                                              {Exchange::all_to_all, "direct"},
+                                              {Exchange::reduce_broadcast, "tree"}}) {
+      Aggregator aggregator(world, Tensors{tensor("g", g)}, {.exchange = exchange});
+      const std::uint64_t before = aggregator.statistics().bytes_sent;
+      aggregator.submit("g");
+      aggregator.wait();
+      EXPECT_NEAR(aggregator.statistics().bytes_sent - before, bytes_of(algorithm), 200)
+          << algorithm;
+    }
+  });
+}
+
 TEST(Aggregator, HandsOverAFullBucketWhileTheOthersFill) {
   const std::string job = "buckets" + std::to_string(getpid());
   on_ranks(2, [&](Communicator& world) {

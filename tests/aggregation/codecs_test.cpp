@@ -63,6 +63,54 @@ TEST(Codecs, AStepWithANanIsAsIfSkippedInEveryBucket) {
   });
 }
 
+TEST(Codecs, OddLengthsAndExtremesShareABucket) {
+  for (const int size : {3, 5}) {
+    on_ranks(size, [&](Communicator& world) {
+      // The first four fill a block each, so that they do not share a step.
+      std::map<std::string, Floats> g = {{"a zeros", Floats(128)},
+                                         {"b constant", Floats(128, 3)},
+                                         {"c subnormal", Floats(128, 1e-42F)},
+                                         {"d huge", Floats(128, 6e37F)}};
+      for (const std::size_t count : {1, 7, 129, 1001})
+        fill(g["e" + std::to_string(count)] = Floats(count), noise, world.rank(), 0);
+      const auto given = g;
+      Tensors tensors;
+      for (auto& [name, values] : g) tensors.push_back(tensor(name, values));
+      Aggregator aggregator(world, tensors, {.codec = "int8:links=all"});
+      for (const Tensor& gradient : tensors) aggregator.submit(gradient.name);
+      aggregator.wait();
+      for (const auto& [name, values] : given) {
+        const double largest = name[0] == 'e' ? 1 : values[0];
+        const double bound = name[0] == 'c' ? largest : largest / 127;
+        EXPECT_TRUE(near(g[name], summed(world, values, Op::average), bound)) << name;
+        EXPECT_TRUE(same_everywhere(world, g[name]));
+      }
+    });
+  }
+}
+
+TEST(Codecs, ANanInOneRanksParametersShowsOnAllAndLoadingClearsIt) {
+  const ScratchDirectory folder;
+  on_ranks(3, [&](Communicator& world) {
+    for (LocalOptions options : {diloco(1), scaffold(1)}) {
+      Floats y(300);
+      options.codec = kSparse;
+      LocalSteps sync(world, Tensors{tensor("y", y)}, options);
+      const std::string path = folder / std::to_string(world.rank());
+      train_step(sync, y, world.rank(), 0);
+      sync.save(path);
+      train_step(sync, y, world.rank(), 1);
+      const Floats expected = y;
+      if (world.rank() == 1) y[17] = NAN;
+      sync.step(0.1);
+      EXPECT_TRUE(std::isnan(y[17]));
+      sync.load(path);
+      train_step(sync, y, world.rank(), 1);
+      EXPECT_EQ(y, expected);
+    }
+  });
+}
+
 TEST(Codecs, ThoseThatCannotWorkAreRefusedAtTheStart) {
   on_ranks(2, [](Communicator& world) {
     Doubles wide(4);

@@ -1,6 +1,13 @@
 """Both ranks of one job run these. The maths has its tests in C++."""
 
+import contextlib
+import re
+import signal
+import socket
+import subprocess
+import sys
 import threading
+from pathlib import Path
 
 import numpy as np
 import pytest
@@ -144,3 +151,54 @@ def test_mistakes_are_named(comm):
             call()
     with pytest.raises(ringlet.Mismatch, match='"w1" is missing on rank 0'):
         ringlet.Aggregator(comm, {f"w{rank}": x for rank in range(comm.rank + 1)})
+
+
+def run_from_the_page(words, **names):
+    """Runs the example that has these words, and returns its variables."""
+    page = (Path(__file__).parents[2] / "docs/aggregation.md").read_text()
+    (code,) = (code for code in re.findall("```python\n(.*?)```", page, re.S) if words in code)
+    names |= {"ringlet": ringlet, "contextlib": contextlib}
+    exec(code, names)
+    return names
+
+
+def test_the_pages_training_loop_finds_the_optimum(comm):
+    x = np.zeros(3, np.float32)
+    run_from_the_page(
+        "ringlet.Scaffold",
+        comm=comm,
+        params=x,
+        lr=0.05,
+        batches=range(610),
+        gradient=lambda x, _: x.copy() if comm.rank == 0 else 4 * (x - 1),
+    )
+    assert x == pytest.approx(0.8, abs=1e-4)
+
+
+def test_the_pages_aggregator_weighs_the_batches(comm):
+    grads = {name: np.full(2, 4.0 * comm.rank) for name in "wb"}
+    batch = range(1 + 2 * comm.rank)
+    run_from_the_page(
+        "ringlet.Aggregator", comm=comm, grads=grads, batch=batch, backward_pass=grads.items
+    )
+    assert all((grad == 3).all() for grad in grads.values())
+
+
+def test_the_pages_recovery_keeps_the_survivors_work():
+    with socket.socket() as probe:
+        probe.bind(("127.0.0.1", 0))
+        address = f"127.0.0.1:{probe.getsockname()[1]}"
+    program = f"""if True:
+        import os, numpy, ringlet
+        comm = ringlet.init(rank=1, size=2, rendezvous={address!r}, timeout=60)
+        sync = ringlet.LocalSGD(comm, numpy.zeros(1), 1)
+        input()
+        os.kill(os.getpid(), {signal.SIGKILL:d})"""
+    with subprocess.Popen([sys.executable, "-c", program], stdin=subprocess.PIPE) as victim:
+        pair = ringlet.init(rank=0, size=2, rendezvous=address, timeout=60)
+        x = np.zeros(1)
+        sync = ringlet.LocalSGD(pair, x, 1)
+        victim.communicate(b"\n", timeout=60)
+    x += 5
+    with run_from_the_page("shrink", comm=pair, sync=sync, lr=1)["comm"] as alone:
+        assert (alone.size, sync.rounds, sync.state, x[0]) == (1, 1, "idle", 5)

@@ -1,0 +1,2 @@
+parallel_training = executable('parallel_training', 'train.cpp',
+  dependencies: ringlet_dep, override_options: ['optimization=1'])
