@@ -173,6 +173,12 @@ class Handshake {
         fail(ErrorCode::startup, "ranks {} and {} are one process; each needs its own", me_, rank);
       }
       if (const Peer* known = transport_.find(card.id)) {
+        if (known->fate() != Fate::present) {
+          fail(ErrorCode::startup,
+               "it and rank {} have lost each other before; the one that was given up can only "
+               "come back as a new process",
+               rank);
+        }
         if (known->is_neighbour) mine.neighbours.push_back(rank);
       } else if (card.offers_memory && cards_[me_].offers_memory) {
         if (auto mailbox = MailboxView::open(card.id))

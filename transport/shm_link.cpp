@@ -40,6 +40,13 @@ void ShmLink::accept_private_loans() {
   inbound_.reads_private_memory = borrower_.may_read_private_memory();
 }
 
+void ShmLink::let_go() {
+  if (std::exchange(has_let_go_, true)) return;
+  borrower_.unmap_heap();
+  theirs_.segment().let_go();
+  Segment::reclaim();
+}
+
 Arrival ShmLink::front_elsewhere(const Queue::Cell& cell) {
   const auto* header = reinterpret_cast<const Header*>(cell.body.data());
   const MailboxLayout& sender = theirs_.layout();

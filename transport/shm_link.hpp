@@ -14,6 +14,8 @@ class ShmLink final : public Link {
 
   /// Tells the neighbour that it may lend us private memory, if we can read it.
   void accept_private_loans();
+  /// Gives the system back the memory of a neighbour that has ended. None of it may be in use.
+  void let_go();
 
   std::byte* reserve(std::size_t bytes) override;
   void commit(const Header& header) override;
@@ -46,6 +48,7 @@ class ShmLink final : public Link {
   Doorbell& their_bell_;
   BufferPool& buffers_;
   std::string_view broken_;
+  bool has_let_go_ = false;
 };
 
 inline std::byte* ShmLink::reserve(std::size_t bytes) {

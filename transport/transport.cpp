@@ -41,9 +41,10 @@ bool Transport::serve() {
 }
 
 void Transport::check_links() {
-  const bool dry = mailbox_ && mailbox_->layout().dry;
+  constexpr int kTicksPerRound = 50;
+  const bool all = ++checks_ % kTicksPerRound == 0 || (mailbox_ && mailbox_->layout().dry);
   for (auto& [id, peer] : peers_) {
-    if (dry) peer.check_soon();
+    if (all) peer.check_soon();
     peer.check_link();
   }
 }

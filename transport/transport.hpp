@@ -34,8 +34,8 @@ class Transport {
 
   /// Serves every peer. True if anything moved.
   bool serve();
-  /// As Peer's, for all. If the pool is dry, the first finds the slots of neighbours that have
-  /// ended.
+  /// As Peer's, for all. Now and then, and whenever the pool is dry, the first also finds ended
+  /// neighbours that nobody watches.
   void check_links();
   void note_time(Peer::Time now);
   std::uint64_t dismissals() const { return office_.dismissals; }
@@ -53,6 +53,7 @@ class Transport {
   std::unique_ptr<Mailbox> mailbox_;
   std::unique_ptr<Network> network_;
   std::map<std::uint64_t, Peer> peers_;
+  std::uint64_t checks_ = 0;
 };
 
 }  // namespace ringlet

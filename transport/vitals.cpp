@@ -1,9 +1,14 @@
 // A peer's signs of life, and what follows from them.
 #include "transport/peer.hpp"
+#include "transport/shm_link.hpp"
 
 namespace ringlet {
 
 void Peer::check_link() {
+  if (is_neighbour && died_) {
+    if (channels_.empty() && !link_->front()) link<ShmLink>().let_go();
+    return;
+  }
   if (is_neighbour && !std::exchange(check_due_, false)) return;
   fault_ = link_->check_health();
   died_ = link_->proves_death();

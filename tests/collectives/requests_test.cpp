@@ -3,6 +3,7 @@
 #include <deque>
 #include <random>
 
+#include "tests/support/random_case.hpp"
 #include "tests/support/ranks.hpp"
 
 namespace ringlet::test {
@@ -150,25 +151,6 @@ TEST_F(Requests, AGroupIsRunStartedOrPreparedAsOne) {
 TEST_F(Requests, AnEmptyGroupEndsAtOnce) {
   world.run(std::span<const Call>{});
   world.start(std::span<const Call>{}).wait();
-}
-
-Case random_case(std::mt19937_64& random, int size) {
-  Case what{.collective = kCollectives[random() % std::size(kCollectives)],
-            .type = static_cast<DataType>(random() % (static_cast<int>(DataType::c128) + 1)),
-            .root = static_cast<int>(random() % size),
-            .in_place = random() % 2 == 0,
-            .seed = random() % 100'000};
-  const std::size_t most = std::size_t{1} << (random() % 17);
-  what.count = random() % most;
-  if (name_of(what.collective).find("reduce") != std::string_view::npos) {
-    const std::vector<Op> operators = operators_of(what.type);
-    what.op = operators[random() % operators.size()];
-  }
-  const std::vector<std::string_view> names = algorithms(what.collective);
-  if (const std::size_t pick = random() % (names.size() + 1); pick < names.size()) {
-    what.algorithm = names[pick];
-  }
-  return what;
 }
 
 using LongRun = RanksTest;

@@ -12,7 +12,7 @@ test('agreement and dismissal', faults_unit_test, timeout: 300)
 test('simulated agreement, long', faults_unit_test,
   args: '--gtest_filter=Simulated*', env: ['TEST_RUNS=200000'], suite: 'full', timeout: 1200)
 
-quick_faults = 'Agree*:Shrink*:Death*:CInterface*'
+quick_faults = 'Agree*:Shrink*:Replacement*:Death*:CInterface*'
 slow_faults = 'Heartbeats*:LongCut*:*NeverVotes*:*LowerOfTwo*'
 fault_runs = {
   'agree and shrink': {'only': quick_faults, 'suite': ['core', 'threads']},
@@ -46,3 +46,13 @@ test('launch recipe, Open MPI 5', conda_env,
   suite: 'full', timeout: 700, is_parallel: false)
 
 executable('agree-bench', '../../perf/micro/agree.cpp', dependencies: ringlet_dep)
+
+soak_test = executable('soak_test', 'soak_test.cpp', '../support/ranks.cpp',
+  dependencies: [black_box, gtest], override_options: quick_build)
+test('soak', launch,
+  args: ['--limit', '1500', '--placement', '212021', '--', soak_test],
+  suite: 'full', timeout: 1800, is_parallel: false)
+
+test('64 ranks on 16 hosts', find_program('scale_test.sh'),
+  args: executable('startup-bench', '../../perf/micro/startup.cpp', dependencies: ringlet_dep, override_options: quick_build),
+  suite: 'full', timeout: 900, is_parallel: false)

@@ -4,6 +4,7 @@
 #include <csignal>
 
 #include "tests/faults/checked_run.hpp"
+#include "tests/faults/footprint.hpp"
 #include "tests/support/hosts.hpp"
 #include "tests/support/job.hpp"
 
@@ -175,6 +176,51 @@ TEST_P(Shrink, IsFollowedByAnInitThatTakesInANewProcess) {
   job.finish({0});
 }
 
+using Replacement = LinkTest;
+OVER_BOTH_LINKS(Replacement);
+
+// Odd newcomers are killed. Even ones leave in good order.
+TEST_P(Replacement, AgainAndAgainLeavesNothingOfTheLostBehind) {
+  constexpr int kStayers = 2;
+  constexpr int kProcesses = kStayers + 4;
+  constexpr std::size_t kCount = 100'000;
+  const std::string meeting = "127.0.0.1:" + std::to_string(free_port());
+  const auto turn = make_shared_by_processes<std::atomic<int>>();
+  const auto join = [&](int rank) {
+    Communicator whole = init(rank, kStayers + 1, meeting);
+    EXPECT_TRUE(runs_right(whole, {.count = kCount}));
+    return whole;
+  };
+  const auto visit = [&](int process) {
+    ASSERT_TRUE(eventually([&] { return *turn == process; }));
+    Communicator whole = join(kStayers);
+    void* lent = allocate(kCount);
+    whole.run(broadcast(lent, lent, kCount, DataType::byte, kStayers));
+    whole.agree(true);
+    if (process % 2 == 1) raise(SIGKILL);
+  };
+  Job job(ranks(kProcesses, {{"RINGLET_SIZE", "2"}}), [&](int process) {
+    if (process >= kStayers) return visit(process);
+    Communicator stayers = init();
+    EXPECT_TRUE(runs_right(stayers, {.count = kCount}));
+    const std::size_t descriptors = open_descriptors(), segments = mapped_segments();
+    std::vector<char> received(kCount);
+    for (int newcomer = kStayers; newcomer < kProcesses; ++newcomer) {
+      *turn = newcomer;
+      Communicator whole = join(process);
+      whole.run(broadcast(received.data(), received.data(), kCount, DataType::byte, kStayers));
+      whole.agree(true);
+      EXPECT_TRUE(throws(lost({kStayers}), [&] { whole.run(barrier()); }));
+      expect_shrinks_to(whole, {0, 1});
+    }
+    eventually([&] { return open_descriptors() <= descriptors && mapped_segments() <= segments; });
+    EXPECT_LE(open_descriptors(), descriptors);
+    EXPECT_EQ(mapped_segments(), segments);
+    EXPECT_TRUE(runs_right(stayers));
+  });
+  job.finish({3, 5});
+}
+
 using Death = LinkTest;
 OVER_BOTH_LINKS(Death);
 
@@ -248,6 +294,26 @@ TEST_P(Silence, CostsARankItsPlaceAndItWakesToNoWrongData) {
   job.finish({0});  // To the sleeper, their exits must not look like deaths that leave it alone.
   job.signal(0, SIGCONT);
   job.finish({1, 2});
+}
+
+TEST_P(Silence, KeepsAProcessThatWasGivenUpOutOfANewJob) {
+  const std::string again = "127.0.0.1:" + std::to_string(free_port());
+  const Latch joined(2), given_up;
+  Job job(ranks(2, kOneSecond), [&](int rank) {
+    Communicator world = init();
+    joined.arrive();
+    if (rank == 0) {
+      EXPECT_TRUE(throws(lost({1}), [&] { world.run(barrier()); }));
+      given_up.arrive();
+    }
+    given_up.wait();
+    EXPECT_TRUE(throws({ErrorCode::startup, {"as a new process"}}, [&] { init(rank, 2, again); }));
+  });
+  joined.wait();
+  job.signal(1, SIGSTOP);
+  given_up.wait();
+  job.signal(1, SIGCONT);
+  job.finish();
 }
 
 TEST_P(Silence, OfALivingRankThatNeverVotesEndsAtTheDeadline) {

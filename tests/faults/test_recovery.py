@@ -5,23 +5,25 @@ import socket
 import subprocess
 import sys
 import textwrap
+from pathlib import Path
 
 import pytest
 
 import ringlet
 
 
-def free_address():
-    with socket.socket() as probe:
-        probe.bind(("127.0.0.1", 0))
-        return f"127.0.0.1:{probe.getsockname()[1]}"
+def free_addresses():
+    with socket.socket() as a, socket.socket() as b, socket.socket() as c:
+        for probe in a, b, c:
+            probe.bind(("127.0.0.1", 0))
+        return [f"127.0.0.1:{probe.getsockname()[1]}" for probe in (a, b, c)]
 
 
 @pytest.fixture
 def start():
-    """Starts ranks that have their number in `rank`, and two addresses in `first` and `second`."""
+    """Starts ranks that have their number in `rank`, and addresses in `first` to `third`."""
     processes = []
-    addresses = f"first, second = {free_address()!r}, {free_address()!r}"
+    addresses = f"first, second, third = {free_addresses()}"
 
     def start(count, program):
         for rank in range(count):
@@ -83,6 +85,48 @@ def test_a_rank_that_wakes_is_told_that_the_outcome_is_unknown(start):
     assert lines_of(other) == ["unknown [0]"]
     sleeper.send_signal(signal.SIGCONT)
     assert lines_of(sleeper) == ["unknown [1]"]
+
+
+def test_the_manuals_loop_outlives_a_rank(start):
+    page = (Path(__file__).parents[2] / "docs/faults.md").read_text()
+    before = """
+        os.environ.update(RINGLET_RENDEZVOUS=first, RINGLET_RANK=str(rank), RINGLET_SIZE="3")
+        grads, total, training = numpy.full(1, 2.0**rank), numpy.zeros(1), [1, 2, 3]
+
+        def apply(total):
+            print(training.pop(0), total[0] if rank != 2 else os.kill(os.getpid(), signal.SIGKILL))
+    """
+    loop = page.split("```python")[1].split("```")[0]
+    *survivors, _ = start(3, textwrap.dedent(before) + loop)
+    expected = [f"1 {7 / 3}", "2 1.5", "3 1.5"]
+    assert [lines_of(rank) for rank in survivors] == 2 * [expected]
+
+
+def test_pairs_keep_their_jobs_while_they_join_others_at_one_address(start):
+    program = """
+        pair = ringlet.init(rank=rank % 2, size=2, rendezvous=(first, second)[rank // 2])
+        for turn in range(3):
+            with ringlet.init(rank=(rank + turn) % 4, size=4, rendezvous=third) as whole:
+                x = numpy.full(1, rank)
+                whole.allreduce(x)
+                pair.allreduce(x)
+                print(x[0])
+    """
+    assert [lines_of(rank) for rank in start(4, program)] == 4 * [3 * ["12"]]
+
+
+def test_another_thread_aborts_a_blocked_call_and_all_start_afresh(start):
+    program = """
+        import threading
+        comm = ringlet.init(rank=rank, size=2, rendezvous=first)
+        if rank == 0:
+            threading.Timer(0.1, comm.abort, ["watchdog"]).start()
+        try:
+            comm.receive(numpy.zeros(1), 1 - rank)
+        except ringlet.Aborted as error:
+            print("watchdog" in str(error), comm.shrink().size)
+    """
+    assert [lines_of(rank) for rank in start(2, program)] == 2 * [["True 2"]]
 
 
 def test_a_rendezvous_needs_a_rank_and_a_size():
