@@ -21,6 +21,7 @@ Context::Context(Engine& engine, Roster roster, std::string name,
       parent_ranks_(recovery_.roll().present()) {}
 
 inline void Context::finish(Job& job, const Error* error) {
+  if (error != nullptr) job.note_failure();
   recorder_.finish(job, error == nullptr);
   engine_.finish(job, error);
 }
@@ -70,7 +71,10 @@ void Context::refuse_call() {
 }
 
 void Context::submit(std::span<Job> jobs, Completion& completion) {
-  if (closing_ || ended_) refuse_call();
+  if (closing_ || ended_) {
+    std::ranges::for_each(jobs, &Job::note_failure);
+    refuse_call();
+  }
   completion.pending = jobs.size();
   for (Job& job : jobs) {
     job.completion = &completion;

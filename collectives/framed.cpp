@@ -4,13 +4,6 @@
 #include "collectives/executor.hpp"
 
 namespace ringlet {
-namespace {
-
-void require_whole(bool is_whole) {
-  if (!is_whole) fail(ErrorCode::system, "a peer sent a damaged message");
-}
-
-}  // namespace
 
 bool Executor::try_framed(const Lane& lane) {
   const Step& head = *lane.step;
@@ -70,6 +63,8 @@ std::optional<Executor::Tile> Executor::frames_of(const Lane& lane, std::size_t&
 
 /// Returns the terms in all sources.
 int Executor::gather_frames(const Lane& lane, std::size_t items) {
+  const FrameLengths lengths{items * width(1), items * width(2),
+                             coder_ ? longest_payload(*recipe_->codec, items) : 0};
   int terms = 0;
   for (std::size_t i = 0; i < lane.step->sources.size(); ++i) {
     const Source& source = lane.step->sources[i];
@@ -81,16 +76,10 @@ int Executor::gather_frames(const Lane& lane, std::size_t items) {
       continue;
     }
     Frame frame;
-    require_whole(unread_[i].size() >= sizeof frame);
-    std::memcpy(&frame, unread_[i].data(), sizeof frame);
-    const bool fits = frame.is_encoded == 0
-                          ? frame.length == items * width(frame.terms)
-                          : coder_ && frame.length >= sizeof seed_ &&
-                                frame.length <= longest_payload(*recipe_->codec, items);
-    require_whole(fits && frame.length <= unread_[i].size() - sizeof frame &&
-                  (frame.terms == 0 || recipe_->reducer.combine != nullptr));
-    const auto value = unread_[i].subspan(sizeof frame, frame.length);
-    unread_[i] = unread_[i].subspan(sizeof frame + frame.length);
+    const auto value = take_frame(unread_[i], lengths, frame);
+    // Final values are never added. Their sum would be wider than the place for it.
+    require_whole(frame.terms == 0 ? items == 0 || lane.step->sources.size() == 1
+                                   : recipe_->reducer.combine != nullptr);
     operands_[i] = {value.data(), frame.terms > 1};
     payloads_[i] = frame.is_encoded != 0 ? value : Payload();
     terms += frame.terms;
@@ -106,7 +95,7 @@ Frame Executor::compute_frame(const Lane& lane, std::size_t items, int terms, st
   const std::span payloads(payloads_.data(), operands);
 
   // A final value is passed on in the encoding that its owner gave it.
-  Payload payload = terms == 0 ? payloads[0] : Payload();
+  Payload payload = terms == 0 && operands > 0 ? payloads[0] : Payload();
   if (payload.empty() && items > 0 && step.is_encoded(recipe_->encodes_from))
     payload = encode(lane, items, terms == recipe_->ranks, room);
 

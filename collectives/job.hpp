@@ -6,6 +6,7 @@
 #include "base/settings.hpp"
 #include "collectives/choice/selector.hpp"
 #include "collectives/sequence.hpp"
+#include "compression/residual.hpp"
 
 namespace ringlet {
 
@@ -18,10 +19,14 @@ struct Completion {
 
 struct Job {
   Collective collective() const { return recipe.signature.collective; }
+  void note_failure() const {
+    if (residual) residual->forget_undo();
+  }
 
   Recipe recipe;  ///< A send or a receive has only the signature, whose root is the other rank.
   Binding binding;
   Script script;  ///< If there is one, its phases are run instead of the recipe's plan.
+  std::shared_ptr<Residual> residual;  ///< Of its error feedback, if it has one.
   std::uint64_t seed = 0;
   std::int64_t tag = 0;
   Status status;  ///< What a receive matched.
@@ -29,6 +34,7 @@ struct Job {
   Completion* completion = nullptr;
   Job* next = nullptr;            ///< In the communicator's queue.
   std::optional<Duration> since;  ///< When the monitor first saw it under way.
+  std::size_t flight = 0;         ///< A send's or a receive's place in the recorder.
 };
 
 /// What a Request or a Persistent holds.

@@ -25,6 +25,7 @@ void Recipes::prepare(const Call& call, Job& job) {
     bind(call, members_.rank, members_.size,
          job.recipe.plan != nullptr ? job.recipe.plan->blocks : 1, job.binding);
     job.seed = call.seed;
+    if (call.feedback != nullptr) job.residual = Residual::of(*call.feedback);
     if (signature.codec != 0) job.script = script_for(call, compression_of(call), surroundings_);
   } catch (const Error& error) {
     fail(error.code(), "{} on \"{}\", rank {}: {}", name_of(call.collective), members_.name,

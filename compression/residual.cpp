@@ -34,7 +34,6 @@ void Residual::expect(std::size_t count) {
          "the error feedback is for {} values, not {}; each tensor needs its own", values_.size(),
          count);
   }
-  can_undo_ = false;
 }
 
 std::vector<float> Residual::begin(std::span<float> values) {
@@ -43,6 +42,7 @@ std::vector<float> Residual::begin(std::span<float> values) {
   if (values_.size() == values.size()) {
     widen_add(reinterpret_cast<const std::byte*>(values_.data()), DataType::f32, values);
   }
+  can_undo_ = false;
   std::vector<float> next = std::move(before_);
   next.assign(values.size(), 0);
   return next;

@@ -11,8 +11,7 @@ class Residual {
  public:
   static const std::shared_ptr<Residual>& of(const ErrorFeedback& feedback);
 
-  /// A call over `count` values is issued, so the one before can no longer be undone. Throws if the
-  /// residual has another length.
+  /// Throws if the residual has another length.
   void expect(std::size_t count);
   /// Adds the residual to `values`, and returns as many zeros, to collect the next one in.
   std::vector<float> begin(std::span<float> values);

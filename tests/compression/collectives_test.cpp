@@ -1,4 +1,6 @@
 // Collectives under codecs. Every rank of one job runs these.
+#include <map>
+
 #include "tests/compression/compressed_test.hpp"
 
 namespace ringlet::test {
@@ -75,6 +77,59 @@ TEST_F(Quantised, OtherCollectivesAreWithinTheBound) {
   }
 }
 
+TEST_F(Quantised, OtherCollectivesTakeSixteenBitTypes) {
+  constexpr std::size_t kBlock = 1001;
+  for (const DataType type : {DataType::bf16, DataType::f16}) {
+    const Codec& cast = codec_named(name_of(type));
+    std::vector<std::byte> input(2 * kBlock * size);
+    cast.encode(gaussian(kBlock * size, rank), input.data(), 0);
+    std::vector<std::byte> output(input.size());
+    const std::byte* in = input.data();
+    std::byte* out = output.data();
+    for (const Call& call :
+         {broadcast(in, out, kBlock, type, 0), all_gather(in, out, kBlock, type),
+          all_to_all(in, out, kBlock, type), reduce_scatter(in, out, kBlock, type)}) {
+      const auto result = [&](const char* text) {
+        std::ranges::fill(output, std::byte{0});
+        run(call, text);
+        Floats values(kBlock * size);
+        cast.decode(output, values, 0);
+        return values;
+      };
+      const double error = normalised_squared_error(result("int8:links=all"), result("none"));
+      EXPECT_LT(error, 1e-4) << name_of(call.collective) << ", " << name_of(type);
+      EXPECT_EQ(error > 0, size > 1) << name_of(call.collective) << ", " << name_of(type);
+    }
+  }
+}
+
+/// int8, less its last byte.
+class CutShort final : public Codec {
+  CodecTraits traits() const override { return whole_.traits(); }
+  std::size_t max_bytes(std::size_t count) const override { return whole_.max_bytes(count); }
+  std::size_t encode(std::span<const float> values, std::byte* payload,
+                     std::uint64_t seed) const override {
+    return whole_.encode(values, payload, seed) - 1;
+  }
+  void decode(std::span<const std::byte> payload, std::span<float> values,
+              std::uint64_t seed) const override {
+    whole_.decode(payload, values, seed);
+  }
+
+  const Codec& whole_ = codec_named("int8");
+};
+
+TEST_F(Quantised, ADamagedPayloadFailsTheCallOnEveryRank) {
+  if (size == 1) GTEST_SKIP() << "no link to compress";
+  register_codec("cut", [](CodecParameters&) { return std::make_unique<CutShort>(); });
+  Communicator doomed = world.duplicate();
+  Floats values = gaussian(1001, rank);
+  Call call = allreduce(values.data(), values.data(), values.size(), DataType::f32);
+  call.codec = "cut:links=all";
+  EXPECT_TRUE(throws({ErrorCode::system, {"allreduce", "cut", "payload is damaged"}},
+                     [&] { doomed.run(call); }));
+}
+
 TEST_F(Quantised, ZerosStayAndExtremesStayFinite) {
   for (const char* text : {"int8:links=all", "int4:links=all", "topk:ratio=0.9,links=all"}) {
     EXPECT_EQ(summed(Floats(1001), text), Floats(1001));
@@ -127,6 +182,27 @@ TEST_F(Sparse, TopKIsTheTopOfTheSumOfEachGroupsTop) {
       }
       EXPECT_TRUE(summed(input_of(rank), "topk:ratio=0.05,links=" + links) == top(sum))
           << count << ", " << links;
+    }
+  }
+}
+
+TEST_F(Sparse, TopKMovesUnderSixKWordsWhereverTheLargeValuesLie) {
+  const std::size_t k = std::size_t{100} * size;
+  const std::size_t count = 100 * k;
+  const std::map<std::string, std::function<bool(std::size_t)>> places = {
+      {"anywhere", [](std::size_t) { return true; }},
+      {"one layer", [&](std::size_t i) { return i < k * size; }},
+      {"one column", [&](std::size_t i) { return i % size == 0; }},
+      {"the same on all ranks", [&](std::size_t i) { return i >= count - k; }}};
+  for (const auto& [name, is_large] : places) {
+    Floats values = gaussian(count, rank);
+    for (std::size_t i = 0; i < count; ++i) values[i] *= is_large(i) ? 1e6F : 1;
+    const Traffic before = world.traffic();
+    summed(values, "topk:ratio=0.01,links=all");
+    const Traffic after = world.traffic();
+    for (const std::uint64_t bytes : {after.sent - before.sent, after.received - before.received}) {
+      EXPECT_LT(bytes, 5 * k * sizeof(float)) << name;
+      EXPECT_EQ(bytes > k * sizeof(float), size > 1) << name;
     }
   }
 }

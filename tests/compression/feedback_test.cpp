@@ -133,7 +133,10 @@ TEST_F(Feedback, UndoLetsAStepBeRepeated) {
     ErrorFeedback feedback;
     for (int step = 0; step < 3; ++step) {
       const std::string before = feedback.save();
-      const Floats first = take_step(step, text, feedback);
+      Floats first = take_step(step, text, feedback);
+      Call never_run = allreduce(first.data(), first.data(), kCount, DataType::f32);
+      never_run.feedback = &feedback;
+      world.prepare(never_run);
       feedback.undo();
       feedback.undo();
       EXPECT_TRUE(feedback.save() == before) << text;
@@ -148,7 +151,7 @@ TEST_F(Feedback, AFailedCallLeavesNothingToUndo) {
   Call call = allreduce(values.data(), values.data(), kCount, DataType::f32);
   call.feedback = &feedback;
   for (const char* text : {"topk:links=all", "int4:links=all"}) {
-    for (const bool prepared : {false}) {
+    for (const bool prepared : {false, true}) {
       call.codec = text;
       Communicator doomed = world.duplicate();
       Persistent persistent = doomed.prepare(call);

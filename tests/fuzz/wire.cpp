@@ -1,8 +1,11 @@
-// Messages with any headers, through a peer's sorting and channels, and control messages' bodies.
+// Messages with any headers, through a peer's sorting and channels; control messages; and frames.
 // Sources: base/buffer_pool.cpp base/names.cpp base/text.cpp transport/peer.cpp
 #include <fuzzer/FuzzedDataProvider.h>
 
+#include <cassert>
+
 #include "base/wire.hpp"
+#include "collectives/frame.hpp"
 #include "collectives/matcher.hpp"
 #include "collectives/monitor.hpp"
 #include "transport/peer.hpp"
@@ -73,11 +76,25 @@ void read_as_any_notice(std::string_view bytes) {
   }
 }
 
+/// Reads as much of each value as the executor would.
+void read_as_frames(std::span<const std::byte> unread, std::size_t items) try {
+  const FrameLengths lengths{2 * items, 4 * items, items % 2 * (items + 12)};
+  for (Frame frame; !unread.empty();) {
+    const auto value = take_frame(unread, lengths, frame);
+    const std::size_t plain = frame.terms > 1 ? lengths.partial : lengths.plain;
+    const std::size_t least = frame.is_encoded != 0 ? sizeof(std::uint64_t) : plain;
+    const std::vector<std::byte> copy(value.begin(), value.end());
+    assert(copy.size() >= least && (frame.is_encoded == 0 || lengths.most_encoded > 0));
+  }
+} catch (const Error&) {
+}
+
 }  // namespace
 }  // namespace ringlet
 
 extern "C" int LLVMFuzzerTestOneInput(const std::uint8_t* data, std::size_t size) {
   using namespace ringlet;
+  read_as_frames(std::as_bytes(std::span(data, size)), size % 8);
   FuzzedDataProvider input(data, size);
   PostOffice office;
   office.has_ended = [](std::uint64_t id) { return id != 0; };

@@ -1,6 +1,8 @@
 """Every rank of one job runs these. The maths is tested in C++."""
 
 import pickle
+import re
+from pathlib import Path
 
 import numpy as np
 import pytest
@@ -41,6 +43,15 @@ def test_five_collectives_take_a_codec(comm):
     out[:] = mine
     comm.broadcast(out.T, root=1, **options)
     assert is_rounded(out, inputs[1])
+
+
+def test_the_manuals_example_runs(comm):
+    page = (Path(__file__).parents[3] / "docs/compression.md").read_text()
+    (example,) = re.findall(r"```python\n(.*?)```", page, re.DOTALL)
+    grads = gaussian(comm.rank, 1000)
+    exec(example, {"ringlet": ringlet, "comm": comm, "grads": grads})
+    hosts = len({comm.host_of(rank) for rank in range(comm.size)})
+    assert np.count_nonzero(grads) == (10 if hosts > 1 else 1000)
 
 
 def test_a_column_is_compressed_as_a_copy_would_be(comm):
