@@ -12,7 +12,7 @@
 #include <sstream>
 
 #include "base/text.hpp"
-#include "perf/timing.hpp"
+#include "base/timing.hpp"
 
 namespace perf {
 namespace {

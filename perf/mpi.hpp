@@ -3,7 +3,7 @@
 
 #include <ringlet/ringlet.hpp>
 
-#include "perf/timing.hpp"
+#include "base/timing.hpp"
 #include "perf/workload.hpp"
 
 namespace perf::mpi {

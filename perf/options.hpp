@@ -3,7 +3,7 @@
 
 #include <variant>
 
-#include "perf/timing.hpp"
+#include "base/timing.hpp"
 #include "perf/workload.hpp"
 
 namespace perf {

@@ -83,3 +83,11 @@ void ringlet_histogram_free(ringlet_histogram* histogram) { delete histogram; }
 ringlet_code ringlet_metrics_set_job(const char* name) {
   return guarded([&] { ringlet::metrics::set_job(required(name, "name")); });
 }
+
+ringlet_code ringlet_metrics_job(const char** name) {
+  return guarded([&] {
+    thread_local std::string job;
+    job = ringlet::metrics::job();
+    *required(name, "place for the name") = job.c_str();
+  });
+}

@@ -1,7 +1,7 @@
 // Counters, gauges and histograms in shared memory, which `ringlet metrics` adds up for the host.
 //
-//   const ringlet::metrics::Counter samples("samples_total", "Samples seen.", {{"split",
-//   "train"}}); samples.add(64);
+//   const ringlet::metrics::Counter samples("samples_total", "Samples.", {{"split", "train"}});
+//   samples.add(64);
 //
 // Register a series once, and keep its handle. An update takes no lock, from any thread or from the
 // child of a fork. Names are Prometheus's; a bad one is an invalid_argument Error.

@@ -71,7 +71,8 @@ class RINGLET_EXPORT Sharding {
   Uneven uneven_;
 };
 
-/// Any of XLA's sharding texts, also those that are no Sharding. It is normalised as XLA does it.
+/// Any of XLA's sharding texts, also those that are no Sharding. It is normalised: groups of one
+/// and metadata are dropped, and each replication group is sorted.
 class RINGLET_EXPORT HloSharding {
  public:
   enum Kind : std::uint8_t { replicated, manual, unreduced, unknown, maximal, tiled, tuple };

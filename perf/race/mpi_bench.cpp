@@ -10,7 +10,7 @@
 #include <sstream>
 #include <string>
 
-#include "perf/timing.hpp"
+#include "base/timing.hpp"
 
 namespace {
 

@@ -5,7 +5,7 @@
 
 #include <cstdio>
 
-#include "perf/timing.hpp"
+#include "base/timing.hpp"
 
 namespace {
 
