@@ -95,6 +95,8 @@ double Recorder::land(const Flight& flight) {
   const double now = host_seconds();
   observer_.leave_call(now);
   if (flight.entry.tally != nullptr) flight.entry.tally->seconds += now - flight.since;
+  last_active_ = now;
+  number_by_then_ = journal_.latest().number;
   return now;
 }
 

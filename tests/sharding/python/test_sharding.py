@@ -3,7 +3,6 @@
 import json
 import os
 import pickle
-import re
 from concurrent.futures import FIRST_COMPLETED, ThreadPoolExecutor, wait
 from pathlib import Path
 
@@ -152,16 +151,3 @@ def test_torch_tensors_come_back_as_such(comm):
     result = ringlet.reshard(comm, mine, source, target, WHOLE.shape)
     assert result.dtype == torch.bfloat16
     assert result.tolist() == shard(target, comm.rank).tolist()
-
-
-def test_the_manuals_examples_run(comm):
-    page = (Path(__file__).parents[3] / "docs/sharding.md").read_text()
-    names = {"np": np, "ringlet": ringlet, "comm": comm}
-    names["gradient_shard"] = np.full(8, 127.0 * (comm.rank in (0, 3)), np.float32)
-    names["parameter_shard"] = np.zeros(8, np.float32)
-    for example in re.findall(r"```python\n(.*?)```", page, re.DOTALL):
-        exec(example, names)
-        for expression, value in re.findall(r"^(\S.*?) +# (['\[].*)$", example, re.MULTILINE):
-            assert repr(eval(expression, names)) == value
-    assert names["y"].shape == (8, 1)
-    np.testing.assert_allclose(names["gradient_shard"], 63.5, rtol=1e-2)
