@@ -171,7 +171,7 @@ test('ringlet-perf', find_program('perf/perf_test.sh'),
 if mpi.found()
   executable('drop_in_test', 'bindings/mpi/drop_in_test.cpp',
     cpp_args: mpi_args, dependencies: [mpi, gtest, threads], override_options: quick_build)
-  foreach name : ['rules', 'fallback', 'hpcc', 'mpi4py', 'huge', 'openmpi', 'mpich']
+  foreach name : ['rules', 'fallback', 'metrics', 'hpcc', 'mpi4py', 'huge', 'openmpi', 'mpich']
     test('MPI drop-in, ' + name, find_program('bindings/mpi/mpi_test.sh'),
       args: [meson.project_build_root(), name],
       suite: name in ['huge', 'openmpi', 'mpich'] ? ['full'] : [],

@@ -80,24 +80,46 @@ const Predefined* find_predefined(MPI_Datatype type) {
   return nullptr;
 }
 
+// MPI 4 describes a type with large counts only through the functions for those.
 int combiner_of(MPI_Datatype type) {
-  int ignored = 0;
   int combiner = MPI_UNDEFINED;
+#if MPI_VERSION >= 4
+  MPI_Count ignored = 0;
+  PMPI_Type_get_envelope_c(type, &ignored, &ignored, &ignored, &ignored, &combiner);
+#else
+  int ignored = 0;
   PMPI_Type_get_envelope(type, &ignored, &ignored, &ignored, &combiner);
+#endif
   return combiner;
+}
+
+/// What a contiguous type or a duplicate was made from. Free it, unless it is predefined.
+MPI_Datatype part_of(MPI_Datatype type) {
+  int count = 0;
+  MPI_Aint no_address = 0;
+  MPI_Datatype part = MPI_DATATYPE_NULL;
+#if MPI_VERSION >= 4
+  MPI_Count large_count = 0;
+  PMPI_Type_get_contents_c(type, 1, 0, 1, 1, &count, &no_address, &large_count, &part);
+#else
+  PMPI_Type_get_contents(type, 1, 0, 1, &count, &no_address, &part);
+#endif
+  return part;
+}
+
+bool is_predefined(int combiner) {
+  return combiner == MPI_COMBINER_NAMED || combiner == MPI_COMBINER_F90_INTEGER ||
+         combiner == MPI_COMBINER_F90_REAL || combiner == MPI_COMBINER_F90_COMPLEX;
 }
 
 // A type with no gaps may still list its parts out of order, so only plain constructions count.
 bool is_in_order(MPI_Datatype type) {
   const int combiner = combiner_of(type);
   if (combiner != MPI_COMBINER_CONTIGUOUS && combiner != MPI_COMBINER_DUP)
-    return combiner == MPI_COMBINER_NAMED;
-  int count = 0;
-  MPI_Aint no_address = 0;
-  MPI_Datatype part = MPI_DATATYPE_NULL;
-  PMPI_Type_get_contents(type, 1, 0, 1, &count, &no_address, &part);
+    return is_predefined(combiner);
+  MPI_Datatype part = part_of(type);
   const bool dense = info_of(part).dense;
-  if (combiner_of(part) != MPI_COMBINER_NAMED) PMPI_Type_free(&part);
+  if (!is_predefined(combiner_of(part))) PMPI_Type_free(&part);
   return dense;
 }
 

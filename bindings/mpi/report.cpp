@@ -31,7 +31,8 @@ constexpr std::array kRoutes = {"taken",
                                 "passed on: one rank",
                                 "passed on: a datatype or operator that Ringlet lacks",
                                 "passed on: an argument for MPI to refuse",
-                                "passed on: Ringlet could not start"};
+                                "passed on: Ringlet could not start",
+                                "passed on: the communicator was being freed"};
 constexpr std::size_t kCounters = kCalls.size() * kRoutes.size();
 
 bool log_level_is(const char* name) {

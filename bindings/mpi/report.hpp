@@ -12,7 +12,8 @@ enum class Route : std::uint8_t {
   one_rank,
   reduction,
   bad_argument,
-  not_started
+  not_started,
+  being_freed
 };
 
 void count_call(Collective collective, Route route);

@@ -26,6 +26,25 @@ struct Recent {
 };
 thread_local std::array<Recent, 2> recent;
 
+/// The communicators that this thread is freeing. An attribute's callback may free another.
+struct Freeing {
+  MPI_Comm comm;
+  const Freeing* outer;
+};
+thread_local const Freeing* freeing = nullptr;
+
+// Attributes' callbacks may make collective calls, before the twin is deleted on one rank and after
+// on another. And a twin made now would never be deleted, and would serve the handle's next owner.
+int free_by(int (*release)(MPI_Comm*), MPI_Comm* comm) {
+  if (comm == nullptr) return release(comm);
+  const Freeing mine{*comm, freeing};
+  freeing = &mine;
+  recent = {};
+  const int code = release(comm);
+  freeing = mine.outer;
+  return code;
+}
+
 int attribute_key() {
   static const int key = [] {
     const auto on_delete = [](MPI_Comm /*comm*/, int /*key*/, void* twin, void* /*state*/) {
@@ -98,10 +117,7 @@ Route start(MPI_Comm comm, Twin& twin) {
   // First alone, so that a rank that cannot even begin leaves nobody waiting in an exchange.
   const auto try_alone = [] {
     chosen_codec();
-    static const bool started = bool(init(0, 1, [](const void* mine, void* all, std::size_t bytes) {
-      std::copy_n(static_cast<const std::byte*>(mine), bytes, static_cast<std::byte*>(all));
-    }));
-    return started;
+    trim_memory();  // It starts the engine. An init of one rank would also name the job.
   };
   const auto join = [&] { twin.communicator = connect(comm, twin.rank, twin.size); };
   return all_can(comm, twin.rank, try_alone) && all_can(comm, twin.rank, join) ? Route::taken
@@ -129,6 +145,10 @@ bool is_our_mpi() {
 [[gnu::noinline]] Twin& look_up(MPI_Comm comm) {
   static Twin unusable{Route::bad_argument, 0, 0, {}};
   if (comm == MPI_COMM_NULL || !mpi_is_usable()) return unusable;
+  static Twin dying{Route::being_freed, 0, 0, {}};
+  for (const Freeing* entry = freeing; entry != nullptr; entry = entry->outer) {
+    if (entry->comm == comm) return dying;
+  }
   Twin* twin = nullptr;
   int found = 0;
   if (PMPI_Comm_get_attr(comm, attribute_key(), &twin, &found) != MPI_SUCCESS) return unusable;
@@ -179,3 +199,9 @@ int raise(MPI_Comm comm, const std::exception& error) noexcept {
 }
 
 }  // namespace ringlet::mpi
+
+extern "C" int MPI_Comm_free(MPI_Comm* comm) { return ringlet::mpi::free_by(PMPI_Comm_free, comm); }
+
+extern "C" int MPI_Comm_disconnect(MPI_Comm* comm) {
+  return ringlet::mpi::free_by(PMPI_Comm_disconnect, comm);
+}

@@ -246,6 +246,43 @@ TEST(Communicators, MayComeByAnyRouteAndHaveTheirHandlesReused) {
   }
 }
 
+TEST(Communicators, MayRunACollectiveWhileTheyAreFreed) {
+  const auto on_delete = [](MPI_Comm comm, int /*key*/, void* sum, void* /*state*/) {
+    *static_cast<int*>(sum) = sum_of_ranks(comm);
+    return MPI_SUCCESS;
+  };
+  int key = 0;
+  MPI_Comm_create_keyval(MPI_COMM_NULL_COPY_FN, on_delete, &key, nullptr);
+  for (int round = 0; round < 8; ++round) {
+    const int step = 1 + round % 2;
+    MPI_Comm comm{};
+    MPI_Comm_split(MPI_COMM_WORLD, me % step, me, &comm);
+    // MPI deletes attributes by their age, and in the later rounds that differs among the ranks.
+    const bool is_early = round < 4 || me == 0;
+    int last_sum = -1;
+    if (is_early) MPI_Comm_set_attr(comm, key, &last_sum);
+    EXPECT_EQ(sum_of_ranks(comm), sum_of_every(step, me % step));
+    if (!is_early) MPI_Comm_set_attr(comm, key, &last_sum);
+    MPI_Comm_free(&comm);
+    EXPECT_EQ(last_sum, sum_of_every(step, me % step));
+  }
+  MPI_Comm_free_keyval(&key);
+}
+
+TEST(Datatypes, MayBeBuiltOnFortransOrWithLargeCounts) {
+  MPI_Datatype part{}, whole{};
+  if (MPI_Type_create_f90_integer(9, &part) == MPI_SUCCESS) {
+    MPI_Type_contiguous(2, part, &whole);
+    EXPECT_ALIKE(Bcast, 10, out, 5, committed(whole), 0, MPI_COMM_WORLD);
+  }
+#if MPI_VERSION >= 4
+  MPI_Type_contiguous_c(2, MPI_INT, &part);
+  MPI_Type_dup(part, &whole);
+  for (MPI_Datatype type : {part, whole})
+    EXPECT_ALIKE(Bcast, 10, out, 5, committed(type), 0, MPI_COMM_WORLD);
+#endif
+}
+
 TEST(Communicators, BetweenTwoGroupsGoToMpi) {
   MPI_Comm half{}, between{};
   MPI_Comm_split(MPI_COMM_WORLD, me % 2, me, &half);

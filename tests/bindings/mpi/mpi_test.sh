@@ -32,6 +32,11 @@ case $2 in
     expect_all_routes
     expect 'MPI_Bcast +4 passed on: an argument'
     ;;
+  metrics)
+    on_hosts 000 env "RINGLET_TRACE=$scratch/traces" "$program" --gtest_filter=Reductions.*
+    jobs=(traces/*-rank0.json)
+    [[ ${#jobs[@]} == 1 && -e ${jobs[0]/rank0/rank2} ]] || { echo "FAILED: not one job:" traces/*; exit 1; }
+    ;;
   huge)
     on_hosts 000 "$program" --gtest_filter=Huge.*
     expect_taken Bcast
