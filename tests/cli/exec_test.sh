@@ -69,6 +69,10 @@ echo "ranks of several hosts agree on rank 0's address and on a port"
 same '0/3 0/2 10.77.0.2,1/3 0/1 10.77.0.2,2/3 1/2 10.77.0.2' "$(on 101 "${show[@]}" | sort | paste -sd,)"
 same 1 "$(on 101 "$ringlet" exec -- printenv MASTER_PORT | sort -u | wc -l)"
 
+echo "a rank on another host that never starts is given up at the timeout"
+late='[ "$PMIX_RANK" = 0 ] || exec sleep 1000; RINGLET_TIMEOUT=1s exec "$@"'
+refused 1 'PMIx could not wait for the other ranks' on 01 sh -c "$late" sh "${sweep[@]}"
+
 echo "a bridge that every host has is passed over, and so is a name that maps to loopback"
 bridged='ip link add docker0 type veth peer name inside && ip address add 172.17.0.1/16 dev docker0 &&
   ip link set inside up && ip link set docker0 up && hostname localhost && sleep 1 && exec "$@"'

@@ -7,6 +7,8 @@
 #include <atomic>
 #include <climits>
 #include <cstdlib>
+#include <future>
+#include <thread>
 
 #include "base/error.hpp"
 #include "base/log.hpp"
@@ -117,6 +119,23 @@ class Client {
   std::string prefix_;
 };
 
+// Across hosts, Open MPI's launchers ignore PMIX_TIMEOUT. So the exchange has a thread of its own,
+// which is left behind if the time runs out.
+std::vector<std::string> exchange_in_time(const std::shared_ptr<Client>& client,
+                                          const std::string& mine, int size, Duration timeout) {
+  constexpr std::chrono::seconds kTimeToAnswer{2};
+  if (timeout.count() == 0) return client->exchange(mine, size, timeout);
+  std::packaged_task task([=] { return client->exchange(mine, size, timeout); });
+  auto result = task.get_future();
+  std::thread thread(std::move(task));
+  if (result.wait_for(timeout + kTimeToAnswer) == std::future_status::timeout) {
+    thread.detach();
+    check(PMIX_ERR_TIMEOUT, "wait for the other ranks");
+  }
+  thread.join();
+  return result.get();
+}
+
 }  // namespace
 
 std::optional<Bootstrap> bootstrap_from_pmix(Duration timeout, std::string_view prefix) {
@@ -135,8 +154,9 @@ std::optional<Bootstrap> bootstrap_from_pmix(Duration timeout, std::string_view 
   }
   const auto client = std::make_shared<Client>(self, first, prefix);
   const int size = client->job_size();
-  return Bootstrap{static_cast<int>(self.rank), size,
-                   [=](const std::string& mine) { return client->exchange(mine, size, timeout); }};
+  return Bootstrap{static_cast<int>(self.rank), size, [=](const std::string& mine) {
+                     return exchange_in_time(client, mine, size, timeout);
+                   }};
 }
 
 }  // namespace ringlet
