@@ -56,8 +56,8 @@ void Peer::sort(Arrival arrival) {
       if (channels_.contains(header.channel) ||
           !office_.has_ended(communicator_of(header.channel))) {
         Channel& addressee = channel(header.channel);
+        addressee.inbox_.push_back(link_->take());  // If this throws, the message comes again.
         addressee.spent_ -= header.credits;
-        addressee.inbox_.push_back(link_->take());
         return;
       }
       break;
@@ -86,7 +86,14 @@ void Peer::sort(Arrival arrival) {
 
 void Peer::send_short(Header header, std::string_view bytes) {
   header.length = static_cast<std::uint32_t>(bytes.size());
-  if (!backlog_.empty() || !try_send(header, bytes.data())) backlog_.emplace_back(header, bytes);
+  if (!backlog_.empty() || !try_send_short(header, bytes)) backlog_.emplace_back(header, bytes);
+}
+
+// A call that has run out of memory tells the other ranks before it gives any back.
+bool Peer::try_send_short(Header header, std::string_view bytes) try {
+  return try_send(header, bytes.data());
+} catch (const OutOfMemory&) {
+  return false;
 }
 
 bool Peer::try_send(Header header, const void* data) {
@@ -100,7 +107,7 @@ bool Peer::try_send(Header header, const void* data) {
 
 bool Peer::send_backlog() {
   bool sent = false;
-  while (!backlog_.empty() && try_send(backlog_.front().first, backlog_.front().second.data())) {
+  while (!backlog_.empty() && try_send_short(backlog_.front().first, backlog_.front().second)) {
     backlog_.pop_front();
     sent = true;
   }

@@ -161,6 +161,7 @@ class Peer {
   Arrival sort_until(const Channel* wanted);
   void sort(Arrival arrival);
   void send_short(Header header, std::string_view bytes);
+  bool try_send_short(Header header, std::string_view bytes);
   bool try_send(Header header, const void* data);
   bool send_backlog();
   bool copy_out();

@@ -58,5 +58,29 @@ TEST_F(Dismissal, KeepsALaterDeathFromCountingEvenIfItsMessageNeverLeft) {
   EXPECT_EQ(to_writer().fate(), Fate::silent);
 }
 
+// A communicator that fails for want of memory has to tell the others.
+TEST(Notices, WaitForMemoryAndThrowNothing) {
+  Transport sender([](std::uint64_t) { return false; });
+  Transport receiver([](std::uint64_t) { return false; });
+  sender.buffers().follow(MemoryPolicy::parse("static:reserve=1M"));
+  sender.start_network("lo");
+  receiver.start_network("lo");
+  for (const auto& [self, other] : {std::pair(&sender, &receiver), {&receiver, &sender}}) {
+    self->add_remote(other->id(), "here");
+    self->network()->set_address(other->id(), other->network()->address());
+  }
+  Peer& peer = *sender.find(receiver.id());
+  Buffer everything = sender.buffers().take(1 << 20);
+  peer.notify(8, "news");
+  sender.serve();
+  ASSERT_TRUE(peer.has_backlog());
+  everything.reset();
+  while (receiver.posts().empty()) {
+    sender.serve();
+    receiver.serve();
+  }
+  EXPECT_EQ(receiver.posts().front().bytes, "news");
+}
+
 }  // namespace
 }  // namespace ringlet::test
