@@ -119,6 +119,22 @@ TEST(Machines, TheRealLinkIsUsedDespiteDocker0AndALoopbackHostname) {
   });
 }
 
+// UCX cuts long messages up and spreads them over the rails, so short ones overtake them.
+TEST(Machines, MessagesMayTakeSeveralRails) {
+  NEEDS_TEST_HOSTS();
+  run_job({2,
+           {{"RINGLET_SHM", "off"},
+            {"RINGLET_INTERFACE", "lo,eth0"},
+            {"UCX_MAX_EAGER_RAILS", "2"},
+            {"UCX_MULTI_LANE_MAX_RATIO", "1000"},
+            {"UCX_TCP_TX_SEG_SIZE", "8k"},
+            {"UCX_TCP_RX_SEG_SIZE", "8k"}}},
+          [](int) {
+            Communicator world = init();
+            for (int round = 0; round < 10; ++round) ASSERT_TRUE(works(world));
+          });
+}
+
 using Crowding = LinkTest;
 OVER_BOTH_LINKS(Crowding);
 

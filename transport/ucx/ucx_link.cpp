@@ -10,7 +10,7 @@ namespace ringlet {
 struct UcxLink::Envelope {
   std::uint64_t from;
   std::uint64_t to;
-  std::uint64_t number;  // UCX keeps the order in practice but does not promise to.
+  std::uint64_t number;  // UCX promises no order, and over several rails it keeps none.
   Header header;
 };
 
@@ -90,7 +90,7 @@ ucs_status_t UcxLink::on_message(void* network, const void* header, std::size_t 
   if (envelope.to != self.id_ || found == self.links_.end()) return UCS_OK;
 
   UcxLink& link = *found->second;
-  if (envelope.number != link.received_ || length != envelope.header.length ||
+  if (envelope.number < link.received_ || length != envelope.header.length ||
       length > Network::kMaxMessageBytes || (param->recv_attr & UCP_AM_RECV_ATTR_FLAG_RNDV) != 0) {
     link.broken_ = "sent a damaged message";
     return UCS_OK;
@@ -98,12 +98,17 @@ ucs_status_t UcxLink::on_message(void* network, const void* header, std::size_t 
   try {
     Buffer buffer = self.buffers_.copy_of(static_cast<const std::byte*>(data), length);
     const std::byte* bytes = buffer.get();
-    link.arrived_.push_back({envelope.header, bytes, std::move(buffer)});
-    ++link.received_;
+    link.file(envelope.number, {envelope.header, bytes, std::move(buffer)});
   } catch (const std::bad_alloc&) {  // It must not unwind through UCX.
     link.broken_ = "sent a message for which this rank has no memory (see RINGLET_MEMORY)";
   }
   return UCS_OK;
+}
+
+void UcxLink::file(std::uint64_t number, Message message) {
+  if (number != received_) return void(early_.emplace(number, std::move(message)));
+  arrived_.push_back(std::move(message));
+  while (auto next = early_.extract(++received_)) arrived_.push_back(std::move(next.mapped()));
 }
 
 void UcxLink::connect() {

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <map>
 #include <set>
 
 #include "transport/ucx/library.hpp"
@@ -40,6 +41,7 @@ class UcxLink final : public Link {
   struct Envelope;
   struct Send;
 
+  void file(std::uint64_t number, Message message);
   void connect();
   void break_off(ucs_status_t status);
 
@@ -50,6 +52,7 @@ class UcxLink final : public Link {
   std::uint64_t received_ = 0;
   std::shared_ptr<InFlight> in_flight_ = std::make_shared<InFlight>();
   std::list<Message> arrived_;
+  std::map<std::uint64_t, Message> early_;  // They overtook another. By number.
   std::string broken_;
   bool closed_ = false;  // By the other end. A failure to connect may be a cut link.
 };
