@@ -108,10 +108,10 @@ Fate Liveness::fate_of(int rank, Duration now) const {
   }
   if (peer.is_neighbour || peer.said_goodbye) return peer.fate();
   // While this rank was away, the others may have given it up, finished and closed their
-  // connections. And TCP itself gives up a cut link after 15 minutes, unless we have by then.
-  constexpr std::chrono::minutes kLong{10};
-  const bool patient = settings_.peer_timeout.count() == 0 || settings_.peer_timeout > kLong;
-  const bool in_doubt = woke_ || (patient && now - peer.last_heard() > kLong);
+  // connections. And TCP itself gives up a cut link in the end, unless we have by then.
+  const Duration too_long = transport_.network()->patience() * 2 / 3;
+  const bool patient = settings_.peer_timeout.count() == 0 || settings_.peer_timeout > too_long;
+  const bool in_doubt = woke_ || (patient && now - peer.last_heard() > too_long);
   return in_doubt ? std::min(peer.fate(), Fate::silent) : peer.fate();
 }
 

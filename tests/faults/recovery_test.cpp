@@ -347,10 +347,11 @@ TEST_P(Silence, OfTheLowerOfTwoRanksLetsNeitherGoOn) {
   job.finish({1});
 }
 
-void expect_partition(const Ranks& hosts, const Ranks& survivors) {
+void expect_partition(const Ranks& hosts, const Ranks& survivors,
+                      const Environment& environment = kOneSecond) {
   const int size = static_cast<int>(hosts.size());
   const Latch under_way(size), judged(size), mended;
-  Job job({size, kOneSecond, hosts}, [&](int rank) {
+  Job job({size, environment, hosts}, [&](int rank) {
     Communicator world = init();
     under_way.arrive();
     reduce_until_it_fails(world, lost());
@@ -383,6 +384,19 @@ TEST(Partition, IntoHalvesLetsTheOneWithTheLowestRankGoOn) {
 TEST(Partition, LetsTheMajorityGoOnWithoutRankZero) {
   NEEDS_TEST_HOSTS();
   expect_partition({0, 0, 1, 1, 1}, {2, 3, 4});
+}
+
+Change limit_tcp_retries(const std::string& host) {
+  const auto set_to = [&](const char* retries) {
+    return "testnet on " + host + " sh -c 'echo " + retries + " >/proc/sys/net/ipv4/tcp_retries2'";
+  };
+  return {set_to("2"), set_to("15")};
+}
+
+TEST(Partition, ThatTcpGivesUpBeforeThePeerTimeoutIsNoDeath) {
+  NEEDS_TEST_HOSTS();
+  const Change first = limit_tcp_retries("host0"), second = limit_tcp_retries("host1");
+  expect_partition({0, 1}, {0}, {{"RINGLET_HEARTBEAT", "100ms"}});
 }
 
 // Left to itself, UCX ends idle connections within half a minute, as if their ranks had died.

@@ -1,5 +1,8 @@
 #include "transport/ucx/network.hpp"
 
+#include <algorithm>
+#include <fstream>
+
 #include "base/error.hpp"
 #include "base/settings.hpp"
 #include "transport/ucx/devices.hpp"
@@ -42,12 +45,22 @@ void tune(ucp_config_t* config) {
   }
 }
 
+// Linux waits for as long as so many retries would take, with pauses that double from 0.2 to 120 s.
+std::chrono::milliseconds tcp_patience() {
+  using namespace std::chrono_literals;
+  int retries = 15;
+  if (int set = 0; std::ifstream("/proc/sys/net/ipv4/tcp_retries2") >> set) retries = set;
+  const int doubling = std::clamp(retries, 0, 9);
+  return ((2 << doubling) - 1) * 200ms + (retries - doubling) * 120s;
+}
+
 }  // namespace
 
 Network::Network(std::uint64_t id, const std::string& devices, BufferPool& buffers)
     : id_(id),
       connections_time_out_(!is_tcp_only(devices) || environment("UCX_TCP_KEEPIDLE") ||
                             environment("UCX_TCP_USER_TIMEOUT")),
+      patience_(tcp_patience()),
       buffers_(buffers),
       context_(nullptr, ucx().ucp_cleanup),
       worker_(nullptr, ucx().ucp_worker_destroy) {
@@ -84,7 +97,8 @@ void Network::create_worker() {
 
   ucp_am_handler_param_t handler{};
   handler.field_mask = UCP_AM_HANDLER_PARAM_FIELD_ID | UCP_AM_HANDLER_PARAM_FIELD_CB |
-                       UCP_AM_HANDLER_PARAM_FIELD_ARG;
+                       UCP_AM_HANDLER_PARAM_FIELD_ARG | UCP_AM_HANDLER_PARAM_FIELD_FLAGS;
+  handler.flags = UCP_AM_FLAG_WHOLE_MSG;
   handler.id = UcxLink::kMessageId;
   handler.cb = UcxLink::on_message;
   handler.arg = this;

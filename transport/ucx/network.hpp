@@ -4,6 +4,7 @@
 // memory, so a call can be given up at any moment. Channels' credits bound what is in flight.
 #pragma once
 
+#include <chrono>
 #include <list>
 #include <string>
 #include <unordered_map>
@@ -41,6 +42,9 @@ class Network {
   /// Makes event_fd readable at the next event. False if there is work to do first.
   bool arm();
   int event_fd() const { return event_fd_; }
+  /// After this long TCP gives up a cut link, which looks like a death. It is 15 minutes by
+  /// default.
+  std::chrono::milliseconds patience() const { return patience_; }
 
  private:
   friend class UcxLink;
@@ -51,6 +55,7 @@ class Network {
   // UCX gives one status for a connection that was closed and for one that timed out, as they do
   // over RDMA and with TCP's keepalive.
   bool connections_time_out_;
+  std::chrono::milliseconds patience_;
   BufferPool& buffers_;
   std::unique_ptr<ucp_context, void (*)(ucp_context*)> context_;
   std::unique_ptr<ucp_worker, void (*)(ucp_worker*)> worker_;
