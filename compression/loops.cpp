@@ -93,19 +93,24 @@ Magnitude peak_of(std::span<const float> values) {
   return largest(values, [](auto /*d*/, auto v) HWY_ATTR { return v; });
 }
 
+// Few values are large, so it walks the set bits of a mask. Compress is slow without AVX-512.
 std::size_t find_places(std::span<const float> values, Magnitude least, std::uint32_t* places) {
+  constexpr std::size_t kMaskBits = 64;
   const Floats d;
   const hn::RebindToSigned<Floats> integers;
   const auto below = hn::Set(integers, static_cast<std::int32_t>(least) - 1);
-  auto here = hn::Iota(integers, 0);
   std::size_t found = 0;
   std::size_t at = 0;
-  for (; at + hn::Lanes(d) <= values.size(); at += hn::Lanes(d)) {
-    const auto large = hn::Gt(magnitudes(d, load_floats(d, &values[at])), below);
-    hn::StoreU(hn::Compress(here, large), integers,
-               reinterpret_cast<std::int32_t*>(places + found));
-    found += hn::CountTrue(integers, large);
-    here = hn::Add(here, hn::Set(integers, hn::Lanes(d)));
+  for (; at + kMaskBits <= values.size(); at += kMaskBits) {
+    std::uint64_t mask = 0;
+    for (std::size_t i = 0; i < kMaskBits; i += hn::Lanes(d)) {
+      const auto large = hn::Gt(magnitudes(d, load_floats(d, &values[at + i])), below);
+      std::uint64_t bits = 0;
+      hn::StoreMaskBits(integers, large, reinterpret_cast<std::uint8_t*>(&bits));
+      mask |= bits << i;
+    }
+    for (; mask != 0; mask &= mask - 1)
+      places[found++] = at + hwy::Num0BitsBelowLS1Bit_Nonzero64(mask);
   }
   for (; at < values.size(); ++at) {
     if (magnitude_of(values[at]) >= least) places[found++] = at;
