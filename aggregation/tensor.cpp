@@ -7,6 +7,7 @@
 
 #include "base/error.hpp"
 #include "compression/convert.hpp"
+#include "kernels/copy.hpp"
 
 namespace ringlet::aggregation {
 namespace {
@@ -91,7 +92,7 @@ bool holds_values(const Tensor& tensor) {
 void read_elements(const Tensor& tensor, std::size_t first, std::size_t count, void* packed) {
   for_each_run(tensor, first, count, [&](const std::byte* place, std::size_t at, auto bytes) {
     std::byte* const to = static_cast<std::byte*>(packed) + at;
-    if (to != place) std::memcpy(to, place, bytes);
+    if (to != place) copy_bytes(place, bytes, to);
   });
 }
 
@@ -99,7 +100,7 @@ void write_elements(const Tensor& tensor, std::size_t first, std::size_t count,
                     const void* packed) {
   for_each_run(tensor, first, count, [&](std::byte* place, std::size_t at, auto bytes) {
     const std::byte* const from = static_cast<const std::byte*>(packed) + at;
-    if (from != place) std::memcpy(place, from, bytes);
+    if (from != place) copy_bytes(from, bytes, place);
   });
 }
 

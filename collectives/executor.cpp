@@ -303,7 +303,8 @@ void Executor::compute(const Lane& lane, std::size_t items, std::size_t operands
   const std::byte* filled = value;
   for (std::byte* room : rooms) {
     if (room == nullptr || room == value || room == filled) continue;
-    filled = static_cast<std::byte*>(std::memcpy(room, value, bytes));
+    copy_bytes(value, bytes, room);
+    filled = room;
   }
 }
 

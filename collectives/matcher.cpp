@@ -3,6 +3,8 @@
 #include <cstring>
 #include <set>
 
+#include "kernels/copy.hpp"
+
 namespace ringlet {
 namespace {
 
@@ -150,7 +152,7 @@ bool Matcher::send_tile(Transfer& transfer) {
   const std::size_t bytes = std::min(transfer.offer.bytes - transfer.moved, members_.tile);
   std::byte* room = channel.has_credit() ? channel.reserve(bytes) : nullptr;
   if (room == nullptr) return false;
-  std::copy_n(transfer.job->binding.input.base + transfer.moved, bytes, room);
+  copy_bytes(transfer.job->binding.input.base + transfer.moved, bytes, room);
   channel.commit(transfer.offer.number, bytes);
   transfer.mark = channel.peer().link().mark();
   if ((transfer.moved += bytes) == transfer.offer.bytes) transfer.state = Transfer::settling;
@@ -166,7 +168,7 @@ bool Matcher::receive_tile(Transfer& transfer) {
       bytes > transfer.offer.bytes - transfer.moved) {
     fail(ErrorCode::system, "{} sent a damaged message", members_.describe(transfer.peer));
   }
-  std::copy_n(tile.data, bytes, transfer.job->binding.output.base + transfer.moved);
+  copy_bytes(tile.data, bytes, transfer.job->binding.output.base + transfer.moved);
   if (!channel.still_stands(tile)) return false;
   channel.release(tile);
   if ((transfer.moved += bytes) == transfer.offer.bytes) transfer.state = Transfer::done;

@@ -1,7 +1,6 @@
 #include "collectives/shortcut.hpp"
 
-#include <cstring>
-
+#include "kernels/copy.hpp"
 #include "transport/shm_link.hpp"
 
 namespace ringlet {
@@ -86,8 +85,7 @@ std::size_t Shortcut::run(const Call& call, std::uint64_t history, int spins) co
   }
 
   for (std::size_t i = 0; i < sends; ++i) {
-    if (bytes_ > 0 && (i == 0 || rooms[i] != rooms[0]))
-      std::memcpy(rooms[i], operands[0].data, bytes_);
+    if (i == 0 || rooms[i] != rooms[0]) copy_bytes(operands[0].data, bytes_, rooms[i]);
     move.channels[i]->commit<ShmLink>(label, bytes_, terms_);
   }
   if (move.output_offset != kNowhere && bytes_ > 0) {
@@ -102,7 +100,7 @@ std::size_t Shortcut::run(const Call& call, std::uint64_t history, int spins) co
                                static_cast<int>(sources),
                                call.scale});
     } else if (output != operands[0].data) {
-      std::memcpy(output, operands[0].data, bytes_);
+      copy_bytes(operands[0].data, bytes_, output);
     }
   }
   if (bytes_ > kInlineBytes) {

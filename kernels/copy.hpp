@@ -1,14 +1,26 @@
-// Copies that memcpy does not offer.
+// Copies that memcpy does not offer, or makes slowly.
 #pragma once
 
 #include <cstddef>
+#include <cstring>
 
 namespace ringlet {
+
+/// As copy_bytes, for 2 kB or more.
+void copy_many_bytes(const std::byte* source, std::size_t bytes, std::byte* result, std::byte* copy,
+                     bool stream);
 
 /// Copies `source` to `result` and, unless it is null, to `copy`, reading it once. With `stream`,
 /// `result` bypasses the cache and is fenced on return. No alignment is needed; nothing may
 /// overlap.
-void copy_bytes(const std::byte* source, std::size_t bytes, std::byte* result, std::byte* copy,
-                bool stream);
+inline void copy_bytes(const std::byte* source, std::size_t bytes, std::byte* result,
+                       std::byte* copy = nullptr, bool stream = false) {
+  // Below this a second read hits the first-level cache, and a fence costs more than it saves.
+  constexpr std::size_t kShort = 2048;
+  if (bytes >= kShort) return copy_many_bytes(source, bytes, result, copy, stream);
+  if (bytes == 0) return;  // The pointers may be null, which memcpy forbids.
+  std::memcpy(result, source, bytes);
+  if (copy != nullptr) std::memcpy(copy, source, bytes);
+}
 
 }  // namespace ringlet

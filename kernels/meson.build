@@ -1,7 +1,7 @@
-core_sources += files('copy.cpp', 'scalar.cpp')
+core_sources += files('scalar.cpp')
 
-# Highway includes this file again for each CPU, so it is compiled alone.
-libraries += static_library('vector_kernels', 'reduce.cpp',
+# Highway includes these files again for each CPU, so they are compiled alone.
+libraries += static_library('vector_kernels', 'copy.cpp', 'reduce.cpp',
   include_directories: all_headers,
   dependencies: core_dependencies,
   gnu_symbol_visibility: 'inlineshidden',

@@ -4,6 +4,8 @@
 #include <bit>
 #include <cstring>
 
+#include "kernels/copy.hpp"
+
 namespace ringlet::sharding {
 namespace {
 
@@ -72,8 +74,8 @@ void copy_runs(const Runs& runs) {
     case 64: return copy_short_runs<64>(runs);
     default:
       for (std::size_t i = 0; i < runs.count; ++i) {
-        std::memcpy(runs.target + i * runs.target_stride, runs.source + i * runs.source_stride,
-                    runs.bytes);
+        copy_bytes(runs.source + i * runs.source_stride, runs.bytes,
+                   runs.target + i * runs.target_stride);
       }
   }
 }
