@@ -3,6 +3,8 @@
 #include <algorithm>
 #include <cstring>
 
+#include "topology/machine.hpp"
+
 namespace ringlet::sharding {
 namespace {
 
@@ -28,6 +30,10 @@ MoveRunner::MoveRunner(Communicator& world, std::span<const Place> places, const
     if (group_) plan_collective(from, move, shape);
   }
   if (kind_ == Move::allreduce || kind_ == Move::slice) chunk_bytes_ = longest_;
+  if (volume(after_) * size_of(type) > this_machine().last_cache) {
+    kept_.stream();
+    std::ranges::for_each(received_.pieces, &StridedCopy::stream);
+  }
 
   for (Side* side : {&sent_, &received_}) {
     side->counts.resize(side->pieces.size());

@@ -16,6 +16,7 @@ struct Runs {
   std::size_t count;
   std::size_t source_stride;
   std::size_t target_stride;
+  bool stream;
 };
 
 constexpr std::size_t kVectorBytes = 16;
@@ -75,7 +76,7 @@ void copy_runs(const Runs& runs) {
     default:
       for (std::size_t i = 0; i < runs.count; ++i) {
         copy_bytes(runs.source + i * runs.source_stride, runs.bytes,
-                   runs.target + i * runs.target_stride);
+                   runs.target + i * runs.target_stride, nullptr, runs.stream);
       }
   }
 }
@@ -124,7 +125,7 @@ void StridedCopy::run(Interval range, const std::byte* source, std::byte* target
     const std::size_t bytes = std::min(run_ - within, range.stop - at);
     const std::size_t count = bytes < run_ ? 1 : std::min(runs_left, (range.stop - at) / run_);
     copy_runs({source + (from - source_skip), target + (to - target_skip), bytes, count,
-               inner.source_stride, inner.target_stride});
+               inner.source_stride, inner.target_stride, stream_});
     at += bytes * count;
   }
 }

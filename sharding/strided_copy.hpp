@@ -12,6 +12,9 @@ class StridedCopy {
   /// The arrays hold `source` and `target`, which both contain `part`.
   StridedCopy(const Box& part, const Box& source, const Box& target, std::size_t item_bytes);
 
+  /// Makes long runs bypass the cache.
+  void stream() { stream_ = true; }
+
   std::size_t bytes() const { return bytes_; }
   /// Whether the part is one run in both arrays.
   bool is_contiguous() const { return loops_.empty(); }
@@ -35,6 +38,7 @@ class StridedCopy {
   std::size_t run_ = 0;  ///< So many bytes lie together in both arrays.
   std::size_t source_offset_ = 0;
   std::size_t target_offset_ = 0;
+  bool stream_ = false;
   std::vector<Loop> loops_;  ///< Over the runs, innermost first.
 };
 
