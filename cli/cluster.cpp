@@ -25,15 +25,12 @@ std::function<std::optional<Blueprint>()> add_blueprint(CLI::App& command) {
 void add_topo(CLI::App& app) {
   CLI::App* command =
       app.add_subcommand("topo", "Print where the job's ranks are, or an imagined cluster's");
-  const auto format = std::make_shared<std::string>("tree");
-  command->add_option("--format", *format, "json is also a topology file, and dot is for Graphviz")
-      ->check(CLI::IsMember({"tree", "json", "dot"}));
-  command->add_flag_callback(
-      "--json", [=] { *format = "json"; }, "Short for --format json");
-  command->add_flag_callback(
-      "--dot", [=] { *format = "dot"; }, "Short for --format dot");
-  command->callback(
-      [=, blueprint = add_blueprint(*command)] { print_topology(blueprint(), *format); });
+  CLI::Option* json = command->add_flag("--json")->description("Print a topology file");
+  CLI::Option* dot = command->add_flag("--dot")->description("Print a graph for Graphviz");
+  json->excludes(dot);
+  command->callback([=, blueprint = add_blueprint(*command)] {
+    print_topology(blueprint(), *json ? "json" : *dot ? "dot" : "tree");
+  });
 }
 
 void add_simulate(CLI::App& app) {
@@ -45,7 +42,7 @@ void add_simulate(CLI::App& app) {
       ->capture_default_str();
   command->add_option("-t,--type", question->type)->capture_default_str();
   command->add_option("--codec", question->codec, "Such as int8");
-  command->add_flag("--json", question->json);
+  command->add_flag("--json", question->json, "Print JSON instead of a table");
   command->callback([=, blueprint = add_blueprint(*command)] { simulate(blueprint(), *question); });
 }
 
@@ -65,8 +62,7 @@ void add_calibrate(CLI::App& app) {
   CLI::App* command = app.add_subcommand(
       "calibrate", "Under mpirun: measure the cluster, and save a profile for RINGLET_PROFILE");
   const auto options = std::make_shared<Calibration>();
-  command->add_option("-o,--output,output", options->output, "Rank 0 writes it")
-      ->capture_default_str();
+  command->add_option("-o,--output", options->output, "Rank 0 writes it")->capture_default_str();
   command->add_option("--seconds", options->seconds, "For timing collectives")
       ->capture_default_str()
       ->check(CLI::Range(0.1, 3600.0));

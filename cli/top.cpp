@@ -5,6 +5,7 @@
 #include <algorithm>
 #include <thread>
 
+#include "base/display.hpp"
 #include "base/error.hpp"
 #include "cli/diagnosis.hpp"
 
@@ -13,16 +14,7 @@ namespace {
 
 using JobViews = std::map<std::string, RankViews>;
 
-/// Names are the users' text, and must not steer the terminal.
-std::string printable(std::string_view text) {
-  std::string shown;
-  for (const unsigned char byte : metrics::valid_utf8(text)) {
-    const bool c1_control = shown.ends_with('\xc2') && byte < 0xa0;
-    if (c1_control) shown.pop_back();
-    shown += c1_control || byte < ' ' || byte == 0x7f ? '?' : static_cast<char>(byte);
-  }
-  return shown;
-}
+std::string legible(std::string_view text) { return printable(metrics::valid_utf8(text)); }
 
 std::string with_prefix(double value) {
   std::string_view prefixes = " kMGT";
@@ -72,7 +64,7 @@ std::string doing(const RankView& rank) {
 
 std::string table_of(const std::string& job, const RankViews& ranks) {
   constexpr std::string_view kRow = "{:>5} {:>8} {:>8} {:>9} {:>9} {:>9}  {}\n";
-  std::string text = fmt::format("Job {}: {} of {} ranks on this host\n", printable(job),
+  std::string text = fmt::format("Job {}: {} of {} ranks on this host\n", legible(job),
                                  ranks.size(), ranks.begin()->second.status.size);
   text += fmt::format(kRow, "RANK", "PID", "CALLS/S", "SENT B/S", "RECV B/S", "IN CALLS", "NOW");
   for (const auto& [number, rank] : ranks) {
@@ -82,9 +74,9 @@ std::string table_of(const std::string& job, const RankViews& ranks) {
     text += fmt::format(kRow, number, rank.status.pid, cell(&RankRates::calls),
                         cell(&RankRates::sent), cell(&RankRates::received),
                         rank.rates ? fmt::format("{:.0f}%", 100 * rank.rates->in_calls) : "-",
-                        printable(doing(rank)));
+                        legible(doing(rank)));
   }
-  for (const std::string& sentence : diagnose(ranks)) text += "=> " + printable(sentence) + '\n';
+  for (const std::string& sentence : diagnose(ranks)) text += "=> " + legible(sentence) + '\n';
   return text;
 }
 
@@ -103,7 +95,7 @@ void run_top(const TopOptions& options) {
     }
     if (jobs.empty()) {
       text += fmt::format("No ranks{} run on this host for this user.\n",
-                          options.job.empty() ? "" : " of the job " + printable(options.job));
+                          options.job.empty() ? "" : " of the job " + legible(options.job));
     }
     fmt::print("{}", text);
     if (std::fflush(stdout) != 0) fail(ErrorCode::system, "cannot write: {}", errno_text());

@@ -20,13 +20,6 @@ struct Compression {
   Links links = Links::hosts;
   std::string text = "none";  ///< The same for all ways to write it.
   std::uint64_t digest = 0;   ///< Of the text. Zero for none.
-
-  /// Whether what one rank sends to the other is encoded.
-  bool covers(const Topology& topology, int a, int b) const {
-    if (codec == nullptr || a == b) return false;
-    if (links == Links::slices) return topology.slice_of(a) != topology.slice_of(b);
-    return links == Links::all || topology.host_of(a) != topology.host_of(b);
-  }
 };
 
 /// Any thread may call. The result lasts as long as the process. An empty text is none.

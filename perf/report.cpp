@@ -73,7 +73,8 @@ class Tables : public Report {
 class Json : public Report {
  public:
   explicit Json(const Job& job) : ranks_(job.ranks) {
-    document_ = {{"ringlet", ringlet::version()},
+    document_ = {{"version", 1},
+                 {"ringlet", ringlet::version()},
                  {"ranks", job.ranks},
                  {"hosts", job.hosts},
                  {"mode", job.mode}};

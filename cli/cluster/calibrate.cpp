@@ -4,6 +4,7 @@
 #include <filesystem>
 #include <fstream>
 
+#include "base/display.hpp"
 #include "base/error.hpp"
 #include "cli/cluster/survey.hpp"
 #include "topology/blueprint.hpp"

@@ -1,4 +1,5 @@
 // `ringlet simulate`.
+#include "base/display.hpp"
 #include "base/json.hpp"
 #include "base/settings.hpp"
 #include "base/text.hpp"
@@ -42,7 +43,7 @@ void print_forecast_as_json(const Forecast& forecast) {
         algorithm, seconds, path, cpu, wire);
   });
   fmt::print(
-      R"({{"simulated": true, "title": {}, "choice": "{}", "lower_bound_seconds": {:g}, "estimates": [{}{}]}}{})",
+      R"({{"version": 1, "simulated": true, "title": {}, "choice": "{}", "lower_bound_seconds": {:g}, "estimates": [{}{}]}}{})",
       json_text(forecast.title), forecast.choice, forecast.lower_bound, '\n',
       fmt::join(entries, ",\n"), '\n');
 }

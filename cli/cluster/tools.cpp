@@ -1,7 +1,5 @@
 #include "cli/cluster/tools.hpp"
 
-#include <fmt/format.h>
-
 #include <numeric>
 
 #include "collectives/shape.hpp"
@@ -23,12 +21,6 @@ std::vector<std::string> gather_texts(Communicator& world, std::string_view mine
   for (std::size_t rank = 0, at = 0; rank < texts.size(); at += lengths[rank++])
     texts[rank] = all.substr(at, lengths[rank]);
   return texts;
-}
-
-std::string format_seconds(double seconds) {
-  if (seconds >= 1) return fmt::format("{:.2f} s", seconds);
-  return seconds >= 1e-3 ? fmt::format("{:.2f} ms", seconds * 1e3)
-                         : fmt::format("{:.2f} us", seconds * 1e6);
 }
 
 }  // namespace ringlet

@@ -36,7 +36,5 @@ void calibrate(const Calibration& options);
 Call call_of(Collective collective, std::size_t bytes, DataType type, int ranks);
 /// Collective. Every rank's text.
 std::vector<std::string> gather_texts(Communicator& world, std::string_view mine);
-/// "12.5 us", "3.2 ms" or "1.5 s".
-std::string format_seconds(double seconds);
 
 }  // namespace ringlet

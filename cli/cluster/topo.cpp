@@ -1,6 +1,7 @@
 // `ringlet topo`.
 #include <fmt/format.h>
 
+#include "base/display.hpp"
 #include "base/json.hpp"
 #include "cli/cluster/tools.hpp"
 #include "topology/blueprint.hpp"
@@ -21,13 +22,6 @@ struct Branch {
   int rank = -1;
   std::vector<Branch> below = {};
 };
-
-/// Control characters would steer a terminal, and mean nothing in a label.
-std::string printable(std::string text) {
-  std::ranges::replace_if(
-      text, [](unsigned char letter) { return letter < ' ' || letter == 0x7f; }, '?');
-  return text;
-}
 
 std::string describe_grid(const Grid& grid) {
   if (grid.size() == 1) return {};

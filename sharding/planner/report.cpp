@@ -2,6 +2,7 @@
 
 #include <algorithm>
 
+#include "base/display.hpp"
 #include "base/json.hpp"
 #include "sharding/planner/memory.hpp"
 
@@ -55,11 +56,7 @@ const std::string& peak_name(const Graph& graph, const Solution& solution) {
   return graph.tensors[graph.operations[solution.evaluation.peak_operation].output].name;
 }
 
-std::string time_text(double seconds) {
-  if (seconds == 0) return "-";
-  if (seconds < 1e-3) return fmt::format("{:.1f} us", seconds * 1e6);
-  return seconds < 1 ? fmt::format("{:.2f} ms", seconds * 1e3) : fmt::format("{:.3f} s", seconds);
-}
+std::string time_text(double seconds) { return seconds == 0 ? "-" : format_seconds(seconds); }
 
 std::string size_text(double bytes) {
   for (const char* unit : {"B", "KiB", "MiB", "GiB"}) {
@@ -71,13 +68,6 @@ std::string size_text(double bytes) {
 
 std::string counted(int count, const std::string& text) {
   return count == 1 ? text : fmt::format("{} x {}", count, text);
-}
-
-/// Names come from the file, so their control characters must not reach a terminal.
-std::string printable(std::string text) {
-  std::ranges::replace_if(
-      text, [](unsigned char c) { return c < ' ' || c == 0x7f; }, '?');
-  return text;
 }
 
 std::string aligned(const std::vector<std::vector<std::string>>& rows) {
