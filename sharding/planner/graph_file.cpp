@@ -205,8 +205,9 @@ class GraphReader {
   void read_operation(const Json& entry) {
     constexpr std::array<std::string_view, 5> kKinds = {"einsum", "map", "reshape", "custom",
                                                         "repeat"};
-    const std::string kind = entry["kind"].text();
-    blaming(entry["kind"], [&] { return parse_choice(kind, kKinds, "kind"); });
+    const std::string given = entry["kind"].text();
+    const std::string kind(
+        kKinds[blaming(entry["kind"], [&] { return parse_choice(given, kKinds, "kind"); })]);
     if (kind == "repeat") return read_repeat(entry);
 
     const int times = repeat_ ? graph_.repeats[*repeat_].times : 1;
@@ -219,7 +220,7 @@ class GraphReader {
     const int output = new_tensor(entry["output"]);
     const Tensor tensor = graph_.tensors[output];
     operands.push_back(&tensor);
-    std::vector<Strategy> strategies = read_strategies(entry, operands, graph_);
+    std::vector<Strategy> strategies = read_strategies(entry, kind, operands, graph_);
 
     if (!tensor.pin && tensor.role != Role::output && !tied_.contains(output)) {
       return add({kind, std::move(arguments), output, std::move(strategies)}, entry);

@@ -86,9 +86,8 @@ Sharding read_layout(const Json& layout, const Tensor& tensor, const Mesh& mesh)
   });
 }
 
-std::vector<Strategy> read_strategies(const Json& operation, const Operands& operands,
-                                      const Graph& graph) {
-  const std::string kind = operation["kind"].text();
+std::vector<Strategy> read_strategies(const Json& operation, std::string_view kind,
+                                      const Operands& operands, const Graph& graph) {
   if (kind == "custom") {
     operation.allow({"kind", "inputs", "output", "strategies"});
     std::vector<Strategy> strategies;

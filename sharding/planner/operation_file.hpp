@@ -20,7 +20,7 @@ auto blaming(const Json& place, const Action& action) {
 Sharding read_layout(const Json& layout, const Tensor& tensor, const Mesh& mesh);
 
 /// For an operation of any kind but "repeat".
-std::vector<Strategy> read_strategies(const Json& operation, const Operands& operands,
-                                      const Graph& graph);
+std::vector<Strategy> read_strategies(const Json& operation, std::string_view kind,
+                                      const Operands& operands, const Graph& graph);
 
 }  // namespace ringlet::planner

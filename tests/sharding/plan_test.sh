@@ -21,6 +21,19 @@ for claim in sys.argv[1:]: assert eval(claim), claim' "$@"
   'math.isclose(plan["seconds"]["total"] - plan["seconds"]["compute"],
      sum(e["times"] * m["seconds"] for e in plan["edges"] for m in e["moves"]))'
 
+# Every field of a version 1 graph is still read, and the plan has every field that it had then.
+samples=$(dirname "$0")/samples
+"$ringlet" plan "$samples/graph-v1.json" --json | python3 -c 'import json, sys
+def fields(value, path=""):
+    kind = {int: float}.get(type(value), type(value))
+    below = value.items() if kind is dict else [("", v) for v in value] if kind is list else []
+    return {(path, kind)}.union(*(fields(v, f"{path}/{key}") for key, v in below))
+plan, sample = json.load(sys.stdin), json.load(open(sys.argv[1]))
+assert plan["version"] == sample["version"] and plan["status"] == "optimal"
+assert fields(sample) <= fields(plan), fields(sample) - fields(plan)
+for name in "x", "w", "y", "z", "heads", "loss":
+    assert plan["tensors"][name]["hlo"] == sample["tensors"][name]["hlo"], name' "$samples/plan-v1.json"
+
 status=0
 said=$("$ringlet" plan "$graphs/mlp.json" --memory 1MiB --json) || status=$?
 [[ $status == 2 ]]

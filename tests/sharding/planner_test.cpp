@@ -253,6 +253,16 @@ TEST(Reports, KeepAnyNameAsTextAndAddUp) {
                    plan["seconds"]["total"].number(0, 1));
 }
 
+TEST(GraphFiles, MeanTheSameByAKindInCapitals) {
+  const std::string tensors =
+      listed({tensor("a", {512, 512}, ", 'role': 'input'"), tensor("b", {512, 512})});
+  const auto seconds = [&](const char* kind) {
+    return solved(graph_of(kLine, tensors, operation(kind, "ij,jk->ik", "'a', 'a'", "b")))
+        .evaluation.compute_seconds;
+  };
+  EXPECT_DOUBLE_EQ(seconds("Einsum"), 2.0 * 512 * 512 * 512 / 4 / 1e11);
+}
+
 TEST(GraphFiles, ThatAreWrongAreRefusedByPlaceAndCause) {
   using test::throws;
   const std::string a = tensor("a", {8, 4}, ", 'role': 'input'");
