@@ -53,7 +53,7 @@ void Aggregator::submit(const Tensor& gradient) {
   as_aggregator(core()).submit(gradient.name, &gradient);
 }
 int Aggregator::wait() { return as_aggregator(core()).wait(); }
-void Aggregator::wait(std::string_view name) { as_aggregator(core()).wait(name); }
+void Aggregator::wait_for(std::string_view name) { as_aggregator(core()).wait(name); }
 int Aggregator::drain() { return as_aggregator(core()).drain(); }
 void Aggregator::rebuild() { as_aggregator(core()).rebuild(); }
 std::vector<Bucket> Aggregator::buckets() const { return as_aggregator(core()).buckets(); }
@@ -67,7 +67,7 @@ void LocalSteps::correct(std::span<const Tensor> gradients) { as_local(core()).c
 void LocalSteps::set_control(std::span<const Tensor> gradients) {
   as_local(core()).set_control(gradients);
 }
-bool LocalSteps::step(double rate) { return as_local(core()).step(rate); }
+bool LocalSteps::step(double lr) { return as_local(core()).step(lr); }
 void LocalSteps::synchronise() { as_local(core()).synchronise(); }
 bool LocalSteps::takes_part() const { return as_local(core()).takes_part(); }
 std::uint64_t LocalSteps::rounds() const { return as_local(core()).rounds(); }

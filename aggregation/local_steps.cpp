@@ -24,8 +24,7 @@ void LocalCore::check_options() const {
     if (!holds) refuse("{}, not {}", rule, value);
   };
   expect(o.local_steps >= 1, "local_steps must be 1 or more", o.local_steps);
-  expect(o.outer_rate > 0 && std::isfinite(o.outer_rate), "the outer rate must be above 0",
-         o.outer_rate);
+  expect(o.outer_lr > 0 && std::isfinite(o.outer_lr), "the outer rate must be above 0", o.outer_lr);
   expect(o.outer_momentum >= 0 && o.outer_momentum < 1,
          "the outer momentum must be at least 0 and below 1", o.outer_momentum);
   expect(o.participation > 0 && o.participation <= 1, "participation must be above 0 and up to 1",
@@ -42,7 +41,7 @@ void LocalCore::check_options() const {
 }
 
 Terms LocalCore::terms() const {
-  return {{"the outer rate", fmt::to_string(options_.outer_rate)},
+  return {{"the outer rate", fmt::to_string(options_.outer_lr)},
           {"the outer momentum", fmt::to_string(options_.outer_momentum)},
           {"the control variates' option", fmt::to_string(static_cast<int>(options_.controls))},
           {"warmup_steps", fmt::to_string(options_.warmup_steps)},

@@ -125,7 +125,7 @@ template <class T>
 void Outer::move_model(const Range& range, const Agenda& agenda, const T* sum, double scale) {
   const Arrays& arrays = arrays_[range.tensor];
   T* const x = arrays.model.at<T>(range.first);
-  const double rate = agenda.warming_up ? 1 : options_.outer_rate;
+  const double rate = agenda.warming_up ? 1 : options_.outer_lr;
   if (agenda.warming_up || !arrays.momentum)
     return loops::combine<T>(1, x, -rate * scale, sum, range.count);
   loops::nesterov<T>(x, arrays.momentum.at<T>(range.first), sum, scale, rate,

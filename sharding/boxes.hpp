@@ -10,7 +10,7 @@ inline constexpr std::size_t kMostElements = std::size_t{1} << 52;
 
 /// Refuses a shape that is too large.
 std::size_t count_elements(const TensorShape& shape);
-/// Also refuses one whose rank is not the spec's.
+/// Also refuses one whose dimensions are not as many as the spec's.
 void check_shape(const Sharding& sharding, const TensorShape& shape);
 
 /// What the tile of this number covers of a dimension.

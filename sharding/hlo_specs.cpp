@@ -2,6 +2,7 @@
 #include <algorithm>
 
 #include "sharding/axes.hpp"
+#include "sharding/hlo_text.hpp"
 
 namespace ringlet {
 namespace sharding {
@@ -9,12 +10,12 @@ namespace {
 
 /// The text's layout on a mesh that is its tile assignment.
 Sharding on_own_mesh(const HloSharding& hlo, std::vector<int> ids) {
-  const std::size_t rank = hlo.tiles().size() - hlo.groups().size();
-  Splits splits(rank);
-  for (std::size_t d = 0; d < rank; ++d) splits[d] = {static_cast<int>(d)};
+  const std::size_t ndim = hlo.tiles().size() - hlo.groups().size();
+  Splits splits(ndim);
+  for (std::size_t d = 0; d < ndim; ++d) splits[d] = {static_cast<int>(d)};
   Axes partial;
   for (std::size_t group = 0; group < hlo.groups().size(); ++group) {
-    if (hlo.groups()[group] == HloSharding::unreduced) partial = {static_cast<int>(rank + group)};
+    if (hlo.groups()[group] == HloSharding::unreduced) partial = {static_cast<int>(ndim + group)};
   }
   return make_sharding(Mesh(hlo.tiles(), {}, std::move(ids)), splits, partial);
 }
@@ -72,7 +73,7 @@ std::vector<int> device_ids_in(const HloSharding& hlo, const Mesh& mesh, Numberi
 }  // namespace sharding
 
 Sharding Sharding::from_hlo(std::string_view text, const Mesh& mesh,
-                            std::optional<std::size_t> rank, Numbering numbering) {
+                            std::optional<std::size_t> ndim, Numbering numbering) {
   using namespace sharding;
   const HloSharding hlo(text);
   if (hlo.kind() == HloSharding::tuple) reject("the sharding text is a tuple; pass one element");
@@ -83,16 +84,16 @@ Sharding Sharding::from_hlo(std::string_view text, const Mesh& mesh,
   std::vector<int> ids = device_ids_in(hlo, mesh, numbering);
 
   if (hlo.kind() != HloSharding::tiled) {
-    if (!rank) reject("{} does not tell the tensor's rank, so pass that too", hlo.text());
-    if (*rank > kMostAxes) reject("the rank {} is past the limit of {}", *rank, kMostAxes);
-    const Splits whole(*rank);
+    if (!ndim) reject("{} does not tell the number of dimensions, so pass ndim", hlo.text());
+    if (*ndim > kMostAxes) reject("ndim {} is past the limit of {}", *ndim, kMostAxes);
+    const Splits whole(*ndim);
     if (hlo.kind() == HloSharding::maximal) return make_sharding(Mesh({1}, {}, ids), whole);
     const bool sum = hlo.kind() == HloSharding::unreduced;
     return make_sharding(mesh, whole, sum ? axes_besides(mesh, {}) : Axes{});
   }
   const Sharding own = on_own_mesh(hlo, std::move(ids));
-  if (rank && *rank != own.spec().size()) {
-    reject("the sharding text is for a tensor of rank {}, not {}", own.spec().size(), *rank);
+  if (ndim && *ndim != own.spec().size()) {
+    reject("the sharding text is for a tensor of {} dimensions, not {}", own.spec().size(), *ndim);
   }
   return own.mesh().size() == mesh.size() ? as_spec_on(mesh, own).value_or(own) : own;
 }
@@ -114,10 +115,9 @@ std::string Sharding::hlo(Numbering numbering) const {
   } else {
     devices = fmt::format("{}", fmt::join(mesh_.groups(as_mesh_axes(order)).front(), ","));
   }
-  // The most general form, from which HloSharding drops what is not needed.
-  return HloSharding(fmt::format("{{devices=[{}]{} last_tile_dims={{unreduced, replicated}}}}",
-                                 fmt::join(tiles, ","), devices))
-      .text();
+  // The most general form, from which normalising drops what is not needed.
+  return normalise_hlo(fmt::format("{{devices=[{}]{} last_tile_dims={{unreduced, replicated}}}}",
+                                   fmt::join(tiles, ","), devices));
 }
 
 }  // namespace ringlet

@@ -1,4 +1,6 @@
 // Reads, normalises and writes XLA's sharding text.
+#include "sharding/hlo_text.hpp"
+
 #include <algorithm>
 #include <charconv>
 
@@ -288,5 +290,7 @@ std::string HloSharding::text() const {
   if (!parts.empty()) text += fmt::format(" last_tile_dims={{{}}}", fmt::join(parts, ", "));
   return text + "}";
 }
+
+std::string normalise_hlo(std::string_view text) { return HloSharding(text).text(); }
 
 }  // namespace ringlet

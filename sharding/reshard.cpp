@@ -51,9 +51,9 @@ std::string_view name_of(Move::Kind kind) {
   return kNames.at(kind);
 }
 
-std::vector<Move> plan_reshard(const Cluster& cluster, const Sharding& from, const Sharding& to,
-                               const TensorShape& shape, DataType type) {
-  for (const Sharding* layout : {&from, &to}) {
+std::vector<Move> plan_reshard(const Cluster& cluster, const Sharding& source,
+                               const Sharding& target, const TensorShape& shape, DataType type) {
+  for (const Sharding* layout : {&source, &target}) {
     sharding::check_shape(*layout, shape);
     sharding::check_ranks(layout->mesh(), cluster.size());
     if (type == DataType::byte && !layout->partial().empty()) {
@@ -61,7 +61,7 @@ std::vector<Move> plan_reshard(const Cluster& cluster, const Sharding& from, con
     }
   }
   sharding::Prices prices(cluster);
-  return sharding::Router(prices, shape, type).route(from, to);
+  return sharding::Router(prices, shape, type).route(source, target);
 }
 
 struct Reshard::State {
@@ -73,23 +73,23 @@ struct Reshard::State {
   std::array<sharding::Scratch, 2> between;  ///< The moves' results take turns in them.
 };
 
-Reshard::Reshard(Communicator& world, const Sharding& from, const Sharding& to,
+Reshard::Reshard(Communicator& world, const Sharding& source, const Sharding& target,
                  const TensorShape& shape, DataType type)
     : state_(std::make_unique<State>()) {
   using namespace sharding;
-  check_agreement(world, from, to, shape, type);
+  check_agreement(world, source, target, shape, type);
   const Cluster cluster(world);
   const std::vector<Place> places = places_in(cluster);
   State& state = *state_;
-  state.moves = plan_reshard(cluster, from, to, shape, type);
+  state.moves = plan_reshard(cluster, source, target, shape, type);
   state.item_bytes = size_of(type);
-  state.input_count = count_on(world.rank(), from, shape);
-  state.output_count = count_on(world.rank(), to, shape);
+  state.input_count = count_on(world.rank(), source, shape);
+  state.output_count = count_on(world.rank(), target, shape);
 
   std::array<std::size_t, 2> longest{};
   state.runners.reserve(state.moves.size());
   for (std::size_t i = 0; i < state.moves.size(); ++i) {
-    const Sharding& before = i == 0 ? from : state.moves[i - 1].result;
+    const Sharding& before = i == 0 ? source : state.moves[i - 1].result;
     state.runners.emplace_back(world, places, before, state.moves[i], shape, type);
     if (i > 0) longest[i % 2] = std::max(longest[i % 2], count_on(world.rank(), before, shape));
   }

@@ -53,8 +53,8 @@ std::vector<Tensor> tensors_from(const ringlet_tensor* items, std::size_t size, 
     const ringlet_tensor item = read_sized(required(items, "list of tensors"), size, i);
     Tensor& tensor = tensors[i] = {required(item.name, "tensor's name"), item.data,
                                    enumerator(item.type, DataType::c128, "type")};
-    if (item.axes > 0) tensor.shape.assign(required(item.shape, "shape"), item.shape + item.axes);
-    if (item.strides != nullptr) tensor.strides.assign(item.strides, item.strides + item.axes);
+    if (item.ndim > 0) tensor.shape.assign(required(item.shape, "shape"), item.shape + item.ndim);
+    if (item.strides != nullptr) tensor.strides.assign(item.strides, item.strides + item.ndim);
     set_unless_zero(tensor.codec, item.codec);
   }
   return tensors;
@@ -93,7 +93,7 @@ LocalOptions options_from(const ringlet_local_options* given, std::size_t size) 
   options.max_rounds = from.max_rounds;
   options.overlap = from.overlap;
   set_unless_zero(options.local_steps, from.local_steps);
-  set_unless_zero(options.outer_rate, from.outer_rate);
+  set_unless_zero(options.outer_lr, from.outer_lr);
   set_unless_zero(options.participation, from.participation);
   set_unless_zero(options.fragments, from.fragments);
   set_unless_zero(options.blend, from.blend);
@@ -146,8 +146,7 @@ ringlet_code ringlet_sync_statistics_sized(const ringlet_sync* sync, ringlet_sta
                                     s.waited_seconds,
                                     s.bytes_sent,
                                     s.bytes_received};
-    std::memset(required(statistics, "place for the statistics"), 0, statistics_size);
-    std::memcpy(statistics, &all, std::min(statistics_size, sizeof all));
+    write_sized(all, required(statistics, "place for the statistics"), statistics_size);
   });
 }
 
@@ -155,9 +154,11 @@ ringlet_code ringlet_sync_join(ringlet_sync* sync, ringlet_communicator* communi
   return guarded([&] { as(sync).join(unwrap(communicator)); });
 }
 
-ringlet_code ringlet_sync_arrays(ringlet_sync* sync, ringlet_array_visitor visit, void* user) {
+ringlet_code ringlet_sync_arrays_sized(ringlet_sync* sync, ringlet_array_visitor visit, void* user,
+                                       size_t tensor_size) {
   return guarded([&] {
     required(visit, "visitor");
+    std::vector<ringlet_tensor> room = room_for<ringlet_tensor>(tensor_size);
     for (const ringlet::Tensor& array : as(sync).arrays()) {
       const ringlet_tensor view = {array.name.c_str(),
                                    array.data,
@@ -166,7 +167,8 @@ ringlet_code ringlet_sync_arrays(ringlet_sync* sync, ringlet_array_visitor visit
                                    array.shape.data(),
                                    array.strides.empty() ? nullptr : array.strides.data(),
                                    nullptr};
-      visit(user, &view);
+      room.front() = view;
+      visit(user, room.data());
     }
   });
 }
@@ -205,7 +207,7 @@ ringlet_code ringlet_aggregator_wait(ringlet_sync* sync, int* rounds) {
 }
 
 ringlet_code ringlet_aggregator_wait_for(ringlet_sync* sync, const char* name) {
-  return guarded([&] { as<Aggregator>(sync).wait(required(name, "name")); });
+  return guarded([&] { as<Aggregator>(sync).wait_for(required(name, "name")); });
 }
 
 ringlet_code ringlet_aggregator_drain(ringlet_sync* sync, int* rounds) {
@@ -247,8 +249,8 @@ ringlet_code ringlet_local_steps_set_control_sized(ringlet_sync* sync,
       [&] { as<LocalSteps>(sync).set_control(tensors_from(gradients, tensor_size, count)); });
 }
 
-ringlet_code ringlet_local_steps_step(ringlet_sync* sync, double rate, bool* changed) {
-  return guarded([&] { give(changed, as<LocalSteps>(sync).step(rate)); });
+ringlet_code ringlet_local_steps_step(ringlet_sync* sync, double lr, bool* changed) {
+  return guarded([&] { give(changed, as<LocalSteps>(sync).step(lr)); });
 }
 
 ringlet_code ringlet_local_steps_synchronise(ringlet_sync* sync) {

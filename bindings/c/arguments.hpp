@@ -4,6 +4,7 @@
 #include <ringlet/ringlet.h>
 #include <ringlet/ringlet.hpp>
 
+#include <algorithm>
 #include <cstring>
 
 #include "base/error.hpp"
@@ -44,21 +45,55 @@ void hand_out(Handle** place, const Make& make) {
   *place = new Handle{make()};
 }
 
-/// Item `index` of an array of structs that had `size` bytes when the caller was compiled. Fields
-/// added since then are zero. So that this holds, a struct never ends in padding.
+// A struct that may grow comes with the size that it had when the caller was compiled. Zero is the
+// default of every later field, and so that padding is never taken for one, no struct ends in any.
+
+template <class Struct>
+void check_size(std::size_t size) {
+  constexpr std::size_t kLargest = 4096;
+  if (size == 0 || size % alignof(Struct) != 0 || size > kLargest) {
+    fail(ErrorCode::invalid_argument,
+         "no version of the struct has {} bytes; in Ringlet {} it has {}", size, version(),
+         sizeof(Struct));
+  }
+}
+
+/// Item `index` of the caller's array. Fields that the caller lacks are zero, and those that we
+/// lack must be.
 template <class Struct>
 Struct read_sized(const Struct* items, std::size_t size, std::size_t index = 0) {
   if (size == sizeof(Struct)) [[likely]] {
     return items[index];
   }
-  if (size == 0 || size > sizeof(Struct)) {
+  check_size<Struct>(size);
+  const char* given = reinterpret_cast<const char*>(items) + index * size;
+  const std::size_t known = std::min(size, sizeof(Struct));
+  if (std::any_of(given + known, given + size, [](char byte) { return byte != 0; })) {
     fail(ErrorCode::invalid_argument,
-         "a struct has {} bytes, but {} in Ringlet {}; was the program built for a later version?",
-         size, sizeof(Struct), version());
+         "the program sets a field that Ringlet {} lacks, past byte {} of a struct; it needs the "
+         "later version that it was built for",
+         version(), known);
   }
   Struct item{};
-  std::memcpy(&item, reinterpret_cast<const char*>(items) + index * size, size);
+  std::memcpy(&item, given, known);
   return item;
+}
+
+/// Fills the caller's struct. Fields that we lack become zero.
+template <class Struct>
+void write_sized(const Struct& item, Struct* place, std::size_t size) {
+  check_size<Struct>(size);
+  std::memset(place, 0, size);
+  std::memcpy(place, &item, std::min(size, sizeof item));
+}
+
+/// Zeroed room for a struct that is lent to the caller, whose own may be the larger.
+template <class Struct>
+std::vector<Struct> room_for(std::size_t size) {
+  check_size<Struct>(size);
+  std::vector<Struct> room(size / sizeof(Struct) + 1);
+  std::memset(room.data(), 0, room.size() * sizeof(Struct));  // Their padding too.
+  return room;
 }
 
 }  // namespace ringlet::c

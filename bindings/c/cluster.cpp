@@ -30,8 +30,8 @@ ringlet_code ringlet_cluster_of(const ringlet_communicator* communicator,
   return guarded([&] { hand_out(cluster, [&] { return Cluster(unwrap(communicator)); }); });
 }
 
-ringlet_code ringlet_imagine_sized(const ringlet_blueprint* blueprint, size_t blueprint_size,
-                                   ringlet_cluster** cluster) {
+ringlet_code ringlet_cluster_create_sized(const ringlet_blueprint* blueprint, size_t blueprint_size,
+                                          ringlet_cluster** cluster) {
   const auto text = [](const char* given) { return given == nullptr ? "" : given; };
   const auto count = [](int given) { return given == 0 ? 1 : given; };
   return guarded([&] {
@@ -58,36 +58,39 @@ ringlet_code ringlet_cluster_size(const ringlet_cluster* cluster, int* size) {
   return guarded([&] { *required(size, "place for the size") = cluster_in(cluster).size(); });
 }
 
-ringlet_code ringlet_cluster_locate(const ringlet_cluster* cluster, int rank, int* host,
-                                    int* slice) {
-  return guarded([&] {
-    if (host != nullptr) *host = cluster_in(cluster).host_of(rank);
-    if (slice != nullptr) *slice = cluster_in(cluster).slice_of(rank);
-  });
+ringlet_code ringlet_cluster_host_of(const ringlet_cluster* cluster, int rank, int* host) {
+  return guarded(
+      [&] { *required(host, "place for the host") = cluster_in(cluster).host_of(rank); });
 }
 
-ringlet_code ringlet_estimate_sized(const ringlet_cluster* cluster, const ringlet_call* call,
-                                    size_t call_size, size_t place, const char** algorithm,
-                                    double* seconds) {
+ringlet_code ringlet_cluster_slice_of(const ringlet_cluster* cluster, int rank, int* slice) {
+  return guarded(
+      [&] { *required(slice, "place for the slice") = cluster_in(cluster).slice_of(rank); });
+}
+
+ringlet_code ringlet_cluster_estimate_sized(const ringlet_cluster* cluster,
+                                            const ringlet_call* call, size_t call_size,
+                                            size_t place, const char** algorithm, double* seconds) {
   return guarded([&] {
     const auto all = cluster_in(cluster).estimate(priced_call(cluster, call, call_size));
     const Estimate estimate = place < all.size() ? all[place] : Estimate{};
-    *required(algorithm, "place for the algorithm") =
-        estimate.algorithm.data();  // A literal, or null.
+    // A literal, or null.
+    *required(algorithm, "place for the algorithm") = estimate.algorithm.data();
     seconds_at(seconds) = estimate.seconds;
   });
 }
 
-ringlet_code ringlet_lower_bound_sized(const ringlet_cluster* cluster, const ringlet_call* call,
-                                       size_t call_size, double* seconds) {
+ringlet_code ringlet_cluster_lower_bound_sized(const ringlet_cluster* cluster,
+                                               const ringlet_call* call, size_t call_size,
+                                               double* seconds) {
   return guarded([&] {
     seconds_at(seconds) = cluster_in(cluster).lower_bound(priced_call(cluster, call, call_size));
   });
 }
 
-ringlet_code ringlet_exchange_time(const ringlet_cluster* cluster,
-                                   const ringlet_transfer* transfers, size_t count,
-                                   double* seconds) {
+ringlet_code ringlet_cluster_exchange_time(const ringlet_cluster* cluster,
+                                           const ringlet_transfer* transfers, size_t count,
+                                           double* seconds) {
   return guarded([&] {
     if (count > 0) required(transfers, "list of transfers");
     std::vector<Transfer> all(count);
@@ -97,7 +100,7 @@ ringlet_code ringlet_exchange_time(const ringlet_cluster* cluster,
   });
 }
 
-ringlet_code ringlet_copy_time(const ringlet_cluster* cluster, size_t bytes, size_t run_bytes,
-                               double* seconds) {
+ringlet_code ringlet_cluster_copy_time(const ringlet_cluster* cluster, size_t bytes,
+                                       size_t run_bytes, double* seconds) {
   return guarded([&] { seconds_at(seconds) = cluster_in(cluster).copy_time(bytes, run_bytes); });
 }

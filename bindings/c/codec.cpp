@@ -93,16 +93,18 @@ auto& feedback_in(auto* handle) { return required(handle, "error feedback")->val
 using namespace ringlet;
 using namespace ringlet::c;
 
-ringlet_code ringlet_register_codec(const char* name, ringlet_codec_factory factory, void* user) {
+ringlet_code ringlet_register_codec_sized(const char* name, ringlet_codec_factory factory,
+                                          void* user, size_t codec_size) {
   return guarded([&] {
     required(factory, "factory");
+    check_size<ringlet_codec>(codec_size);
     register_codec(required(name, "codec's name"), [=](CodecParameters& given) {
       ringlet_codec_parameters parameters{given};
-      ringlet_codec codec{};
-      const int status = factory(user, &parameters, &codec);
+      std::vector<ringlet_codec> room = room_for<ringlet_codec>(codec_size);
+      const int status = factory(user, &parameters, room.data());
       if (parameters.failure) std::rethrow_exception(parameters.failure);
       if (status != 0) fail(ErrorCode::invalid_argument, "its factory returned {}", status);
-      return std::make_unique<CodecInC>(codec);
+      return std::make_unique<CodecInC>(read_sized(room.data(), codec_size));
     });
   });
 }

@@ -98,8 +98,7 @@ ringlet_code ringlet_init_store_sized(int rank, int size, ringlet_set_hook set,
 
 ringlet_code ringlet_allocate(size_t bytes, void** buffer) {
   return guarded([&] {
-    if (buffer == nullptr)
-      throw Error(ErrorCode::invalid_argument, "the place for the buffer is null");
+    *required(buffer, "place for the buffer") = nullptr;
     *buffer = allocate(bytes);
   });
 }

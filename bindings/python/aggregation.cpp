@@ -142,7 +142,7 @@ std::unique_ptr<PythonLocalSteps> make_local_steps(const PythonCommunicator& com
                                                    const nb::kwargs& given) {
   auto options = read_common_options<LocalOptions>(given);
   read_option(given, "local_steps", options.local_steps);
-  read_option(given, "outer_lr", options.outer_rate);
+  read_option(given, "outer_lr", options.outer_lr);
   read_option(given, "outer_momentum", options.outer_momentum);
   read_option(given, "controls", options.controls);
   read_option(given, "warmup_steps", options.warmup_steps);
@@ -229,7 +229,8 @@ void define_synchronisers(nb::module_& module) {
       .def("set_weight", method(+[](Aggregator& core, double weight) { core.set_weight(weight); }))
       .def("submit", submit_gradient)
       .def("wait", method(+[](Aggregator& core) { return core.wait(); }))
-      .def("wait_for", method(+[](Aggregator& core, const std::string& name) { core.wait(name); }))
+      .def("wait_for",
+           method(+[](Aggregator& core, const std::string& name) { core.wait_for(name); }))
       .def("drain", method(+[](Aggregator& core) { return core.drain(); }))
       .def("rebuild", method(+[](Aggregator& core) { core.rebuild(); }))
       .def("staleness", method(+[](Aggregator& core) { return core.staleness(); }))

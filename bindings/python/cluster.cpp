@@ -23,12 +23,12 @@ void imagine_cluster(Cluster* self, int hosts, int ranks_per_host, int slices,
 
 template <auto method>
 auto for_call(const Cluster& self, std::string_view collective, std::size_t count,
-              std::string_view type, std::string_view op, std::string_view codec) {
+              std::string_view dtype, std::string_view op, std::optional<std::string_view> codec) {
   return (self.*method)({.collective = collective_named(collective),
                          .count = count,
-                         .type = data_type_named(type),
+                         .type = data_type_named(dtype),
                          .op = op_named(op),
-                         .codec = codec});
+                         .codec = codec.value_or("")});
 }
 
 double time_of_exchange(const Cluster& self,
@@ -55,8 +55,8 @@ void define_cluster(nb::module_& module) {
 
   nb::class_<Cluster> cluster(module, "Cluster");
   const auto define_for_call = [&](const char* name, auto function) {
-    cluster.def(name, function, "collective"_a, "count"_a = 0, "type"_a = "f32", nb::kw_only(),
-                "op"_a = "sum", "codec"_a = "", WithoutGil());
+    cluster.def(name, function, "collective"_a, "count"_a = 0, "dtype"_a = "f32", nb::kw_only(),
+                "op"_a = "sum", "codec"_a = nb::none(), WithoutGil());
   };
   define_for_call("estimate", for_call<&Cluster::estimate>);
   define_for_call("lower_bound", for_call<&Cluster::lower_bound>);

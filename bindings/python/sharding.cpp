@@ -205,8 +205,7 @@ void define_layouts(nb::module_& module) {
       .def("__hash__", [](Self self) { return nb::hash(spec_as_tuple(self)); })
       .def("__reduce__", pickled)
       .def("__repr__", [](Self self) { return "Sharding" + self.text(); });
-  module.def(
-      "normalise_hlo", [](std::string_view text) { return HloSharding(text).text(); }, "text"_a);
+  module.def("normalise_hlo", normalise_hlo, "text"_a);
 }
 
 /// The core trusts its pointers, so the arrays are checked here.

@@ -1,6 +1,6 @@
 // Aggregation for C. It mirrors <ringlet/aggregation.hpp>, which gives each function's contract.
 //
-//   ringlet_tensor w = {.name = "w", .data = x, .type = RINGLET_F32, .axes = 1, .shape = &n};
+//   ringlet_tensor w = {.name = "w", .data = x, .type = RINGLET_F32, .ndim = 1, .shape = &n};
 //   ringlet_local_options options = {.local_steps = 20, .controls = RINGLET_CONTROLS_OPTION_2};
 //   ringlet_local_steps_create(world, &w, 1, &options, &sync);
 #pragma once
@@ -47,7 +47,7 @@ typedef struct ringlet_tensor {
   const char* name;
   void* data;
   int type;  ///< A ringlet_type.
-  size_t axes;
+  size_t ndim;
   const size_t* shape;
   const ptrdiff_t* strides;  ///< In bytes. Null is packed.
   const char* codec;         ///< Null is that of the options.
@@ -68,11 +68,11 @@ typedef struct ringlet_aggregator_options {
   const char* name;
 } ringlet_aggregator_options;
 
-/// DiLoCo has an outer rate of 0.7 and an outer momentum of 0.9.
+/// DiLoCo has an outer_lr of 0.7 and an outer_momentum of 0.9.
 typedef struct ringlet_local_options {
   int local_steps;
   int controls;  ///< A ringlet_controls.
-  double outer_rate;
+  double outer_lr;
   double outer_momentum;
   uint64_t warmup_steps;
   uint64_t max_rounds;
@@ -104,8 +104,6 @@ typedef void (*ringlet_array_visitor)(void* user, const ringlet_tensor* array);
 
 RINGLET_EXPORT ringlet_code ringlet_sync_join(ringlet_sync* sync,
                                               ringlet_communicator* communicator);
-RINGLET_EXPORT ringlet_code ringlet_sync_arrays(ringlet_sync* sync, ringlet_array_visitor visit,
-                                                void* user);
 RINGLET_EXPORT ringlet_code ringlet_sync_save(ringlet_sync* sync, const char* path);
 /// With a null path, this rank gets the others' state.
 RINGLET_EXPORT ringlet_code ringlet_sync_load(ringlet_sync* sync, const char* path);
@@ -122,8 +120,7 @@ RINGLET_EXPORT ringlet_code ringlet_aggregator_staleness(ringlet_sync* sync, int
 RINGLET_EXPORT ringlet_code ringlet_aggregator_bucket_of(ringlet_sync* sync, const char* name,
                                                          int* id, size_t* bytes, int* fill);
 
-RINGLET_EXPORT ringlet_code ringlet_local_steps_step(ringlet_sync* sync, double rate,
-                                                     bool* changed);
+RINGLET_EXPORT ringlet_code ringlet_local_steps_step(ringlet_sync* sync, double lr, bool* changed);
 RINGLET_EXPORT ringlet_code ringlet_local_steps_synchronise(ringlet_sync* sync);
 RINGLET_EXPORT ringlet_code ringlet_local_steps_progress(ringlet_sync* sync, uint64_t* rounds,
                                                          bool* takes_part, bool* finished);
@@ -148,6 +145,9 @@ RINGLET_EXPORT ringlet_code ringlet_local_steps_create_sized(
 RINGLET_EXPORT ringlet_code ringlet_sync_statistics_sized(const ringlet_sync* sync,
                                                           ringlet_statistics* statistics,
                                                           size_t statistics_size);
+RINGLET_EXPORT ringlet_code ringlet_sync_arrays_sized(ringlet_sync* sync,
+                                                      ringlet_array_visitor visit, void* user,
+                                                      size_t tensor_size);
 RINGLET_EXPORT ringlet_code ringlet_sync_restore_sized(ringlet_sync* sync,
                                                        const ringlet_tensor* arrays,
                                                        size_t tensor_size, size_t count);
@@ -181,6 +181,11 @@ static inline ringlet_code ringlet_local_steps_create(ringlet_communicator* comm
 static inline ringlet_code ringlet_sync_statistics(const ringlet_sync* sync,
                                                    ringlet_statistics* statistics) {
   return ringlet_sync_statistics_sized(sync, statistics, sizeof *statistics);
+}
+
+static inline ringlet_code ringlet_sync_arrays(ringlet_sync* sync, ringlet_array_visitor visit,
+                                               void* user) {
+  return ringlet_sync_arrays_sized(sync, visit, user, sizeof(ringlet_tensor));
 }
 
 static inline ringlet_code ringlet_sync_restore(ringlet_sync* sync, const ringlet_tensor* arrays,

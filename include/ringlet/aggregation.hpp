@@ -8,7 +8,7 @@
 //
 //   ringlet::LocalSteps sync(world, parameters, ringlet::scaffold(20));
 //   sync.correct(gradients);  // then the optimizer's own step, and
-//   sync.step(rate);
+//   sync.step(lr);
 #pragma once
 
 #include <ringlet/ringlet.hpp>
@@ -88,8 +88,9 @@ class RINGLET_EXPORT Synchroniser {
   void load(const std::string& path);
 
  protected:
-  explicit Synchroniser(std::unique_ptr<aggregation::Core> core);
-  aggregation::Core& core() const;
+  // For Aggregator and LocalSteps alone.
+  [[gnu::visibility("hidden")]] explicit Synchroniser(std::unique_ptr<aggregation::Core> core);
+  [[gnu::visibility("hidden")]] aggregation::Core& core() const;
 
  private:
   std::unique_ptr<aggregation::Core> core_;
@@ -153,7 +154,7 @@ class RINGLET_EXPORT Aggregator : public Synchroniser {
   int wait();
   /// Before that, and only if the mode is synchronous, without `agree`: returns once this tensor
   /// holds its result. Its bucket and the earlier ones must be full.
-  void wait(std::string_view name);
+  void wait_for(std::string_view name);
   /// Between rounds: as wait, for all the rounds that are still held back.
   int drain();
 
@@ -174,7 +175,7 @@ struct LocalOptions {
   enum class Controls : std::uint8_t { off, option_1, option_2 };
 
   int local_steps = 1;  ///< In a round. It may differ between ranks.
-  double outer_rate = 1;
+  double outer_lr = 1;
   double outer_momentum = 0;  ///< Nesterov's.
   Controls controls = Controls::off;
   std::uint64_t warmup_steps = 0;  ///< So many first rounds are plain averages, of one step each.
@@ -199,7 +200,7 @@ inline LocalOptions scaffold(int local_steps) {
   return {.local_steps = local_steps, .controls = LocalOptions::Controls::option_2};
 }
 inline LocalOptions diloco(int local_steps) {
-  return {.local_steps = local_steps, .outer_rate = 0.7, .outer_momentum = 0.9};
+  return {.local_steps = local_steps, .outer_lr = 0.7, .outer_momentum = 0.9};
 }
 
 /// Local SGD, SCAFFOLD and DiLoCo. Parameters are read and written only during calls, and change
@@ -217,7 +218,7 @@ class RINGLET_EXPORT LocalSteps : public Synchroniser {
 
   /// Follows each local step; control variates need its size. True if it changed the parameters.
   /// If the round fails, the step has counted all the same.
-  bool step(double rate);
+  bool step(double lr);
   /// Has a whole round now, after which all ranks hold the same parameters. A rank that has taken
   /// no step since the last one sits it out.
   void synchronise();
@@ -235,7 +236,7 @@ class RINGLET_EXPORT LocalSteps : public Synchroniser {
 class RINGLET_EXPORT Balancer {
  public:
   enum class Policy : std::uint8_t {
-    fixed,    ///< Equal shares.
+    fixed,    ///< Equal shares. In Python, "static".
     dynamic,  ///< By the last speeds.
     adaptive  ///< By their moving averages.
   };
@@ -246,20 +247,18 @@ class RINGLET_EXPORT Balancer {
 
   /// Collective. Every rank gets at least one sample, if there are enough.
   Balancer(Communicator& communicator, std::size_t batch, Policy policy = Policy::adaptive);
+  Balancer(Balancer&& other) noexcept;
+  Balancer& operator=(Balancer&& other) noexcept;
+  ~Balancer();
 
-  Share share() const { return share_; }
+  Share share() const;
   /// Collective. Takes the time that this rank computed on its share, without its waits. Zero
   /// stands for no measurement.
   void update(double seconds);
 
  private:
-  void divide();
-
-  Communicator communicator_;
-  std::size_t batch_;
-  Policy policy_;
-  std::vector<double> costs_;  // Each rank's seconds a sample, or zero before it is known.
-  Share share_;
+  struct State;
+  std::unique_ptr<State> state_;
 };
 
 }  // namespace ringlet

@@ -191,13 +191,13 @@ constexpr Call send(const void* input, std::size_t count, DataType type, int to,
 
 /// Takes kAnySource and kAnyTag. The message may be shorter than `count`; a longer one is a
 /// mismatch.
-constexpr Call receive(void* output, std::size_t count, DataType type, int from,
+constexpr Call receive(void* output, std::size_t count, DataType type, int source,
                        std::int64_t tag = 0) {
   return {.collective = Collective::receive,
           .output = output,
           .count = count,
           .type = type,
-          .root = from,
+          .root = source,
           .tag = tag};
 }
 

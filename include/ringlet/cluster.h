@@ -34,41 +34,45 @@ RINGLET_EXPORT ringlet_code ringlet_cluster_subset(const ringlet_cluster* cluste
 RINGLET_EXPORT void ringlet_cluster_free(ringlet_cluster* cluster);
 
 RINGLET_EXPORT ringlet_code ringlet_cluster_size(const ringlet_cluster* cluster, int* size);
-/// `host` and `slice` may be null.
-RINGLET_EXPORT ringlet_code ringlet_cluster_locate(const ringlet_cluster* cluster, int rank,
-                                                   int* host, int* slice);
-RINGLET_EXPORT ringlet_code ringlet_exchange_time(const ringlet_cluster* cluster,
-                                                  const ringlet_transfer* transfers, size_t count,
-                                                  double* seconds);
-RINGLET_EXPORT ringlet_code ringlet_copy_time(const ringlet_cluster* cluster, size_t bytes,
-                                              size_t run_bytes, double* seconds);
+RINGLET_EXPORT ringlet_code ringlet_cluster_host_of(const ringlet_cluster* cluster, int rank,
+                                                    int* host);
+RINGLET_EXPORT ringlet_code ringlet_cluster_slice_of(const ringlet_cluster* cluster, int rank,
+                                                     int* slice);
+RINGLET_EXPORT ringlet_code ringlet_cluster_exchange_time(const ringlet_cluster* cluster,
+                                                          const ringlet_transfer* transfers,
+                                                          size_t count, double* seconds);
+RINGLET_EXPORT ringlet_code ringlet_cluster_copy_time(const ringlet_cluster* cluster, size_t bytes,
+                                                      size_t run_bytes, double* seconds);
 
-// C programs use the inline functions that follow.
-RINGLET_EXPORT ringlet_code ringlet_imagine_sized(const ringlet_blueprint* blueprint,
-                                                  size_t blueprint_size, ringlet_cluster** cluster);
-RINGLET_EXPORT ringlet_code ringlet_estimate_sized(const ringlet_cluster* cluster,
-                                                   const ringlet_call* call, size_t call_size,
-                                                   size_t place, const char** algorithm,
-                                                   double* seconds);
-RINGLET_EXPORT ringlet_code ringlet_lower_bound_sized(const ringlet_cluster* cluster,
-                                                      const ringlet_call* call, size_t call_size,
-                                                      double* seconds);
+// ringlet_blueprint and ringlet_call may grow at their ends. C programs use the inline functions
+// that follow.
 
-static inline ringlet_code ringlet_imagine(const ringlet_blueprint* blueprint,
-                                           ringlet_cluster** cluster) {
-  return ringlet_imagine_sized(blueprint, sizeof *blueprint, cluster);
+RINGLET_EXPORT ringlet_code ringlet_cluster_create_sized(const ringlet_blueprint* blueprint,
+                                                         size_t blueprint_size,
+                                                         ringlet_cluster** cluster);
+RINGLET_EXPORT ringlet_code ringlet_cluster_estimate_sized(const ringlet_cluster* cluster,
+                                                           const ringlet_call* call,
+                                                           size_t call_size, size_t place,
+                                                           const char** algorithm, double* seconds);
+RINGLET_EXPORT ringlet_code ringlet_cluster_lower_bound_sized(const ringlet_cluster* cluster,
+                                                              const ringlet_call* call,
+                                                              size_t call_size, double* seconds);
+
+static inline ringlet_code ringlet_cluster_create(const ringlet_blueprint* blueprint,
+                                                  ringlet_cluster** cluster) {
+  return ringlet_cluster_create_sized(blueprint, sizeof *blueprint, cluster);
 }
 
 /// Place 0 is the cheapest algorithm, and so the choice. Past the last, `algorithm` becomes null.
-static inline ringlet_code ringlet_estimate(const ringlet_cluster* cluster,
-                                            const ringlet_call* call, size_t place,
-                                            const char** algorithm, double* seconds) {
-  return ringlet_estimate_sized(cluster, call, sizeof *call, place, algorithm, seconds);
+static inline ringlet_code ringlet_cluster_estimate(const ringlet_cluster* cluster,
+                                                    const ringlet_call* call, size_t place,
+                                                    const char** algorithm, double* seconds) {
+  return ringlet_cluster_estimate_sized(cluster, call, sizeof *call, place, algorithm, seconds);
 }
 
-static inline ringlet_code ringlet_lower_bound(const ringlet_cluster* cluster,
-                                               const ringlet_call* call, double* seconds) {
-  return ringlet_lower_bound_sized(cluster, call, sizeof *call, seconds);
+static inline ringlet_code ringlet_cluster_lower_bound(const ringlet_cluster* cluster,
+                                                       const ringlet_call* call, double* seconds) {
+  return ringlet_cluster_lower_bound_sized(cluster, call, sizeof *call, seconds);
 }
 
 #ifdef __cplusplus

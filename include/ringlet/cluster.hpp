@@ -14,8 +14,8 @@ struct Blueprint {
   std::string pod = {};       ///< A slice's shape in chips, from "2x2" to "32x32".
   std::string topology = {};  ///< The path of a topology file.
   std::string profile = {};   ///< The path of a file from `ringlet calibrate`.
-  std::string machine =
-      {};  ///< A host in hwloc's words, such as "package:2 numa:2 l3:2 core:8 pu:1".
+  /// A host in hwloc's words, such as "package:2 numa:2 l3:2 core:8 pu:1".
+  std::string machine = {};
 };
 
 struct Estimate {
@@ -51,8 +51,8 @@ class RINGLET_EXPORT Cluster {
   Cluster subset(std::span<const int> ranks, bool alongside = false) const;
 
   /// The algorithms that may be chosen for a call. The first is the cheapest, and so the choice
-  /// unless
-  /// a setting says otherwise. Buffers are not looked at. A sparse codec is priced tile by tile.
+  /// unless a setting says otherwise. Buffers are not looked at. A sparse codec is priced tile by
+  /// tile.
   std::vector<Estimate> estimate(const Call& call) const;
   /// What the links and the latency allow any algorithm.
   double lower_bound(const Call& call) const;

@@ -28,12 +28,19 @@ typedef struct ringlet_codec {
   size_t block;
 } ringlet_codec;
 
-/// Fills in `codec`, which arrives zeroed and may grow at its end. Returns 0 on success.
+/// Fills in `codec`, which arrives zeroed. Returns 0 on success.
 typedef int (*ringlet_codec_factory)(void* user, ringlet_codec_parameters* parameters,
                                      ringlet_codec* codec);
 
-RINGLET_EXPORT ringlet_code ringlet_register_codec(const char* name, ringlet_codec_factory factory,
-                                                   void* user);
+// ringlet_codec may grow at its end. C programs use the inline function that follows.
+RINGLET_EXPORT ringlet_code ringlet_register_codec_sized(const char* name,
+                                                         ringlet_codec_factory factory, void* user,
+                                                         size_t codec_size);
+
+static inline ringlet_code ringlet_register_codec(const char* name, ringlet_codec_factory factory,
+                                                  void* user) {
+  return ringlet_register_codec_sized(name, factory, user, sizeof(ringlet_codec));
+}
 
 /// For use inside a factory. If one fails, so does the call that named the codec, with its message.
 RINGLET_EXPORT ringlet_code ringlet_codec_number(ringlet_codec_parameters* parameters,

@@ -39,10 +39,10 @@ class RINGLET_EXPORT Sharding {
   Sharding(Mesh mesh, const PartitionSpec& spec, const MeshAxes& partial = {},
            Uneven uneven = Uneven::xla);
 
-  /// Text that has no tiles, such as "{replicated}", needs the tensor's rank. If no spec on `mesh`
-  /// says the same as the text, the result has a mesh of its own, shaped like the tiles.
+  /// Text that has no tiles, such as "{replicated}", needs `ndim`, the number of dimensions. If no
+  /// spec on `mesh` says the same, the result has a mesh of its own, shaped like the tiles.
   static Sharding from_hlo(std::string_view text, const Mesh& mesh,
-                           std::optional<std::size_t> rank = {},
+                           std::optional<std::size_t> ndim = {},
                            Numbering numbering = Numbering::positions);
   std::string hlo(Numbering numbering = Numbering::positions) const;
 
@@ -71,36 +71,9 @@ class RINGLET_EXPORT Sharding {
   Uneven uneven_;
 };
 
-/// Any of XLA's sharding texts, also those that are no Sharding. It is normalised: groups of one
-/// and metadata are dropped, and each replication group is sorted.
-class RINGLET_EXPORT HloSharding {
- public:
-  enum Kind : std::uint8_t { replicated, manual, unreduced, unknown, maximal, tiled, tuple };
-
-  explicit HloSharding(std::string_view text);
-  std::string text() const;
-
-  Kind kind() const { return kind_; }
-  /// The number of tiles along each of the tensor's dimensions, and then the size of each group.
-  const std::vector<int>& tiles() const { return tiles_; }
-  const std::vector<Kind>& groups() const { return groups_; }
-  /// Row-major over tiles(), or the one device of a maximal sharding.
-  std::vector<int> devices() const;
-  const std::vector<HloSharding>& elements() const { return elements_; }
-
- private:
-  class Parser;
-  HloSharding() = default;
-  void normalise();
-
-  Kind kind_ = replicated;
-  std::vector<int> tiles_;
-  std::vector<Kind> groups_;
-  std::vector<int> listed_;  ///< If empty, the devices are 0, 1, 2... reshaped and transposed.
-  std::vector<int> iota_shape_;
-  std::vector<int> iota_order_;
-  std::vector<HloSharding> elements_;
-};
+/// Checks any of XLA's sharding texts, also those that are no Sharding, and gives its normal form:
+/// groups of one and metadata are dropped, and each replication group is sorted.
+RINGLET_EXPORT std::string normalise_hlo(std::string_view text);
 
 /// One step from a layout to another.
 struct Move {
@@ -124,8 +97,8 @@ struct Move {
 RINGLET_EXPORT std::string_view name_of(Move::Kind kind);
 
 /// The cheapest moves under the cost model. There are none if each device has its part already.
-RINGLET_EXPORT std::vector<Move> plan_reshard(const Cluster& cluster, const Sharding& from,
-                                              const Sharding& to, const TensorShape& shape,
+RINGLET_EXPORT std::vector<Move> plan_reshard(const Cluster& cluster, const Sharding& source,
+                                              const Sharding& target, const TensorShape& shape,
                                               DataType type);
 
 /// A change of layout, planned once and run many times. It keeps its own communicators and scratch.
@@ -133,8 +106,8 @@ class RINGLET_EXPORT Reshard {
  public:
   /// Called by all of `world`'s ranks, which check that their arguments agree. The meshes may
   /// differ, and need not have every rank.
-  Reshard(Communicator& world, const Sharding& from, const Sharding& to, const TensorShape& shape,
-          DataType type);
+  Reshard(Communicator& world, const Sharding& source, const Sharding& target,
+          const TensorShape& shape, DataType type);
   Reshard(Reshard&& other) noexcept;
   Reshard& operator=(Reshard&& other) noexcept;
   ~Reshard();

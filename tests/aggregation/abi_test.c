@@ -69,7 +69,7 @@ static void copy_array(void* user, const ringlet_tensor* array) {
   state->arrays[i] = (ringlet_tensor){.name = state->names[i],
                                       .data = state->data[i],
                                       .type = array->type,
-                                      .axes = 1,
+                                      .ndim = 1,
                                       .shape = &state->lengths[i]};
 }
 

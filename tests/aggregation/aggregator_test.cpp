@@ -91,14 +91,14 @@ TEST(Aggregator, HandsOverAFullBucketWhileTheOthersFill) {
     EXPECT_EQ(fills(), "pee");
     EXPECT_EQ(aggregator.state(), State::collecting);
     EXPECT_TRUE(throws({ErrorCode::invalid_argument, {"\"b\"", "not been submitted"}},
-                       [&] { aggregator.wait("a"); }));
+                       [&] { aggregator.wait_for("a"); }));
     aggregator.submit("b");
-    aggregator.wait("b");
+    aggregator.wait_for("b");
     EXPECT_EQ(fills(), "fee");
     EXPECT_EQ(g.b, total(700, 2, 0));
     submit_all(aggregator, "dc");
     EXPECT_EQ(aggregator.state(), State::aggregating);
-    aggregator.wait("c");
+    aggregator.wait_for("c");
     EXPECT_EQ(aggregator.state(), State::broadcasting);
     aggregator.wait();
     EXPECT_TRUE(g.hold_total(2, 0));
@@ -179,7 +179,7 @@ TEST(Aggregator, RefusesABadWeightOnAllRanksAndGoesOn) {
       aggregator.set_weight(world.rank() == 1 || weight == 0 ? weight : 1);
       submit_all(aggregator, world.rank() == 0 ? "ab" : "abcd");
       EXPECT_TRUE(throws({ErrorCode::invalid_argument, {weight == 0 ? "no rank" : "rank 1"}}, [&] {
-        world.rank() == 0 ? aggregator.wait("a") : void(aggregator.wait());
+        world.rank() == 0 ? aggregator.wait_for("a") : void(aggregator.wait());
       }));
     }
     aggregator.set_weight(1);
@@ -223,7 +223,7 @@ TEST(Aggregator, BulkChangesNothingBeforeTheWait) {
     Aggregator aggregator(world, Tensors{tensor("g", g)}, {.op = Op::sum, .mode = Mode::bulk});
     aggregator.submit("g");
     world.run(barrier());
-    EXPECT_TRUE(throws({ErrorCode::invalid_argument}, [&] { aggregator.wait("g"); }));
+    EXPECT_TRUE(throws({ErrorCode::invalid_argument}, [&] { aggregator.wait_for("g"); }));
     EXPECT_EQ(g, Floats(9, 1));
     aggregator.wait();
     EXPECT_EQ(g, Floats(9, 2));

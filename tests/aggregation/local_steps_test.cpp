@@ -51,7 +51,7 @@ struct Textbook {
     }
     if (participants == 0) return;
     m = options.outer_momentum * m + drift / participants;
-    x -= options.outer_rate * (drift / participants + options.outer_momentum * m);
+    x -= options.outer_lr * (drift / participants + options.outer_momentum * m);
     c += change / 3;
   }
 
@@ -67,7 +67,7 @@ TEST(LocalSteps, FollowsThePapersWithUnequalStepsSchedulesAndAbsentRanks) {
                                                     {0, 0, 0}, {0, 1, 4}, {0, 0, 2}, {4, 4, 4}};
     for (LocalOptions options :
          {local_sgd(4), diloco(4), scaffold(4),
-          LocalOptions{.local_steps = 4, .outer_rate = 1.5, .controls = Controls::option_1},
+          LocalOptions{.local_steps = 4, .outer_lr = 1.5, .controls = Controls::option_1},
           LocalOptions{.local_steps = 4, .outer_momentum = 0.5, .controls = Controls::option_2}}) {
       options.part_bytes = 16;
       Textbook textbook{options};
@@ -205,7 +205,7 @@ TEST(LocalSteps, WorksOnColumnsAndKeepsWhat16BitsCannotHold) {
     LocalSteps sync(world,
                     Tensors{{"column", &matrix[1], DataType::f32, {3}, {8}},
                             {"y", y.data(), DataType::bf16, {1}}},
-                    {.outer_rate = 0.5});
+                    {.outer_lr = 0.5});
     for (int step = 0; step < 4; ++step) {
       if (world.rank() == 0) ++y[0];
       matrix[3] += static_cast<float>(4 * world.rank());
@@ -258,7 +258,7 @@ TEST(LocalSteps, RefusesOptionsThatCannotBeOrDiffer) {
     };
     for (const auto& bad : std::map<std::string, LocalOptions>{
              {"local_steps", {.local_steps = 0}},
-             {"outer rate", {.outer_rate = NAN}},
+             {"outer rate", {.outer_lr = NAN}},
              {"momentum", {.outer_momentum = 1}},
              {"participation", {.participation = 0}},
              {"fewer elements", {.local_steps = 9, .fragments = 3}},

@@ -11,14 +11,14 @@ extern "C" int LLVMFuzzerTestOneInput(const std::uint8_t* data, std::size_t size
   using namespace ringlet;
   static const Mesh mesh({2, 1, 2, 2}, {}, {3, 1, 4, 7, 5, 0, 2, 6});
   const std::string_view text(reinterpret_cast<const char*>(data), size);
-  std::optional<HloSharding> hlo;
+  std::optional<std::string> normal;
   std::optional<Sharding> layout;
   try {
-    hlo.emplace(text);
+    normal = normalise_hlo(text);
     layout = Sharding::from_hlo(text, mesh);
   } catch (const Error&) {
   }
-  if (hlo && HloSharding(hlo->text()).text() != hlo->text()) std::abort();
+  if (normal && normalise_hlo(*normal) != *normal) std::abort();
   if (layout) {
     const TensorShape shape(layout->spec().size(), 1);
     const Sharding again =

@@ -1,5 +1,6 @@
 // XLA's sharding text.
 #include "sharding/axes.hpp"
+#include "sharding/hlo_text.hpp"
 #include "tests/sharding/random_layouts.hpp"
 #include "tests/sharding/refusals.hpp"
 
@@ -13,7 +14,7 @@ TEST(HloText, InNormalFormIsWrittenAsItWasRead) {
         "{{manual}, {manual}, {manual}, {manual}, {manual}, /*index=5*/{unknown}, {manual}}",
         "{devices=[2,1,4]0,1,2,3,4,5,6,7 last_tile_dim_replicate}",
         "{devices=[2,2,2]<=[8] last_tile_dims={manual, replicated}}"}) {
-    EXPECT_EQ(HloSharding(text).text(), text);
+    EXPECT_EQ(normalise_hlo(text), text);
   }
 }
 
@@ -35,32 +36,32 @@ TEST(HloText, IsNormalised) {
        "{devices=[2,4]<=[4,2]T(1,0) last_tile_dim_replicate}"},
       {R"({replicated metadata={{op_name="a}\""}, {source_line=3}}})", "{replicated}"},
       {"{devices=[8]<=[2,1,2,2]T(3,1,0,2)}", "{devices=[8]<=[4,2]T(1,0)}"}};
-  for (const auto& [text, normal] : forms) EXPECT_EQ(HloSharding(text).text(), normal);
+  for (const auto& [text, normal] : forms) EXPECT_EQ(normalise_hlo(text), normal);
   EXPECT_EQ(HloSharding("{devices=[8,1]<=[2,4]T(1,0)}").devices(),
             (std::vector{0, 4, 1, 5, 2, 6, 3, 7}));
 }
 
 TEST(HloText, ThatIsWrongIsRefusedByPlaceAndCause) {
-  EXPECT_REFUSED(HloSharding(""), "character 1", "the text ends");
-  EXPECT_REFUSED(HloSharding("{replicate}"), "character 2", "found \"replicate}\"");
-  EXPECT_REFUSED(HloSharding("{/*/"), "character 2", "comment has no end");
-  EXPECT_REFUSED(HloSharding("{manual metadata={\"}}\\"), "end of the metadata");
-  EXPECT_REFUSED(HloSharding("{replicated} x"), "character 14", "expected the end");
-  EXPECT_REFUSED(HloSharding("{devices=[2,2]0,1,2}"), "character 20", "4 tiles", "not 3");
-  EXPECT_REFUSED(HloSharding("{devices=[2]0,1,2}"), "more than 2");
-  EXPECT_REFUSED(HloSharding("{devices=[2]1,1}"), "device 1 is listed twice");
-  EXPECT_REFUSED(HloSharding("{devices=[2]0,-1}"), "character 15", "a number");
-  EXPECT_REFUSED(HloSharding("{devices=[99999999999]0}"), "a number");
-  EXPECT_REFUSED(HloSharding("{devices=[0]<=[0]}"), "below 1");
-  EXPECT_REFUSED(HloSharding("{devices=[4]<=[2,3]}"), "4 tiles", "not 6");
-  EXPECT_REFUSED(HloSharding("{devices=[4]<=[2,2]T(1,1)}"), "T(1,1)");
-  EXPECT_REFUSED(HloSharding("{devices=[4]<=[4] last_tile_dims={manual, replicated}}"), "only 1");
+  EXPECT_REFUSED(normalise_hlo(""), "character 1", "the text ends");
+  EXPECT_REFUSED(normalise_hlo("{replicate}"), "character 2", "found \"replicate}\"");
+  EXPECT_REFUSED(normalise_hlo("{/*/"), "character 2", "comment has no end");
+  EXPECT_REFUSED(normalise_hlo("{manual metadata={\"}}\\"), "end of the metadata");
+  EXPECT_REFUSED(normalise_hlo("{replicated} x"), "character 14", "expected the end");
+  EXPECT_REFUSED(normalise_hlo("{devices=[2,2]0,1,2}"), "character 20", "4 tiles", "not 3");
+  EXPECT_REFUSED(normalise_hlo("{devices=[2]0,1,2}"), "more than 2");
+  EXPECT_REFUSED(normalise_hlo("{devices=[2]1,1}"), "device 1 is listed twice");
+  EXPECT_REFUSED(normalise_hlo("{devices=[2]0,-1}"), "character 15", "a number");
+  EXPECT_REFUSED(normalise_hlo("{devices=[99999999999]0}"), "a number");
+  EXPECT_REFUSED(normalise_hlo("{devices=[0]<=[0]}"), "below 1");
+  EXPECT_REFUSED(normalise_hlo("{devices=[4]<=[2,3]}"), "4 tiles", "not 6");
+  EXPECT_REFUSED(normalise_hlo("{devices=[4]<=[2,2]T(1,1)}"), "T(1,1)");
+  EXPECT_REFUSED(normalise_hlo("{devices=[4]<=[4] last_tile_dims={manual, replicated}}"), "only 1");
 }
 
 TEST(HloText, PastALimitIsRefused) {
-  EXPECT_REFUSED(HloSharding("{devices=[65536,65536]<=[65536,65536]}"), "limit of 1048576");
-  EXPECT_REFUSED(HloSharding(std::string(100'000, '{')), "16 deep");
-  EXPECT_REFUSED(HloSharding(std::string(9 << 20, ' ')), "8 MiB");
+  EXPECT_REFUSED(normalise_hlo("{devices=[65536,65536]<=[65536,65536]}"), "limit of 1048576");
+  EXPECT_REFUSED(normalise_hlo(std::string(100'000, '{')), "16 deep");
+  EXPECT_REFUSED(normalise_hlo(std::string(9 << 20, ' ')), "8 MiB");
 }
 
 TEST(HloSpecs, CountPositionsOrIds) {
@@ -97,8 +98,8 @@ TEST(HloSpecs, ThatPlaceNoDataAreRefused) {
   const Mesh mesh({2});
   EXPECT_REFUSED(Sharding::from_hlo("{manual}", mesh, 1), "manual");
   EXPECT_REFUSED(Sharding::from_hlo("{{replicated}}", mesh, 1), "tuple");
-  EXPECT_REFUSED(Sharding::from_hlo("{replicated}", mesh), "rank");
-  EXPECT_REFUSED(Sharding::from_hlo("{devices=[2]<=[2]}", mesh, 2), "rank 1, not 2");
+  EXPECT_REFUSED(Sharding::from_hlo("{replicated}", mesh), "ndim");
+  EXPECT_REFUSED(Sharding::from_hlo("{devices=[2]<=[2]}", mesh, 2), "1 dimensions, not 2");
 }
 
 }  // namespace

@@ -1,7 +1,9 @@
 // Exercises the C interface on any number of ranks.
 #define _POSIX_C_SOURCE 200809L  // For setenv.
 
+#include <ringlet/aggregation.h>
 #include <ringlet/cluster.h>
+#include <ringlet/codec.h>
 #include <ringlet/ringlet.h>
 
 #include <sched.h>
@@ -188,13 +190,76 @@ static void bad_arguments_are_refused(void) {
   CHECK(other == NULL && value == 5 && count_ranks(world) == size);
 }
 
-static void older_structs_work_and_newer_ones_are_refused(void) {
+static void an_older_struct_gets_defaults(void) {
   int32_t value = 1;
   ringlet_call sum = sum_of(&value);
   sum.algorithm = "beyond the older struct";
   OK(ringlet_run_sized(world, &sum, offsetof(ringlet_call, algorithm), 1, NULL));
   CHECK(value == size);
-  REFUSED(ringlet_run_sized(world, &sum, sizeof sum + 8, 1, NULL));
+  REFUSED(ringlet_run_sized(world, &sum, 0, 1, NULL));
+  REFUSED(ringlet_run_sized(world, &sum, offsetof(ringlet_call, algorithm) + 1, 1, NULL));
+}
+
+/// A struct as a later version might have it.
+#define NEWER(type) \
+  struct {          \
+    type known;     \
+    uint64_t added; \
+  }
+
+static void a_newer_struct_works_unless_it_sets_an_unknown_field(void) {
+  int32_t values[] = {1, 2};
+  NEWER(ringlet_call) sums[] = {{sum_of(&values[0]), 0}, {sum_of(&values[1]), 1}};
+  REFUSED(ringlet_run_sized(world, &sums->known, sizeof *sums, 2, NULL));
+  CHECK(error_says("later version") && values[0] == 1);
+  sums[1].added = 0;
+  OK(ringlet_run_sized(world, &sums->known, sizeof *sums, 2, NULL));
+  CHECK(values[0] == size && values[1] == 2 * size);
+}
+
+typedef NEWER(ringlet_codec) newer_codec;
+typedef NEWER(ringlet_tensor) newer_tensor;
+
+static int make_newer_codec(void* user, ringlet_codec_parameters* parameters,
+                            ringlet_codec* codec) {
+  (void)user, (void)parameters;
+  CHECK(((newer_codec*)codec)->added == 0);
+  ((newer_codec*)codec)->added = 1;
+  return 0;
+}
+
+static void count_newer_array(void* user, const ringlet_tensor* array) {
+  CHECK(array->name != NULL && ((const newer_tensor*)array)->added == 0);
+  ++*(int*)user;
+}
+
+static void structs_from_the_library_have_the_programs_size(void) {
+  float x = 1;
+  OK(ringlet_register_codec_sized("newer", make_newer_codec, NULL, sizeof(newer_codec)));
+  const ringlet_call call = {.collective = RINGLET_ALLREDUCE,
+                             .input = &x,
+                             .output = &x,
+                             .count = 1,
+                             .type = RINGLET_F32,
+                             .codec = "newer"};
+  REFUSED(ringlet_run(world, &call, 1, NULL));
+  CHECK(error_says("later version"));
+
+  ringlet_sync* sync;
+  const ringlet_tensor parameter = {.name = "x", .data = &x, .type = RINGLET_F32};
+  OK(ringlet_local_steps_create(world, &parameter, 1, NULL, &sync));
+  OK(ringlet_local_steps_step(sync, 0.1, NULL));
+  int arrays = 0;
+  OK(ringlet_sync_arrays_sized(sync, count_newer_array, &arrays, sizeof(newer_tensor)));
+  CHECK(arrays > 0);
+
+  NEWER(ringlet_statistics) statistics = {.known.gradients = 7, .added = 7};
+  OK(ringlet_sync_statistics_sized(sync, &statistics.known,
+                                   offsetof(ringlet_statistics, gradients)));
+  CHECK(statistics.known.rounds == 1 && statistics.known.gradients == 7);
+  OK(ringlet_sync_statistics_sized(sync, &statistics.known, sizeof statistics));
+  CHECK(statistics.known.gradients == 1 && statistics.added == 0);
+  ringlet_sync_free(sync);
 }
 
 static int gather_over_world(void* user, const void* mine, void* all, size_t bytes) {
@@ -245,26 +310,27 @@ static void join_with_a_warning_to_the_sink(void) {
 static void the_cost_model_prices_real_and_imagined_clusters(void) {
   ringlet_cluster *real, *pod, *pair;
   OK(ringlet_cluster_of(world, &real));
-  OK(ringlet_imagine(&(ringlet_blueprint){.slices = 2, .pod = "4x4"}, &pod));
+  OK(ringlet_cluster_create(&(ringlet_blueprint){.slices = 2, .pod = "4x4"}, &pod));
   OK(ringlet_cluster_subset(pod, (const int[]){7, 0}, 2, false, &pair));
-  int ranks, slice;
+  int ranks, host, slice;
   OK(ringlet_cluster_size(real, &ranks));
-  OK(ringlet_cluster_locate(pair, 0, NULL, &slice));
-  CHECK(ranks == size && slice == 1);
+  OK(ringlet_cluster_host_of(pod, 7, &host));
+  OK(ringlet_cluster_slice_of(pair, 0, &slice));
+  CHECK(ranks == size && host == 7 && slice == 1);
 
   const ringlet_call call = {
       .collective = RINGLET_ALLREDUCE, .count = 1 << 24, .type = RINGLET_F32};
   const char* algorithm;
   double bound, seconds, copy;
-  OK(ringlet_lower_bound(pod, &call, &bound));
-  OK(ringlet_estimate(pod, &call, 0, &algorithm, &seconds));
+  OK(ringlet_cluster_lower_bound(pod, &call, &bound));
+  OK(ringlet_cluster_estimate(pod, &call, 0, &algorithm, &seconds));
   CHECK(strcmp(algorithm, "nested") == 0 && bound > 0.05 && seconds > bound);
-  OK(ringlet_estimate(pod, &call, 99, &algorithm, &seconds));
+  OK(ringlet_cluster_estimate(pod, &call, 99, &algorithm, &seconds));
   CHECK(algorithm == NULL);
-  OK(ringlet_exchange_time(pair, &(ringlet_transfer){0, 1, 1 << 20}, 1, &seconds));
-  OK(ringlet_copy_time(pair, 1 << 20, 4096, &copy));
+  OK(ringlet_cluster_exchange_time(pair, &(ringlet_transfer){0, 1, 1 << 20}, 1, &seconds));
+  OK(ringlet_cluster_copy_time(pair, 1 << 20, 4096, &copy));
   CHECK(seconds > copy && copy > 0);
-  CHECK(ringlet_cluster_locate(pair, 2, NULL, &slice) == RINGLET_ERROR_INVALID_ARGUMENT);
+  REFUSED(ringlet_cluster_slice_of(pair, 2, &slice));
   ringlet_cluster_free(real);
   ringlet_cluster_free(pod);
   ringlet_cluster_free(pair);
@@ -287,7 +353,9 @@ int main(void) {
   the_cost_model_prices_real_and_imagined_clusters();
   an_abort_reaches_every_rank();
   bad_arguments_are_refused();
-  older_structs_work_and_newer_ones_are_refused();
+  an_older_struct_gets_defaults();
+  a_newer_struct_works_unless_it_sets_an_unknown_field();
+  structs_from_the_library_have_the_programs_size();
   an_all_gather_starts_a_job();
   a_failing_store_fails_the_start();
   OK(ringlet_close(world));

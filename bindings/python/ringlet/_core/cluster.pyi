@@ -46,10 +46,10 @@ class Cluster:
         self,
         collective: str,
         count: int = 0,
-        type: str = "f32",
+        dtype: str = "f32",
         *,
         op: str = "sum",
-        codec: str = "",
+        codec: str | None = None,
     ) -> list[Estimate]:
         """The cheapest first. `count` is of a rank's block, where there is one for each rank."""
 
@@ -57,10 +57,10 @@ class Cluster:
         self,
         collective: str,
         count: int = 0,
-        type: str = "f32",
+        dtype: str = "f32",
         *,
         op: str = "sum",
-        codec: str = "",
+        codec: str | None = None,
     ) -> float: ...
     def exchange_time(self, transfers: Sequence[tuple[int, int, int]]) -> float:
         """Each transfer is (from, to, bytes), and all start together."""
