@@ -165,10 +165,15 @@ test('C interface', launch,
 test('install', find_program('packaging/install_test.sh'),
   args: meson.project_build_root(), timeout: 300, is_parallel: false)
 
+symbols_test = find_program('packaging/symbols_test.sh')
+test('symbols of libringlet', symbols_test, args: [libringlet, 'libringlet.so.0'], suite: 'core')
+static_library('layouts', 'packaging/layouts.cpp', include_directories: public_headers)
+
 test('ringlet-perf', find_program('perf/perf_test.sh'),
   args: ringlet_perf, timeout: 400, is_parallel: false)
 
 if mpi.found()
+  test('symbols of libringlet_mpi', symbols_test, args: [libringlet_mpi, 'libringlet_mpi.so'])
   executable('drop_in_test', 'bindings/mpi/drop_in_test.cpp',
     cpp_args: mpi_args, dependencies: [mpi, gtest, threads], override_options: quick_build)
   foreach name : ['rules', 'fallback', 'metrics', 'hpcc', 'mpi4py', 'huge', 'openmpi', 'mpich']

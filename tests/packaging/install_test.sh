@@ -35,6 +35,9 @@ cc -std=c11 "$root/examples/codec.c" "${flags[@]}" -o with_codec
 [[ $(grep -Ec 'of 3: 1.0 is first sent as [23]\.[0-9], and on average as 1.0$' signs) == 3 ]] ||
   fail "$(<signs)"
 
+echo "the examples in the docs compile and run"
+"$root/tests/packaging/docs_examples.sh" "${flags[@]}"
+
 echo "CMake finds the package where it lies"
 for pair in C:c CXX:cpp; do
   language=${pair%:*}
@@ -58,15 +61,3 @@ readelf --dynamic "$library" >dynamic
 nm --dynamic --undefined-only "$library" >imports
 if grep -E 'NEEDED.*lib(mpi|uc[mpst])' dynamic; then fail "it links the above"; fi
 if grep -E ' (P?MPI|uc[mpst])_' imports; then fail "it needs the above"; fi
-
-echo "libringlet exports its public interface, and nothing else"
-nm --dynamic --defined-only --demangle "$library" | cut -d' ' -f3- >exports
-declared() { # The names that follow RINGLET_EXPORT in these headers.
-  sed -En 's/^class RINGLET_EXPORT (\w+).*/\1/p; s/^RINGLET_EXPORT [^(]*\b(\w+)\(.*/\1/p' "$@"
-}
-declared "$root"/include/ringlet/*.h >c_names
-cpp_names=$(declared "$root"/include/ringlet/*.hpp | paste -sd'|')
-if grep -vxFf c_names exports | grep -vE "^([a-z ]+ for )?ringlet::(metrics::)?($cpp_names)\b"; then
-  fail "it also exports the above"
-fi
-if grep -vxFf exports c_names; then fail "it lacks the above"; fi
