@@ -2,31 +2,35 @@
 #include <functional>
 
 #include "base/error.hpp"
+#include "base/text.hpp"
 #include "topology/description.hpp"
 
 namespace ringlet {
 namespace {
 
-/// Finds hosts by their full names, or else by the part before the first dot.
+/// Finds hosts by their full names, or else by the part before the first dot if just one has it.
 class Directory {
  public:
   template <class List, class Name>
-  Directory(const List& list, Name name) {
-    for (int index = 0; const auto& entry : list)
-      indices_.emplace(std::invoke(name, entry), index++);
-    for (int index = 0; const auto& entry : list)
-      indices_.emplace(stem(std::invoke(name, entry)), index++);
+  Directory(const List& list, Name name_of) {
+    for (int index = 0; const auto& entry : list) {
+      const std::string_view name = trim(std::invoke(name_of, entry));
+      by_name_.emplace(name, index);
+      if (!by_stem_.emplace(stem(name), index++).second) by_stem_[stem(name)] = -1;
+    }
   }
   /// Negative if there is none.
-  int find(const std::string& name) const {
-    auto found = indices_.find(name);
-    if (found == indices_.end()) found = indices_.find(stem(name));
-    return found == indices_.end() ? -1 : found->second;
+  int find(std::string_view name) const {
+    name = trim(name);
+    if (const auto found = by_name_.find(name); found != by_name_.end()) return found->second;
+    const auto found = by_stem_.find(stem(name));
+    return found == by_stem_.end() ? -1 : found->second;
   }
 
  private:
-  static std::string stem(const std::string& name) { return name.substr(0, name.find('.')); }
-  std::map<std::string, int> indices_;
+  static std::string_view stem(std::string_view name) { return name.substr(0, name.find('.')); }
+  std::map<std::string_view, int> by_name_;
+  std::map<std::string_view, int> by_stem_;
 };
 
 /// A host as people count them. Its processes need not share memory.
@@ -51,7 +55,7 @@ void check_sizes(const Description& description, std::size_t ranks, const Slices
 
 std::vector<Location> Description::locate(std::span<const Whereabouts> processes,
                                           std::span<const int> memories, bool whole_job) const {
-  const Directory listed(hosts, [](const auto& host) { return host.first; });
+  const Directory listed(hosts, &std::pair<std::string, Location>::first);
   const Directory profiled(fabric->profile.hosts, &HostCost::name);
   const Grid& grid = fabric->grid;
   std::vector<Location> locations(processes.size());

@@ -39,6 +39,20 @@ class Files : public testing::Test {
   const std::string profile = sample("profile-v1.json");
 };
 
+TEST_F(Files, MatchAHostByItsShortNameOnlyWhereThatIsClear) {
+  const Description description = Description::read(holding(R"({"version": 1, "hosts": [
+      {"name": "a.east", "slice": 1}, {"name": "a.west", "slice": 2}, {"name": " b.east ", "slice": 3}]})"),
+                                                    "");
+  const auto slice_of = [&](const std::string& name) {
+    return description.locate(std::array{Whereabouts{name}}, std::array{0}, false)[0].slice;
+  };
+  EXPECT_EQ(slice_of("a.west"), 2);
+  EXPECT_EQ(slice_of("b.east"), 3);
+  EXPECT_EQ(slice_of("b"), 3);
+  EXPECT_THROW(slice_of("a"), Error);
+  EXPECT_THROW(slice_of("a.north"), Error);
+}
+
 TEST_F(Files, AVersion1TopologyOpensWhole) {
   const Topology read = imagine({.topology = holding(topology)});
   EXPECT_EQ(read.size(), 8);
