@@ -19,7 +19,7 @@ def register_torch_backend() -> None:
 
 
 def _create_backend(store: Any, rank: int, size: int, timeout: timedelta) -> Any:
-    from ringlet.torch import create_backend
+    from ringlet.torch._backend import create_backend
 
     return create_backend(store, rank, size, timeout)
 

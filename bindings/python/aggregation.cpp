@@ -198,11 +198,13 @@ nb::dict state_dict(PythonSync& self) {
   return state;
 }
 
+/// A state may bring parameters, which are then checked and written with the rest.
 void load_state_dict(PythonSync& self, const nb::dict& state) {
   NamedArrays saved(state, Array::read);
   for (Tensor parameter : self.parameters.tensors) {
     parameter.name.insert(0, kParameters);
-    if (state.size() > 0) saved.tensors.push_back(std::move(parameter));
+    if (!saved.arrays.empty() && !state.contains(parameter.name.c_str()))
+      saved.tensors.push_back(std::move(parameter));
   }
   self.with([&](Synchroniser& core) { core.restore(saved.tensors); });
 }

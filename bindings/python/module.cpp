@@ -68,6 +68,13 @@ PythonCommunicator init(std::optional<int> rank, std::optional<int> size, nb::ha
   }));
 }
 
+/// Empties a capsule of the PyTorch backend's, which is another extension module.
+PythonCommunicator adopt(const nb::capsule& capsule) {
+  void* const held = PyCapsule_GetPointer(capsule.ptr(), "ringlet::Communicator");
+  if (held == nullptr) throw nb::python_error();
+  return PythonCommunicator(std::move(*static_cast<Communicator*>(held)));
+}
+
 void define_communicator(nb::module_& module) {
   using Self = const PythonCommunicator&;
   const auto split = [](Self self, std::optional<int> colour, int key) {
@@ -185,6 +192,7 @@ void define_module(nb::module_& module) {
   module.def(
       "algorithms", [](std::string_view name) { return algorithms(collective_named(name)); },
       "collective"_a);
+  module.def("_adopt", adopt);
   module.def("allocate", allocate_array, "bytes"_a);
   module.def("trim_memory", trim_memory, WithoutGil());
   module.def("version", version);

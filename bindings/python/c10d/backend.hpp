@@ -170,6 +170,10 @@ class Backend : public c10d::Backend {
   void setSequenceNumberForGroup() override {}
   std::uint64_t getSequenceNumberForGroup() override { return sequence_; }
 
+  Communicator duplicate() {
+    return translating([&] { return communicator_.use()->duplicate(); });
+  }
+
   void abort() override {
     translating([&] { communicator_.abort("torch aborted the process group"); });
   }

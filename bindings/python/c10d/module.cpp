@@ -27,6 +27,17 @@ c10::intrusive_ptr<c10d::Backend> create_backend(const c10::intrusive_ptr<c10d::
   }));
 }
 
+/// For ringlet._core._adopt.
+pybind11::capsule duplicate(const c10::intrusive_ptr<c10d::Backend>& backend) {
+  auto copy = std::make_unique<Communicator>();
+  {
+    const pybind11::gil_scoped_release released;
+    *copy = dynamic_cast<Backend&>(*backend).duplicate();
+  }
+  return {copy.release(), "ringlet::Communicator",
+          +[](void* held) { delete static_cast<Communicator*>(held); }};
+}
+
 }  // namespace
 }  // namespace ringlet::torch_backend
 
@@ -35,6 +46,7 @@ PYBIND11_MODULE(ringlet_c10d, module) {
   using namespace ringlet::torch_backend;
   const py::call_guard<py::gil_scoped_release> without_gil;
   module.def("create_backend", create_backend, without_gil);
+  module.def("duplicate", duplicate);
   py::module_::import("atexit").attr("register")(
       py::cpp_function(Work::stop_callbacks, without_gil));
 }

@@ -24,6 +24,9 @@ python_runs = {
   'PyTorch, 2 ranks': [torchrun, '2', torch_ranks],
   'PyTorch, hosts 2+1': [torchrun, '2,1', torch_ranks],
   'PyTorch under mpirun': ['--placement', '01', '--', 'ringlet', 'exec', '--', 'python', 'examples/torch_ddp.py'],
+  'PyTorch\'s hook and optimizers, hosts 2+2': ['--placement', '0011', '--',
+    'ringlet', 'exec', '--', 'pytest', here / 'torch_methods'],
+  'PyTorch examples in the docs': ['--placement', '01', '--', 'ringlet', 'exec', '--', docs, 'pytorch'],
   'a sample of PyTorch\'s suite': [torch_suite, '-k', sample],
 }
 foreach name, args : python_runs

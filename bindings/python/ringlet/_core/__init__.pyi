@@ -81,6 +81,7 @@ def init(
 ) -> Communicator:
     """Joins the launcher's job, or with rank and size, those who share the store or "host:port"."""
 
+def _adopt(capsule: object, /) -> Communicator: ...
 def algorithms(collective: str) -> list[str]:
     """The names that `algorithm` accepts for a collective."""
 

@@ -59,7 +59,9 @@ def free_address(comm):
 @pytest.fixture
 def names(comm, tmp_path, monkeypatch):
     """What the pages leave to their reader."""
-    monkeypatch.chdir(tmp_path)
+    folder = np.frombuffer(os.fsencode(tmp_path).ljust(4096), np.uint8).copy()
+    comm.broadcast(folder)
+    monkeypatch.chdir(os.fsdecode(folder.tobytes().rstrip()))  # Rank 0's, for checkpoints.
     params, grads = np.zeros(1000, np.float32), np.full(1000, comm.rank, np.float32)
     names = {
         "contextlib": contextlib,

@@ -1,0 +1,43 @@
+"""The "ringlet" backend of torch.distributed, and the way from its groups to communicators."""
+
+import functools
+import importlib.util
+from datetime import timedelta
+from types import ModuleType
+from typing import Any
+
+import torch
+import torch.distributed as dist
+
+from ringlet._core import Communicator, _adopt
+from ringlet._errors import InvalidArgument
+from ringlet.torch._build import MODULE, build
+from ringlet.torch._keys import unused_part
+
+
+def create_backend(store: dist.Store, rank: int, size: int, timeout: timedelta) -> Any:
+    """Called by torch, on the members of each new process group."""
+    return _extension().create_backend(unused_part(store, rank, size), rank, size, timeout)
+
+
+def communicator(group: dist.ProcessGroup | None = None) -> Communicator:
+    """A new communicator with the group's ranks and timeout. All its members call it."""
+    if dist.get_rank(group) < 0:
+        raise InvalidArgument("this rank is not a member of the process group")
+    if "cpu:ringlet" not in dist.get_backend_config(group).split(","):
+        raise InvalidArgument(
+            f'the process group\'s backend is "{dist.get_backend(group)}"; '
+            'pass one from new_group(backend="ringlet")'
+        )
+    backend: Any = (group or dist.group.WORLD)._get_backend(torch.device("cpu"))  # type: ignore[union-attr]
+    # TORCH_DISTRIBUTED_DEBUG=DETAIL puts a wrapper around it.
+    return _adopt(_extension().duplicate(getattr(backend, "wrapped_pg", backend)))
+
+
+@functools.cache
+def _extension() -> ModuleType:
+    spec = importlib.util.spec_from_file_location(MODULE, build())
+    assert spec is not None and spec.loader is not None
+    module = importlib.util.module_from_spec(spec)
+    spec.loader.exec_module(module)
+    return module

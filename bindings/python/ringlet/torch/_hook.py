@@ -1,0 +1,158 @@
+"""Passes DDP's gradients through an Aggregator."""
+
+import functools
+from collections.abc import Mapping
+from typing import Any
+
+import torch
+import torch.distributed as dist
+from torch import nn
+from torch.nn.parallel import DistributedDataParallel
+
+from ringlet._errors import InvalidArgument
+from ringlet.aggregation import Aggregator, Codecs, Statistics
+from ringlet.torch._state import Member, load
+
+# A long run of NaN can take a scale beyond these, where its inverse is too extreme for a weight.
+_LEAST_SCALE, _MOST_SCALE = 2.0**-96, 2.0**120
+
+
+class DDPHook:
+    """Registers itself on `model`, whose gradients then travel by `codec`. All ranks make one.
+
+    `codec` is a codec's text, or a dict of them by the names in `model.module`. With a `scaler`,
+    the codec and the residuals see unscaled gradients, so the scale may change. `group` replaces
+    the model's process group, and must have the same ranks.
+    """
+
+    def __init__(
+        self,
+        model: DistributedDataParallel,
+        codec: Codecs,
+        *,
+        group: dist.ProcessGroup | None = None,
+        scaler: torch.amp.GradScaler | None = None,
+        feedback: bool = True,
+        bucket_bytes: int = 4 << 20,
+        seed: int = 0,
+        name: str = "gradients",
+    ) -> None:
+        if not isinstance(model, DistributedDataParallel):
+            raise InvalidArgument(f"expected a DistributedDataParallel, not {type(model).__name__}")
+        if model.skip_all_reduce_unused_params:
+            raise InvalidArgument("the hook needs every bucket: no skip_all_reduce_unused_params")
+        self._group = group or model.process_group
+        self._member = Member(self._group)
+        if _ranks(self._group) != _ranks(model.process_group):
+            raise InvalidArgument("the group must have the ranks of the model's process group")
+        self._scaler = scaler
+        parameters = _dense_parameters(model)
+        self._names: dict[torch.Tensor, str] = {x: name for name, x in parameters.items()}
+        self._aggregator = Aggregator(
+            self._member.comm,
+            {name: parameters[name].detach() for name in reversed(parameters)},
+            op="avg" if scaler is None else "sum",
+            codec=codec,
+            feedback=feedback,
+            bucket_bytes=bucket_bytes,
+            seed=seed,
+            name=name,
+        )
+        self._promised: list[tuple[torch.futures.Future[torch.Tensor], torch.Tensor]] = []
+        self._ordered = False  # Whether the buckets follow a backward pass yet.
+        model.register_comm_hook(self, DDPHook._reduce)
+        self._order = _Order(parameters)
+
+    @property
+    def statistics(self) -> Statistics:
+        return self._aggregator.statistics
+
+    def state_dict(self) -> dict[str, Any]:
+        """This rank's residuals, by parameter, and what else a run needs to go on bit for bit."""
+        return self._member.state_dict(self._aggregator, {"ordered": self._ordered})
+
+    def load_state_dict(self, state: Mapping[str, Any] | None) -> None:
+        """Collective. A rank with None is new. If any rank's state is refused, all keep theirs."""
+        ordered: list[bool] = []
+        load(self._aggregator, state, "ordered", ordered.append)
+        self._ordered = not self._member.comm.agree(not any(ordered))  # A new rank follows.
+
+    def _reduce(self, bucket: dist.GradBucket) -> torch.futures.Future[torch.Tensor]:
+        """The aggregator has buckets of its own, so that nothing depends on how DDP's change."""
+        if bucket.index() == 0 and self._scaler is not None:
+            self._aggregator.set_weight(1 / self._scale())
+        buffer = bucket.buffer()
+        if buffer.is_sparse:
+            dist.all_reduce(buffer.div_(self._group.size()), group=self._group)
+        else:
+            names = (self._names[parameter] for parameter in bucket.parameters())
+            gradients = dict(zip(names, bucket.gradients(), strict=True))
+            for name in sorted(gradients, key=self._order.position):
+                self._aggregator.submit(name, gradients[name])
+        future: torch.futures.Future[torch.Tensor] = torch.futures.Future()
+        self._promised.append((future, buffer))
+        if bucket.is_last():
+            self._finish()
+        return future
+
+    def _finish(self) -> None:
+        """DDP would wait next anyway. Here Ctrl-C works, and errors keep their type."""
+        promised, self._promised = self._promised, []
+        self._aggregator.wait()
+        self._order.stop()
+        if not self._ordered:
+            self._aggregator.rebuild()
+            self._ordered = True
+        for future, buffer in promised:
+            # Each rank puts back its own scale. That of a rank that has joined falls behind.
+            if self._scaler is not None and not buffer.is_sparse:
+                buffer.div_(self._group.size() / self._scale())
+            future.set_result(buffer)
+
+    def _scale(self) -> float:
+        assert self._scaler is not None
+        return min(max(self._scaler.get_scale(), _LEAST_SCALE), _MOST_SCALE)
+
+
+class _Order:
+    """Watches the order in which a backward pass reaches the parameters.
+
+    DDP learns that too, but anew in each process, so a resumed run could not rely on it.
+    """
+
+    def __init__(self, parameters: Mapping[str, nn.Parameter]) -> None:
+        self._positions: dict[str, int] = {}
+        self._handles = [
+            parameter.register_hook(functools.partial(self._reach, name))  # type: ignore[no-untyped-call]
+            for name, parameter in parameters.items()
+        ]
+
+    def position(self, name: str) -> int:
+        return self._positions.get(name, -1)  # DDP has unused parameters ready first.
+
+    def stop(self) -> None:
+        while self._handles:
+            self._handles.pop().remove()
+
+    def _reach(self, name: str, _gradient: torch.Tensor) -> None:
+        self._positions.setdefault(name, len(self._positions))
+
+
+def _ranks(group: dist.ProcessGroup) -> set[int]:
+    return set(dist.get_process_group_ranks(group))
+
+
+def _dense_parameters(model: DistributedDataParallel) -> dict[str, nn.Parameter]:
+    """Those that DDP puts in dense buckets."""
+    sparse = {
+        module.weight
+        for module in model.modules()
+        if isinstance(module, nn.Embedding | nn.EmbeddingBag) and module.sparse
+    }
+    return {
+        name: parameter
+        for name, parameter in model.module.named_parameters()
+        if parameter.requires_grad
+        and parameter not in sparse
+        and name not in model.parameters_to_ignore
+    }

@@ -1,0 +1,193 @@
+"""Optimizers that wrap another, and bring the ranks' parameters together now and then."""
+
+import warnings
+from collections.abc import Callable, Mapping
+from typing import Any, NoReturn
+
+import torch
+from torch.optim import SGD, Optimizer
+
+from ringlet import aggregation
+from ringlet._errors import InvalidArgument
+from ringlet.torch._state import Group, Member, load
+
+Closure = Callable[[], Any]
+
+
+class LocalSGD(Optimizer):
+    """Averages the parameters of `optimizer` after every `local_steps` steps. All ranks make one.
+
+    `group` is a process group or a communicator. `options` are those of ringlet.LocalSGD, and
+    `sync` is that object. Parameters have the optimizer's `param_names`, or else their numbers.
+    """
+
+    _method: type[aggregation.LocalSGD] = aggregation.LocalSGD
+    # A GradScaler then calls step even after an overflow, which this rank may have alone. A step
+    # that went uncounted would leave it behind the others' rounds.
+    _step_supports_amp_scaling = True
+
+    def __init__(
+        self, optimizer: Optimizer, local_steps: int, *, group: Group = None, **options: Any
+    ) -> None:
+        # Optimizer's own constructor would make a second set of groups and state.
+        if not isinstance(optimizer, Optimizer):
+            raise InvalidArgument(f"expected an optimizer, not {type(optimizer).__name__}")
+        self.optimizer = optimizer
+        self._member = Member(group)
+        self._tensors = {name: _local(parameter) for name, parameter in self._parameters().items()}
+        self.sync = self._method(self._member.comm, self._tensors, local_steps, **options)
+
+    def __getattr__(self, name: str) -> Any:
+        """The groups, the state, the defaults and the hooks are the inner optimizer's."""
+        return getattr(self.optimizer, name)
+
+    def __reduce__(self) -> NoReturn:
+        raise TypeError(f"a {type(self).__name__} cannot be copied or pickled; save its state_dict")
+
+    def step(self, closure: Closure | None = None) -> Any:  # type: ignore[override]
+        """A local step, and a round if one is due."""
+        try:
+            self._check_parameters()
+            if self.sync.finished:
+                raise InvalidArgument(f"the optimizer's {self.sync.rounds} rounds are over")
+            rate, loss = 0.0, None
+            if not getattr(self, "found_inf", False):
+                rate = self._rate()
+                self._unscale()
+                loss = self._local_step(closure)
+            self.sync.step(rate)
+        except BaseException:
+            for name in "found_inf", "grad_scale":  # A scaler would leave them for the next step.
+                vars(self).pop(name, None)
+            raise
+        return loss
+
+    def synchronise(self) -> None:
+        """Collective. Has a round now, after which all ranks hold the same parameters."""
+        self._check_parameters()
+        self.sync.synchronise()
+
+    def zero_grad(self, set_to_none: bool = True) -> None:
+        self.optimizer.zero_grad(set_to_none)
+
+    def add_param_group(self, param_group: dict[str, Any]) -> NoReturn:
+        raise InvalidArgument("parameters cannot be added once the optimizer is wrapped")
+
+    def state_dict(self) -> dict[str, Any]:
+        """With the inner optimizer's state, and this rank's parameters, which differ in a round."""
+        self._check_parameters()
+        # Copies, since a checkpoint is loaded in place, and into the model's entries too.
+        own: dict[str, Any] = {f"parameters/{name}": x.clone() for name, x in self._tensors.items()}
+        # A checkpoint loads only the keys that exist already, and a new optimizer's state has none.
+        # It takes a tuple whole.
+        own["optimizer"] = (self.optimizer.state_dict(),)
+        return self._member.state_dict(self.sync, own)
+
+    def load_state_dict(self, state_dict: Mapping[str, Any] | None) -> None:
+        """Collective. A rank with None is new. If any rank's state is refused, all keep theirs."""
+        self._check_parameters()
+        before = self.optimizer.state_dict()
+        try:
+            load(self.sync, state_dict, "optimizer", lambda x: self.optimizer.load_state_dict(*x))
+        except Exception:
+            self.optimizer.load_state_dict(before)
+            raise
+
+    def _rate(self) -> float:
+        return 0.0
+
+    def _local_step(self, closure: Closure | None) -> Any:
+        return self.optimizer.step(closure) if closure else self.optimizer.step()
+
+    def _unscale(self) -> None:
+        if (scale := getattr(self, "grad_scale", None)) is not None:
+            inverse = 1 / scale.item()
+            for parameter in self._parameters().values():
+                if parameter.grad is not None:
+                    parameter.grad.mul_(inverse)
+
+    def _parameters(self) -> dict[str, torch.Tensor]:
+        parameters = [parameter for group in self.param_groups for parameter in group["params"]]
+        names = [name for group in self.param_groups for name in group.get("param_names", ())]
+        if len(set(names)) != len(parameters):
+            names = [str(number) for number in range(len(parameters))]
+        return dict(zip(names, parameters, strict=True))
+
+    def _check_parameters(self) -> None:
+        """The core would go on averaging memory that the model has left."""
+        now = [_local(parameter).data_ptr() for parameter in self._parameters().values()]
+        if now != [tensor.data_ptr() for tensor in self._tensors.values()]:
+            raise InvalidArgument(
+                "parameters were added or moved, as by model.to(); wrap the optimizer after that"
+            )
+
+
+class DiLoCo(LocalSGD):
+    """Local SGD with Nesterov's method outside. `options` are those of ringlet.DiLoCo."""
+
+    _method = aggregation.DiLoCo
+
+
+class Scaffold(LocalSGD):
+    """Local SGD that corrects the gradients at each step. `options` are ringlet.Scaffold's."""
+
+    _method = aggregation.Scaffold
+
+    def __init__(
+        self, optimizer: Optimizer, local_steps: int, *, group: Group = None, **options: Any
+    ) -> None:
+        super().__init__(optimizer, local_steps, group=group, **options)
+        self._corrects = options.get("control_variates", True)
+        self._needs_rate = self._corrects and options.get("option", 2) == 2
+        if self._needs_rate and not _is_plain_sgd(optimizer):
+            warnings.warn(
+                "SCAFFOLD's option 2 finds the mean gradient from the distance moved, which holds "
+                "only for SGD without momentum; pass option=1",
+                stacklevel=2,
+            )
+
+    def _rate(self) -> float:
+        rates = sorted({float(group["lr"]) for group in self.param_groups})
+        if self._needs_rate and len(rates) > 1:
+            raise InvalidArgument(f"SCAFFOLD's option 2 needs one lr, not {rates}; pass option=1")
+        return rates[0]
+
+    def _local_step(self, closure: Closure | None) -> Any:
+        if closure is None:
+            self._correct()
+            return super()._local_step(None)
+
+        def corrected() -> Any:
+            loss = closure()
+            self._correct()
+            return loss
+
+        return super()._local_step(corrected)
+
+    def _correct(self) -> None:
+        """A parameter that this rank's batch did not reach still needs the others' pull."""
+        if not self._corrects:
+            return
+        gradients = {}
+        for name, parameter in zip(self._tensors, self._parameters().values(), strict=True):
+            if parameter.requires_grad:
+                grad = parameter.grad
+                parameter.grad = torch.zeros_like(parameter) if grad is None else _dense(grad)
+                gradients[name] = _local(parameter.grad)
+        self.sync.correct(gradients)
+
+
+def _local(tensor: Any) -> torch.Tensor:
+    """The same memory outside autograd: of a DTensor, this rank's shard."""
+    local: torch.Tensor = getattr(tensor, "_local_tensor", tensor)
+    return local.detach()
+
+
+def _dense(tensor: torch.Tensor) -> torch.Tensor:
+    return tensor.to_dense() if tensor.is_sparse else tensor
+
+
+def _is_plain_sgd(optimizer: Optimizer) -> bool:
+    return isinstance(optimizer, SGD) and not any(
+        group["momentum"] or group["maximize"] for group in optimizer.param_groups
+    )

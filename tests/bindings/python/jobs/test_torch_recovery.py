@@ -1,0 +1,46 @@
+"""The hook and the optimizers when a rank is killed."""
+
+import signal
+
+
+def test_the_hook_names_the_lost_rank_and_an_optimizer_goes_on(spawn, output_of, tmp_path):
+    program = f"""
+        import os, signal, torch, torch.distributed as dist
+        import ringlet.torch
+
+        rank = int(os.environ["RANK"])
+        dist.init_process_group("ringlet", "file://{tmp_path}/store", world_size=3, rank=rank)
+        model = torch.nn.parallel.DistributedDataParallel(torch.nn.Linear(2, 2))
+        ringlet.torch.DDPHook(model, "int8:links=all")
+        for _ in range(2):
+            loss = model(torch.ones(2)).sum()
+            loss.backward()
+        loss = model(torch.ones(2)).sum()
+
+        comm = ringlet.torch.communicator()
+        x = torch.nn.Parameter(torch.zeros(()))
+        optimizer = ringlet.torch.LocalSGD(torch.optim.SGD([x], lr=1), 2, group=comm)
+        scaler = torch.amp.GradScaler("cpu")
+        for step in range(6):
+            if (rank, step) == (0, 3):
+                os.kill(os.getpid(), signal.SIGKILL)
+            optimizer.zero_grad()
+            scaler.scale(-rank * x).backward()
+            try:
+                scaler.step(optimizer)
+            except ringlet.PeerLost:
+                comm = comm.shrink()
+                optimizer.sync.join(comm)
+            scaler.update()
+        print("x is", x.item())
+        try:
+            loss.backward()
+        except ringlet.PeerLost as error:
+            print("lost", error.ranks)
+        comm.barrier()
+    """
+    victim, *survivors = (spawn(program, RANK=rank) for rank in range(3))
+    output_of(victim, -signal.SIGKILL)
+    for survivor in survivors:
+        # Two steps at the mean rate of all ranks, 1, and four at the survivors', 1.5.
+        assert output_of(survivor).splitlines()[-2:] == ["x is 8.0", "lost [0]"]
