@@ -117,7 +117,7 @@ int AggregatorCore::hand_over(std::size_t rounds) {
     if (adapts) adapt(round.summary);
     count_round(round.began);
   }
-  std::ranges::rotate(rounds_, rounds_.begin() + std::ssize(due));
+  std::rotate(rounds_.begin(), rounds_.begin() + std::ssize(due), rounds_.end());
   counters_.delivered += rounds;
   counters_.pending -= rounds;
   meter_.enter(counters_.pending > 0 ? State::aggregating : State::idle);

@@ -14,14 +14,14 @@ int there_and_back(int lap, int position, int length) {
 // winds through the rows without their first column, and comes back along that column. It gets
 // there in one hop if the rows are even in number, or else if the columns wrap around.
 int turn_of(const Grid& grid, Coordinates at) {
-  const auto& [shape, wraps, wire] = grid;
+  const Coordinates& shape = grid.shape;
   const auto first_axis = [](auto suits) {
     int axis = 0;
     while (axis < kAxes && !suits(axis)) ++axis;
     return axis;
   };
   const int even = first_axis([&](int axis) { return shape[axis] % 2 == 0; });
-  const int round = first_axis([&](int axis) { return wraps[axis] && shape[axis] > 1; });
+  const int round = first_axis([&](int axis) { return grid.wraps[axis] && shape[axis] > 1; });
   const int a = even < kAxes ? even : round % kAxes;
   const int b = (a + 1) % kAxes;
   const int c = (a + 2) % kAxes;

@@ -30,7 +30,7 @@ TEST(Aggregator, GivesTheSumWhateverTheOrderAndTheExchange) {
     for (int exchange = 0; exchange < 5; ++exchange) {
       Gradients g;
       Tensors tensors = g.tensors();
-      std::ranges::rotate(tensors, tensors.begin() + world.rank());
+      std::rotate(tensors.begin(), tensors.begin() + world.rank(), tensors.end());
       Aggregator aggregator(world, tensors,
                             {.op = Op::sum,
                              .mode = exchange % 2 == 0 ? Mode::synchronous : Mode::bulk,
