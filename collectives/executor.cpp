@@ -209,7 +209,7 @@ const std::byte* Executor::borrow(const Lane& lane, int peer, Arrival loan) {
       .borrow(loan, is_stored ? address(lane, lane.step->store) : nullptr);
 }
 
-inline bool Executor::loans_stand(const Lane& lane) {
+bool Executor::loans_stand(const Lane& lane) {
   for (std::size_t i = 0; i < lane.step->sources.size(); ++i) {
     const Source& source = lane.step->sources[i];
     if (source.is_message() &&

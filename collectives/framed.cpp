@@ -24,7 +24,7 @@ bool Executor::try_framed(const Lane& lane) {
     require_whole(arrival.header->kind == Kind::data);
     unread_[i] = {arrival.data, arrival.header->length};
   }
-  if (!reserve(lane, nullptr, 0, room)) return false;
+  if (!loans_stand(lane) || !reserve(lane, nullptr, 0, room)) return false;
 
   std::byte* const message = head.sends.empty() ? nullptr : rooms_[0];
   std::size_t length = 0;
@@ -39,6 +39,7 @@ bool Executor::try_framed(const Lane& lane) {
     if (message != nullptr) std::memcpy(message + length, &frame, sizeof frame);
     length += sizeof frame + frame.length;
   }
+  if (!loans_stand(lane)) return false;  // This rank may have been given up while it read.
   for (std::size_t i = 0; i < head.sources.size(); ++i) require_whole(unread_[i].empty());
   for (std::size_t i = 1; i < head.sends.size(); ++i) {
     if (rooms_[i] != message && rooms_[i] != rooms_[i - 1]) std::memcpy(rooms_[i], message, length);

@@ -316,6 +316,37 @@ TEST_P(Silence, KeepsAProcessThatWasGivenUpOutOfANewJob) {
   job.finish();
 }
 
+// It wakes in mid-call, and the slot that holds its message has been filled again by then.
+TEST(Eviction, VoidsAnEncodedMessage) {
+  const Latch calling, stopped;
+  Job job({3, kOneSecond}, [&](int rank) {
+    Communicator world = init();
+    const auto spread = [&](Communicator& over, float value) {
+      std::vector<float> values(1000, rank == 2 ? value : 0);
+      Call call = broadcast(values.data(), values.data(), 1000, DataType::f32, over.size() - 1);
+      call.codec = "bf16:links=all";
+      over.run(call);
+      EXPECT_EQ(values.back(), value);
+    };
+    if (rank == 0) {
+      calling.arrive();
+      EXPECT_TRUE(throws(lost(), [&] { spread(world, 1); }));
+      return;
+    }
+    stopped.wait();
+    spread(world, 1);
+    Communicator rest = expect_shrinks_to(world, {1, 2});
+    for (int round = 0; round < 100; ++round) spread(rest, 2);
+  });
+  calling.wait();
+  sleep_for(100ms);
+  job.signal(0, SIGSTOP);
+  stopped.arrive();
+  job.finish({0});
+  job.signal(0, SIGCONT);
+  job.finish({1, 2});
+}
+
 TEST_P(Silence, OfALivingRankThatNeverVotesEndsAtTheDeadline) {
   const Latch shrunk(2);
   run_job(ranks(3, {{"RINGLET_TIMEOUT", "1s"}}), [&](int rank) {
