@@ -48,7 +48,7 @@ Load::Load(const Algorithm& algorithm, const Topology& topology, std::optional<L
     for (const auto& [index, ranks] : sample_of(size, topology.size() <= 32 ? 8 : 3)) {
       const int rank = all[all.index_of(first_rank) + index];
       const Plan plan = algorithm.plan({topology, rank, all[0]});
-      note_shape(plan);
+      note_shape(plan, rank);
       const Work work = work_of(plan, rank);
       if (host.ranks.empty() || host.ranks.back().work != work) host.ranks.push_back({work, 0});
       host.ranks.back().count += ranks;
@@ -61,7 +61,7 @@ Load::Load(const Algorithm& algorithm, const Topology& topology, std::optional<L
   });
 }
 
-void Load::note_shape(const Plan& plan) {
+void Load::note_shape(const Plan& plan, int rank) {
   int encoded_hops = 0;
   for (const Level level : kLevels) {
     rounds_[level] = std::max(rounds_[level], plan.rounds[level]);
@@ -74,6 +74,15 @@ void Load::note_shape(const Plan& plan) {
   if (encodes_from_) encodings_ = std::max(encodings_, encodings);
   if (shape_of(family_).input == Shape::whole) pieces_ = plan.blocks;
   widest_bundle_ = plan.widest_bundle;
+
+  std::vector<bool> sends_here(topology_.size());
+  for (const Step& step : plan.steps) {
+    for (const Source& source : step.sources) {
+      if (source.is_message() && is_network(topology_.between(rank, source.peer)))
+        sends_here[source.peer] = true;
+    }
+  }
+  senders_ = std::max<std::uint64_t>(senders_, std::ranges::count(sends_here, true));
 }
 
 Load::Work Load::work_of(const Plan& plan, int rank) const {

@@ -65,8 +65,8 @@ class Load {
   /// What a rank does in one pass.
   struct Work {
     std::uint64_t steps = 0;
-    std::uint64_t waits =
-        0;  ///< Turns from sending to receiving, at which a crowded rank gives up its CPU.
+    /// Turns from sending to receiving, at which a crowded rank gives up its CPU.
+    std::uint64_t waits = 0;
     std::uint64_t copies = 0;
     std::uint64_t sums = 0;
     std::uint64_t encodes = 0;
@@ -90,7 +90,7 @@ class Load {
 
   Work work_of(const Plan& plan, int rank) const;
   void count_sends(const Step& step, int rank, bool begins_message, Work& work) const;
-  void note_shape(const Plan& plan);
+  void note_shape(const Plan& plan, int rank);
   Picoseconds waiting(Picoseconds wait, const Profile& profile) const;
   Picoseconds path_time(const Sizes& sizes, const Profile& profile) const;
   Picoseconds cpu_time(const Work& work, const Sizes& sizes, const Profile& profile) const;
@@ -105,6 +105,7 @@ class Load {
   int pieces_ = 1;
   int widest_bundle_ = 0;
   int encodings_ = 0;
+  std::uint64_t senders_ = 1;  // The most remote ranks that one rank receives from.
 };
 
 }  // namespace ringlet

@@ -123,7 +123,8 @@ Picoseconds Load::wire_time(const HostSample& host, const Sizes& sizes,
       slowest =
           std::max(slowest, total(sizes, [&](const Work& work) { return work.hops[way]; }) * wire);
   }
-  return slowest / 1024;
+  // Flows that meet on a full link lose up to a twentieth of it.
+  return std::max(slowest, network + network * (senders_ - 1) / senders_ / 20) / 1024;
 }
 
 }  // namespace ringlet
