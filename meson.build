@@ -24,7 +24,7 @@ core_dependencies = [
   fmt,
   threads,
   dependency('dl'),
-  dependency('hwloc', include_type: 'system'),
+  dependency('hwloc', version: '>= 2.5', include_type: 'system'),
   dependency('libhwy', include_type: 'system'),
   dependency('nlohmann_json', include_type: 'system'),
   dependency('pmix', include_type: 'system'),

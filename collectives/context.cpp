@@ -129,6 +129,7 @@ std::shared_ptr<Context> Context::make_child(std::span<const int> ranks, std::ui
   }
   auto child = engine_.add(std::move(roster), std::move(name), configuration_);
   child->parent_ranks_.assign(ranks.begin(), ranks.end());
+  child->recovery_.inherit(recovery_);
   return child;
 }
 

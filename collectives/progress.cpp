@@ -113,7 +113,12 @@ bool Engine::wait_until(Done done, Context& caller, Clock::time_point deadline) 
   };
   ++waiters_;
   const Waiter waiter{*this};
-  return drive(done, Backoff(spins_for(caller), Backoff::kYieldTime), &caller, deadline);
+  try {
+    return drive(done, Backoff(spins_for(caller), Backoff::kYieldTime), &caller, deadline);
+  } catch (const std::exception& error) {
+    caller.abort(error.what());  // Once the caller has an error, its buffers are its own again.
+    throw;
+  }
 }
 
 void Engine::yield() {
@@ -160,12 +165,7 @@ std::optional<Error> Engine::attempt(Context& context, std::span<Job> jobs) {
   Completion completion;
   context.submit(jobs, completion);
   activate(context);
-  try {
-    wait_until([&] { return completion.pending == 0; }, context, kNever);
-  } catch (const std::exception& error) {
-    context.abort(error.what());  // The jobs are on this stack.
-    throw;
-  }
+  wait_until([&] { return completion.pending == 0; }, context, kNever);
   return std::move(completion.error);
 }
 

@@ -24,6 +24,12 @@ class Liveness {
   /// The rank has closed the communicator, so what becomes of it no longer matters.
   void excuse(int rank) { excused_.insert(rank); }
 
+  /// A communicator that is made after a long stop has the same doubts as its parent.
+  void inherit(const Liveness& parent) {
+    last_look_ = parent.last_look_;
+    woke_ = parent.woke_;
+  }
+
   enum class Phase : std::uint8_t {
     healthy,  ///< A rank that leaves in good order is no loss.
     failed,

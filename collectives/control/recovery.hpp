@@ -28,6 +28,7 @@ class Recovery {
 
   /// As Liveness's.
   bool has_met_the_nearest() const { return liveness_.has_met_the_nearest(); }
+  void inherit(const Recovery& parent) { liveness_.inherit(parent.liveness_); }
   void excuse(int rank) { liveness_.excuse(rank); }
 
   /// Call it every tick, with the ranks that calls wait for.
