@@ -90,7 +90,7 @@ constexpr Setting kSettings[] = {
      [](Text text, Settings& s) { s.rank = parse_int(text, 0, 65534); }},
     {"RINGLET_SIZE", "none", "With a rendezvous: the number of ranks.",
      [](Text text, Settings& s) { s.size = parse_int(text, 1, 65535); }},
-    {"RINGLET_JOB", "none", "With a rendezvous: a token that keeps other jobs' ranks out.",
+    {"RINGLET_JOB_TOKEN", "none", "With a rendezvous: a token that keeps other jobs' ranks out.",
      [](Text text, Settings& s) { s.job = text; }},
 };
 

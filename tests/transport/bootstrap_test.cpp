@@ -268,7 +268,7 @@ TEST_F(Rendezvous, AnotherJobsRankIsToldAndKeptOut) {
   Outcome hub = start(0, 2);
   Settings other = settings(1, 2);
   other.job = "other";
-  expect_all_say("RINGLET_JOB", start(other));
+  expect_all_say("RINGLET_JOB_TOKEN", start(other));
   EXPECT_EQ(start(1, 2).get(), "");
   EXPECT_EQ(hub.get(), "");
 }

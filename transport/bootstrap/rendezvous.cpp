@@ -267,10 +267,11 @@ class Hub {
   void admit(const Hello& hello, Connection connection) {
     if (hello.magic != kMagic || hello.rank < 0 || hello.rank >= hello.size) return;
     if (hello.job != meeting_.self.job) {
-      connection.send(FrameKind::failure,
-                      "the job there has another RINGLET_JOB; give each job its own port, and all "
-                      "its ranks one token",
-                      Deadline(kLastWords));
+      connection.send(
+          FrameKind::failure,
+          "the job there has another RINGLET_JOB_TOKEN; give each job its own port, and all "
+          "its ranks one token",
+          Deadline(kLastWords));
       return;
     }
     ++callers_;
