@@ -5,24 +5,12 @@
 #include <cstring>
 
 #include "aggregation/state_file.hpp"
-#include "kernels/float_mode.hpp"
+#include "compression/default_mode.hpp"
 
 namespace ringlet::aggregation {
 namespace {
 
 constexpr std::size_t kBroadcastBytes = 4 << 20;
-
-/// Ranks whose threads round or flush differently must still keep the same shared model.
-class DefaultFloatMode {
- public:
-  DefaultFloatMode() { set_float_mode(kDefaultFloatMode); }
-  DefaultFloatMode(const DefaultFloatMode&) = delete;
-  DefaultFloatMode& operator=(const DefaultFloatMode&) = delete;
-  ~DefaultFloatMode() { set_float_mode(callers_); }
-
- private:
-  std::uint64_t callers_ = float_mode();
-};
 
 /// For each of our arrays, the saved one of its name.
 std::vector<const Tensor*> pair_up(std::span<const Tensor> ours, std::span<const Tensor> saved) {
@@ -85,6 +73,7 @@ std::size_t Core::index_of(std::string_view name) const {
 
 void Core::act(const std::function<void()>& operation) {
   if (failure_) throw Error(*failure_);
+  // Ranks whose threads round or flush differently must still keep the same shared model.
   const DefaultFloatMode mode;
   try {
     operation();
