@@ -36,7 +36,7 @@ has '[\N &amp;lt;' "$picture"
 echo "simulate lists every algorithm, the bound and the choice, and says that it is simulated"
 big=(--hosts 1024 --ranks-per-host 4 --collective allreduce --bytes 1G)
 table=$("$ringlet" simulate "${big[@]}")
-for words in 'Simulated' 'lower bound' '* hierarchical_direct' 'double_tree'; do has "$words" "$table"; done
+for words in 'Simulated' 'lower bound' '* hierarchical_ring' 'double_tree'; do has "$words" "$table"; done
 same True "$("$ringlet" simulate "${big[@]}" --json | ask 'd["simulated"] and 1.7 < d["lower_bound_seconds"] < d["estimates"][0]["seconds"]')"
 has 'is ring, because of the settings' "$(RINGLET_ALGORITHM=ring "$ringlet" simulate --hosts 9 --bytes 8)"
 has 'on 3 ranks' "$(on 010 "$ringlet" simulate --codec int8)"
