@@ -8,7 +8,9 @@ namespace ringlet::aggregation {
 LocalCore::LocalCore(Communicator& communicator, std::span<const Tensor> parameters,
                      const LocalOptions& options)
     : Core(options.name, parameters, options.codec), options_(options), outer_(tensors_, options_) {
-  for (const Tensor& tensor : tensors_) check_data(tensor);
+  for (const Tensor& tensor : tensors_) {
+    if (!options.borrow) check_data(tensor);
+  }
   check_options();
   fragments_ = form_fragments(tensors_, options.fragments, options.part_bytes);
   if (std::ssize(fragments_) < options.fragments) refuse("there are fewer elements than fragments");

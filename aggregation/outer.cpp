@@ -5,10 +5,20 @@
 
 namespace ringlet::aggregation {
 
+using Access = LocalOptions::Access;
 using Controls = LocalOptions::Controls;
 
 Outer::Outer(std::span<const Tensor> parameters, const LocalOptions& options)
     : parameters_(parameters), options_(options), arrays_(parameters.size()) {}
+
+const Tensor& Outer::reach(std::size_t index, Access access) const {
+  const Tensor& y = parameters_[index];
+  if (!options_.borrow) return y;
+  borrowed_ = y;
+  borrowed_.data = options_.borrow(y.name, access);
+  check_data(borrowed_);
+  return borrowed_;
+}
 
 void Outer::clear_own(std::size_t index) {
   const Tensor& y = parameters_[index];
@@ -22,7 +32,7 @@ void Outer::clear_own(std::size_t index) {
 
 void Outer::reset() {
   for (std::size_t index = 0; index < arrays_.size(); ++index) {
-    const Tensor& y = parameters_[index];
+    const Tensor& y = reach(index, Access::read);
     arrays_[index].model = Values(y.type, y.count());
     read_values(y, 0, y.count(), arrays_[index].model.at());
     if (options_.outer_momentum != 0) arrays_[index].momentum = Values(y.type, y.count());
@@ -32,7 +42,8 @@ void Outer::reset() {
 
 void Outer::adopt() {
   for (std::size_t index = 0; index < arrays_.size(); ++index) {
-    write_values(parameters_[index], 0, parameters_[index].count(), arrays_[index].model.at());
+    const Tensor& y = reach(index, Access::overwrite);
+    write_values(y, 0, y.count(), arrays_[index].model.at());
     clear_own(index);
   }
 }
@@ -44,7 +55,8 @@ std::vector<Tensor> Outer::list() const {
     const auto add = [&](const std::string& prefix, const Values& values) {
       if (values) list.push_back(values.view(prefix, y));
     };
-    list.push_back({"own/parameters/" + y.name, y.data, y.type, y.shape, y.strides});
+    if (!options_.borrow)
+      list.push_back({"own/parameters/" + y.name, y.data, y.type, y.shape, y.strides});
     add("shared/model/", arrays_[index].model);
     add("shared/momentum/", arrays_[index].momentum);
     // All ranks hold the same c, but a meeting finds it anew instead of handing it on.
@@ -72,7 +84,7 @@ void Outer::set_next_control(std::size_t index, const Tensor& gradient) {
 // 16-bit parameters began the round at x rounded, and that rounding is no work of theirs.
 template <class T>
 void Outer::find_drift(const Range& range, T* drift) const {
-  const Tensor& y = parameters_[range.tensor];
+  const Tensor& y = reach(range.tensor, Access::read);
   std::array<T, kBlock> rounded;
   for (std::size_t done = 0; done < range.count; done += kBlock) {
     const std::size_t count = std::min(kBlock, range.count - done);
@@ -178,7 +190,8 @@ void Outer::apply(const Parcel& parcel, const Agenda& agenda) {
 
 void Outer::land(const Bundle& bundle, double share) const {
   for (const Range& range : bundle.ranges) {
-    const Tensor& y = parameters_[range.tensor];
+    const bool whole = share == 1 && range.count == parameters_[range.tensor].count();
+    const Tensor& y = reach(range.tensor, whole ? Access::overwrite : Access::change);
     const Values& x = arrays_[range.tensor].model;
     if (share == 1) {
       write_values(y, range.first, range.count, x.at(range.first));

@@ -78,6 +78,8 @@ class Outer {
     Values residual;
   };
 
+  /// A parameter, whose data may last only until the next call.
+  const Tensor& reach(std::size_t index, LocalOptions::Access access) const;
   void clear_own(std::size_t index);
   template <class T>
   void find_drift(const Range& range, T* drift) const;
@@ -91,6 +93,7 @@ class Outer {
   std::span<const Tensor> parameters_;
   const LocalOptions& options_;
   std::vector<Arrays> arrays_;
+  mutable Tensor borrowed_;
 };
 
 }  // namespace ringlet::aggregation

@@ -37,6 +37,15 @@ struct NamedArrays {
   std::vector<Tensor> tensors;
 };
 
+std::vector<Tensor> forms_of(const nb::dict& like, const nb::dict& codecs) {
+  std::vector<Tensor> forms = NamedArrays(like, Array::read, codecs).tensors;
+  for (Tensor& form : forms) {
+    form.data = nullptr;
+    form.strides.clear();
+  }
+  return forms;
+}
+
 /// Lets one thread at a time in, without the GIL.
 class Turnstile {
  public:
@@ -74,6 +83,7 @@ struct PythonSync {
   }
 
   NamedArrays parameters;
+  nb::object borrow;  // In their place. It keeps the packed array that it gives, for long enough.
   std::multimap<std::string, NamedArrays> gradients;
   std::unique_ptr<Synchroniser> core;
   Turnstile turnstile;
@@ -124,11 +134,7 @@ std::unique_ptr<PythonAggregator> make_aggregator(const PythonCommunicator& comm
   read_option(given, "exchange", options.exchange);
   read_option(given, "bucket_bytes", options.bucket_bytes);
   read_option(given, "agree", options.agree);
-  std::vector<Tensor> forms = NamedArrays(like, Array::read, codecs).tensors;
-  for (Tensor& form : forms) {
-    form.data = nullptr;
-    form.strides.clear();
-  }
+  const std::vector<Tensor> forms = forms_of(like, codecs);
   auto self = std::make_unique<PythonAggregator>();
   self->core = self->turnstile.pass([&] {
     return std::make_unique<Aggregator>(*communicator.communicator->use(), forms, options);
@@ -153,10 +159,19 @@ std::unique_ptr<PythonLocalSteps> make_local_steps(const PythonCommunicator& com
   read_option(given, "blend", options.blend);
   read_option(given, "part_bytes", options.part_bytes);
   auto self = std::make_unique<PythonLocalSteps>();
-  self->parameters = NamedArrays(parameters, Array::write, codecs);
+  self->borrow = given["borrow"];
+  if (self->borrow.is_none()) {
+    self->parameters = NamedArrays(parameters, Array::write, codecs);
+  } else {
+    options.borrow = [borrow = nb::handle(self->borrow)](std::string_view name, auto access) {
+      const nb::gil_scoped_acquire gil;
+      const nb::object array = borrow(std::string(name), static_cast<int>(access));
+      return Array::view(array, Array::read).data();
+    };
+  }
+  const auto tensors = options.borrow ? forms_of(parameters, codecs) : self->parameters.tensors;
   self->core = self->turnstile.pass([&] {
-    return std::make_unique<LocalSteps>(*communicator.communicator->use(), self->parameters.tensors,
-                                        options);
+    return std::make_unique<LocalSteps>(*communicator.communicator->use(), tensors, options);
   });
   return self;
 }

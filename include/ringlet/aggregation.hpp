@@ -193,6 +193,12 @@ struct LocalOptions {
   bool feedback = true;             ///< Sends later what a codec drops.
   std::uint64_t seed = 0;           ///< For the draws and the codecs' random choices.
   std::string name = "parameters";  ///< For messages and metrics.
+
+  enum class Access : std::uint8_t { read, overwrite, change };
+  /// For parameters that live elsewhere, such as on a device. Their tensors then have no data and
+  /// no strides, and the state leaves them out. It gives a tensor's address, which is used
+  /// until it is called again or the call returns. Before `overwrite`, the contents do not matter.
+  std::function<void*(std::string_view name, Access access)> borrow = {};
 };
 
 inline LocalOptions local_sgd(int local_steps) { return {.local_steps = local_steps}; }

@@ -5,7 +5,7 @@ path, such as "layers/0/w", or "tensor" if it is the whole tree.
 """
 
 import os
-from collections.abc import Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from typing import Any, NamedTuple
 
 from ringlet._core import Communicator
@@ -211,6 +211,7 @@ class LocalSGD(Synchroniser):
         feedback: bool = True,
         seed: int = 0,
         name: str = "parameters",
+        _borrow: Callable[[str, int], Any] | None = None,
     ) -> None:
         named = _named(params)
         self._core = _native.LocalSteps.make(
@@ -228,6 +229,7 @@ class LocalSGD(Synchroniser):
             overlap=overlap,
             blend=blend,
             part_bytes=part_bytes,
+            borrow=_borrow,
             feedback=feedback,
             seed=seed,
             name=name,
