@@ -22,12 +22,15 @@ python.extension_module('_core', 'array.cpp', 'calls.cpp', 'cluster.cpp', 'modul
   install: true)
 
 python.install_sources('_ringlet_entry.py')
-install_subdir('ringlet', install_dir: python.get_install_dir(), exclude_directories: ['__pycache__', 'torch/__pycache__'])
+install_subdir('ringlet', install_dir: python.get_install_dir(), exclude_directories: ['__pycache__', 'jax/__pycache__', 'torch/__pycache__'])
 
 # The PyTorch backend ships as source, to be compiled for whichever torch it meets.
 python.install_sources('shared_communicator.hpp', 'signals.hpp',
   subdir: 'ringlet/src/bindings/python')
 install_subdir('c10d', install_dir: package_dir / 'src/bindings/python')
+
+# So does the handler for JAX's foreign calls.
+python.install_sources('xla_handler.cpp', subdir: 'ringlet/src/bindings/python')
 
 # A wheel holds no symbolic links, so a linker script stands in for the one that -lringlet needs.
 install_data('libringlet.ld', rename: 'libringlet.so', install_dir: get_option('libdir'))

@@ -111,6 +111,9 @@ void define_communicator(nb::module_& module) {
           "duplicate",
           [](Self self) { return PythonCommunicator(self.communicator->use()->duplicate()); },
           WithoutGil())
+      // For ringlet.jax's compiled calls, which reach it through ctypes.
+      .def("_address",
+           [](Self self) { return reinterpret_cast<std::uintptr_t>(&*self.communicator->use()); })
       .def(
           "subset",
           [](Self self, const std::vector<int>& members, std::uint64_t tag) {

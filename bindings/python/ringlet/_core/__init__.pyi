@@ -46,6 +46,7 @@ class Communicator(Calls[None, Status]):
         """Collective. Ranks of one colour form a communicator, ordered by key and then by rank."""
 
     def duplicate(self) -> Communicator: ...
+    def _address(self) -> int: ...
     def subset(self, members: Sequence[int], tag: int = 0) -> Communicator:
         """Called by the members alone, with the same list; members[i] becomes rank i."""
 

@@ -1,0 +1,270 @@
+"""Local SGD, SCAFFOLD and DiLoCo for parameters that stay on their devices.
+
+The core does the maths. It takes each piece for a tensor, and borrows it when it needs it.
+"""
+
+from collections.abc import Callable, Mapping
+from typing import Any, ClassVar
+
+import jax
+import numpy as np
+
+from ringlet import aggregation
+from ringlet._errors import InvalidArgument
+from ringlet.aggregation import Codecs, Statistics
+from ringlet.jax._cargo import Cargo, Values, empty, pieces_from, tree_from
+from ringlet.jax._layout import Layout, Piece, Tree, agreed_layout, confirm
+from ringlet.jax._slices import Slices
+from ringlet.jax._votes import attempt, decide, share
+
+_READ, _OVERWRITE = 0, 1  # Of LocalOptions::Access.
+
+
+class _Lender:
+    """Has one piece at a time on the host."""
+
+    def __init__(self, layout: Layout) -> None:
+        self._layout = layout
+        self._pieces = {piece.name: piece for piece in layout.pieces}
+        self._lent: tuple[Piece, Values] | None = None
+        self._written = False
+        self.lands_at_once = False
+        self.cargo: Cargo | None = None
+        """It stays after a failure, with what has landed on this host."""
+
+    def lend(self, name: str, access: int) -> Values:
+        assert self.cargo
+        piece = self._pieces[name]
+        if self._lent and self._lent[0] is piece and (access == _READ or self._written):
+            return self._lent[1]
+        self.take_back()
+        if access == _READ:
+            if self.lands_at_once:  # The copy that landing needs is made while the links are busy.
+                self.cargo.claim(piece)
+            values = self.cargo.read(piece)
+        else:
+            values = empty(piece.size, self._layout.leaves[piece.leaf].dtype)
+            if access != _OVERWRITE:
+                values[:] = self.cargo.read(piece)
+        self._lent, self._written = (piece, values), access != _READ
+        return values
+
+    def take_back(self) -> None:
+        lent, self._lent = self._lent, None
+        if lent and self._written and self.cargo:
+            self.cargo.write(*lent)
+
+
+class LocalSGD:
+    """Averages the parameters after every `local_steps` steps. It has ringlet.LocalSGD's options.
+
+    With `donate`, the leaves that a call changes are donated to it, as to a jitted function.
+    """
+
+    _method: ClassVar[type[aggregation.LocalSGD]] = aggregation.LocalSGD
+
+    def __init__(
+        self,
+        slices: Slices,
+        local_steps: int,
+        *,
+        codec: Codecs = None,
+        donate: bool = False,
+        **options: Any,
+    ) -> None:
+        self._slices, self._codec, self._donate = slices, codec, donate
+        self._options = {"local_steps": local_steps, **options}
+        self._made: aggregation.LocalSGD | None = None
+        self._correction: Tree = None
+
+    def init(self, params: Tree) -> Tree:
+        """Collective. The parameters to start from: the first slice's, or the running slices'."""
+        if self._made:
+            raise InvalidArgument("init has been called already")
+        self._layout = layout = agreed_layout(self._slices, params, self._codec)
+        layout.expect_reals()
+        self._lender = _Lender(layout)
+        forms = {
+            p.name: np.broadcast_to(np.zeros((), layout.leaves[p.leaf].dtype), p.size)
+            for p in layout.pieces
+        }
+        codecs = {piece.name: layout.codecs[piece.leaf] for piece in layout.pieces}
+        made = []
+
+        def make() -> None:
+            across, lend = self._slices._across, self._lender.lend
+            made.append(self._method(across, forms, codec=codecs, _borrow=lend, **self._options))
+
+        params = self._run(params, make)
+        self._made = made[0]
+        self._lender.lands_at_once = not self._options.get("overlap")
+        return params
+
+    def correct(self, grads: Tree) -> Tree:
+        """Adds the control variates. Without them it returns the gradients as they are."""
+        return grads
+
+    def step(self, params: Tree, lr: float | None = None) -> Tree:
+        """Follows each local step. Unless a round lands, it returns the same tree."""
+        core = self._running()
+        return self._run(params, lambda: core.step(lr))
+
+    def synchronise(self, params: Tree) -> Tree:
+        """Collective. Has a round now, after which all slices hold the same parameters."""
+        return self._run(params, self._running().synchronise)
+
+    def join(self, slices: Slices, params: Tree) -> Tree:
+        """Collective. Moves to shrunk or grown slices; a new slice calls `init`.
+
+        After a call that failed, it repeats the round on that call's parameters, even if donated.
+        """
+        core = self._core
+        confirm(slices, self._layout)
+        self._slices = slices
+        return self._run(params, lambda: core.join(slices._across))
+
+    def state_dict(self) -> dict[str, Any]:
+        """Collective. A pytree of counters and of trees that are sharded like the parameters.
+
+        "shared" is the same in all slices, and "own" is not. The parameters are not in it.
+        """
+        flat: dict[str, Values] = {}
+        core = self._running()
+        share(self._slices._mates, attempt(lambda: flat.update(core.state_dict())))
+        state: dict[str, Any] = {"shared": {}, "own": {}}
+        for side, kind, *piece in sorted({tuple(name.split("/", 2)) for name in flat}):
+            prefix = f"{side}/{kind}"
+            if not piece:
+                state[side][kind] = flat[prefix]
+            elif kind not in state[side]:
+                names = ((p, f"{prefix}/{p.name}") for p in self._layout.pieces)
+                found = ((p, flat.pop(name)) for p, name in names if name in flat)
+                state[side][kind] = tree_from(self._layout, found)
+        return state
+
+    def load_state_dict(self, state: Mapping[str, Any] | None, params: Tree) -> Tree:
+        """Collective. Takes the parameters saved with it. A slice with None gets the others'."""
+        flat: dict[str, Values] = {}
+        core, layout = self._running(), self._layout
+
+        def read() -> None:
+            layout.arrays_of(params)
+            for side, kinds in (state or {}).items():
+                for kind, tree in kinds.items():
+                    if kind in ("counters", "seat"):
+                        flat[f"{side}/{kind}"] = np.asarray(tree)
+                        continue
+                    for piece, values in pieces_from(layout, tree).items():
+                        if kind != "residual" or layout.codecs[piece.leaf] not in ("", "none"):
+                            flat[f"{side}/{kind}/{piece.name}"] = values
+
+        decide(self._slices._world, attempt(read))
+        return self._run(params, lambda: core.load_state_dict(flat))
+
+    @property
+    def rounds(self) -> int:
+        return self._core.rounds
+
+    @property
+    def finished(self) -> bool:
+        """After max_rounds, when step is refused."""
+        return self._core.finished
+
+    @property
+    def statistics(self) -> Statistics:
+        """Of this host."""
+        return self._core.statistics
+
+    @property
+    def _core(self) -> aggregation.LocalSGD:
+        if not self._made:
+            raise InvalidArgument("call init(params) first")
+        return self._made
+
+    def _running(self) -> aggregation.LocalSGD:
+        core = self._core
+        if self._lender.cargo:
+            raise InvalidArgument("a round has failed; call join first")
+        return core
+
+    def _run(self, params: Tree, call: Callable[[], bool | None]) -> Tree:
+        """`call` returns False if it has made no exchange, which is then so on all of the slice."""
+        lender, mates = self._lender, self._slices._mates
+        held = lender.cargo
+        cargo = held or Cargo(self._layout, self._layout.arrays_of(params), self._donate)
+        lender.cargo = cargo
+        exchanged = []
+        try:
+            error = attempt(lambda: exchanged.append(call() is not False))
+            lender.take_back()
+        except BaseException as interruption:
+            mates.abort(repr(interruption))
+            raise
+        if isinstance(error, InvalidArgument):
+            lender.cargo = held
+            raise error
+        if error or exchanged[0]:
+            self._correction = None
+            # Each host has agreed with its like in the other slices. All must have succeeded.
+            share(mates, error)
+            mates.allreduce(cargo.changed, "logical_or")
+        lender.cargo = None
+        return cargo.tree() if held or cargo.changed.any() else params
+
+
+class Scaffold(LocalSGD):
+    """Local SGD with control variates, for slices whose data differ."""
+
+    _method = aggregation.Scaffold
+    _has_first_gradient = False
+
+    @property
+    def correction(self) -> Tree:
+        """What `correct` adds in this round, for a step that is jitted as a whole."""
+        core, layout = self._running(), self._layout
+        if self._correction is None:
+
+            def of(piece: Piece) -> Values:
+                wide = layout.leaves[piece.leaf].dtype == np.float64
+                zeros = np.zeros(piece.size, np.float64 if wide else np.float32)
+                core.correct({piece.name: zeros})
+                return zeros
+
+            self._correction = tree_from(layout, ((piece, of(piece)) for piece in layout.pieces))
+            self._has_first_gradient = False
+        return self._correction
+
+    def correct(self, grads: Tree) -> Tree:
+        """Adds the control variates, on the devices."""
+        correction = self.correction
+        arrays = self._layout.arrays_of(grads, any_type=True)
+        if self._options.get("option") == 1 and not self._has_first_gradient:
+            self._show(arrays, self._core.correct)
+            self._has_first_gradient = True
+        return _add(jax.tree.unflatten(self._layout.structure, arrays), correction)
+
+    def set_control(self, grads: Tree) -> None:
+        """For option 1: the gradient at the shared model, in place of the round's first."""
+        core = self._running()
+        assert isinstance(core, aggregation.Scaffold)
+        self._show(self._layout.arrays_of(grads, any_type=True), core.set_control)
+
+    def _show(self, grads: list[jax.Array], take: Callable[[Tree], None]) -> None:
+        cargo = Cargo(self._layout, grads)
+        for piece in self._layout.pieces:
+            take({piece.name: cargo.read(piece).copy()})
+
+
+class DiLoCo(LocalSGD):
+    """Local SGD with Nesterov's method outside. `fragments` and `overlap` make it stream."""
+
+    _method = aggregation.DiLoCo
+
+
+def _add(grads: Tree, correction: Tree) -> Tree:
+    return jax.tree.map(_add_leaf, grads, correction)
+
+
+@jax.jit
+def _add_leaf(grad: jax.Array, correction: jax.Array) -> jax.Array:
+    return (grad + correction).astype(grad.dtype)
