@@ -169,6 +169,11 @@ symbols_test = find_program('packaging/symbols_test.sh')
 test('symbols of libringlet', symbols_test, args: [libringlet, 'libringlet.so.0'], suite: 'core')
 static_library('layouts', 'packaging/layouts.cpp', include_directories: public_headers)
 
+foreach route : ['archive', 'wheel', 'git']
+  test('install from ' + route, find_program('packaging/stranger_test.sh'),
+    args: route, suite: 'full', timeout: 1800, is_parallel: false)
+endforeach
+
 test('ringlet-perf', find_program('perf/perf_test.sh'),
   args: ringlet_perf, timeout: 400, is_parallel: false)
 

@@ -52,5 +52,3 @@ slices_runs = {
 foreach name, run : slices_runs
   test(name, with_python, args: [launch.full_path(), run[1]], suite: run[0], kwargs: in_turn)
 endforeach
-
-test('pip install', find_program('fresh_install.sh'), suite: 'full', kwargs: in_turn)
