@@ -42,6 +42,8 @@ class Load {
        std::optional<Level> encodes_from = {});
 
   Cost price(const Cargo& cargo, const Profile& profile) const;
+  /// A plan with more blocks than ranks takes smaller tiles, or its pipeline would be slow to fill.
+  std::uint64_t tile_for(const Cargo& cargo) const;
   /// At most so many encodings lie between an input and an output.
   int encodings() const { return encodings_; }
   int widest_bundle() const { return widest_bundle_; }

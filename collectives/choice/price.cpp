@@ -17,10 +17,16 @@ struct Load::Sizes {
   std::uint64_t tiles;
 };
 
+std::uint64_t Load::tile_for(const Cargo& cargo) const {
+  const std::uint64_t blocks_a_rank = (pieces_ + topology_.size() - 1) / topology_.size();
+  if (blocks_a_rank <= 1) return cargo.tile;
+  return std::min<std::uint64_t>(cargo.tile, kUsualMessage) / std::bit_ceil(blocks_a_rank);
+}
+
 Cost Load::price(const Cargo& cargo, const Profile& profile) const {
   const std::uint64_t block = (cargo.bytes + pieces_ - 1) / pieces_;
   const std::uint64_t tile = std::max<std::uint64_t>(
-      1, std::min<std::uint64_t>(cargo.tile, kUsualMessage / std::max(widest_bundle_, 1)));
+      1, std::min<std::uint64_t>(tile_for(cargo), kUsualMessage / std::max(widest_bundle_, 1)));
   const Sizes sizes{cargo, block, std::min(block, tile),
                     std::max<std::uint64_t>(1, (block + tile - 1) / tile)};
 

@@ -8,12 +8,13 @@ namespace {
 constexpr std::size_t kMostRecipes = 1024;
 
 /// The most items in a tile, such that every message fits. Zero if none does.
-std::size_t items_in_tile(const Demand& demand, DataType type, const Codec* codec,
-                          int widest_bundle, std::size_t longest_message) {
+std::size_t items_in_tile(const Demand& demand, DataType type, const Codec* codec, const Load& load,
+                          std::size_t longest_message) {
+  const int widest_bundle = load.widest_bundle();
   std::size_t room = longest_message / std::max(widest_bundle, 1);
   if (widest_bundle > 0 || demand.encodes_from) room -= std::min(room, sizeof(Frame));
-  std::size_t items =
-      std::min<std::size_t>(room, demand.cargo.tile) / (size_of(type) * demand.cargo.widening);
+  std::size_t items = std::min<std::size_t>(room, load.tile_for(demand.cargo)) /
+                      (size_of(type) * demand.cargo.widening);
   if (!demand.encodes_from) return items;
   while (items > 0 && longest_payload(*codec, items) > room) items = items * 15 / 16;
   const std::size_t grain = std::max<std::size_t>(codec->traits().block, 1);
@@ -28,8 +29,8 @@ std::vector<Price> Selector::candidates(const Signature& signature, const Call& 
   const auto objection = [&](const Price& price) -> std::string_view {
     if (demand.encodes_from && price.algorithm->limit == Algorithm::lossless_only)
       return "takes no codec, since each rank would round the sum in its own way";
-    if (items_in_tile(demand, signature.type, compression.codec, price.load->widest_bundle(),
-                      longest_message_) == 0)
+    if (items_in_tile(demand, signature.type, compression.codec, *price.load, longest_message_) ==
+        0)
       return "needs longer messages than there is room for (RINGLET_TILE)";
     return {};
   };
@@ -58,16 +59,16 @@ const Recipe& Selector::look_up(const Signature& signature, const Call& call) {
     const Price choice = candidates(signature, call)[0];
     const Compression& compression = compression_of(call);
     const Demand demand(signature, compression, topology_);
-    const Recipe recipe{signature,
-                        digest,
-                        choice.algorithm,
-                        &plan_for(*choice.algorithm, signature, call),
-                        demand.reducer,
-                        items_in_tile(demand, signature.type, compression.codec,
-                                      choice.load->widest_bundle(), longest_message_),
-                        size(),
-                        demand.encodes_from ? compression.codec : nullptr,
-                        demand.encodes_from};
+    const Recipe recipe{
+        signature,
+        digest,
+        choice.algorithm,
+        &plan_for(*choice.algorithm, signature, call),
+        demand.reducer,
+        items_in_tile(demand, signature.type, compression.codec, *choice.load, longest_message_),
+        size(),
+        demand.encodes_from ? compression.codec : nullptr,
+        demand.encodes_from};
     if (recipes_.size() >= kMostRecipes) {
       recipes_.clear();
       last_ = {};
