@@ -8,7 +8,7 @@ import shutil
 import subprocess
 import sys
 import tempfile
-from collections.abc import Sequence
+from collections.abc import Iterable
 from pathlib import Path
 
 from ringlet._errors import StartupError
@@ -17,7 +17,7 @@ from ringlet._paths import PACKAGE, include_dir, library_dir
 SOURCES = PACKAGE / "src"
 
 
-def build_library(framework: str, source: Path, flags: Sequence[str]) -> Path:
+def build_library(framework: str, source: Path, flags: Iterable[str]) -> Path:
     """Gives the path of the compiled source. Any number of processes may call at once."""
     digest = hashlib.sha256()  # Of no path, so that hosts can share a cache.
     for path in [Path(__file__), source, *sorted(PACKAGE.rglob("*.hpp"))]:
@@ -35,7 +35,7 @@ def build_library(framework: str, source: Path, flags: Sequence[str]) -> Path:
     return target
 
 
-def _build_once(target: Path, source: Path, flags: Sequence[str]) -> None:
+def _build_once(target: Path, source: Path, flags: Iterable[str]) -> None:
     target.parent.mkdir(parents=True, exist_ok=True)
     with open(target.parent / "lock", "w") as lock:
         try:
@@ -56,7 +56,7 @@ def _build_once(target: Path, source: Path, flags: Sequence[str]) -> None:
             partial.replace(target)
 
 
-def _compile(output: Path, source: Path, flags: Sequence[str]) -> None:
+def _compile(output: Path, source: Path, flags: Iterable[str]) -> None:
     # There is no run path: the libraries are loaded by the time that the result is.
     command = [
         *shlex.split(os.environ.get("CXX") or "c++"),
