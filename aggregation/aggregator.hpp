@@ -80,7 +80,7 @@ class AggregatorCore final : public Core {
   // aggregator_rounds.cpp
   bool is_eager() const;
   Round& open_round();
-  void fill(std::size_t tensor, bool zeros);
+  void fill(std::size_t index, bool zeros);
   void complete(std::size_t buckets, bool with_zeros);
   Call call_for(std::size_t bucket, void* values);
 

@@ -146,7 +146,7 @@ void Writer::join(std::uint64_t id, bool with_library_series) {
 }
 
 // Its gauges go with the process. So do its counts, unless they stay in a job that has a name.
-void Writer::move_to(std::string job, bool named) {
+void Writer::move_to(const std::string& job, bool named) {
   const bool was_named = std::exchange(named_, named);
   if (std::exchange(job_, job) == job || !seat_ || left_) return;
   std::vector<std::pair<Series*, std::byte*>> bound;

@@ -38,7 +38,7 @@ class Writer {
 
  private:
   Writer();
-  void move_to(std::string job, bool named);
+  void move_to(const std::string& job, bool named);
   void bind(Series& series);
   void unbind_all();
   Seat& seat();

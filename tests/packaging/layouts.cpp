@@ -29,6 +29,7 @@ static_assert(sizeof(ErrorFeedback) == 16);
 static_assert(sizeof(Estimate) == 48);
 static_assert(sizeof(Interval) == 16);
 static_assert(sizeof(Layout) == 32);
+static_assert(sizeof(LocalOptions) == 192);
 static_assert(sizeof(LocalSteps) == 16);
 static_assert(sizeof(Mesh) == 16);
 static_assert(sizeof(Move) == 112);
