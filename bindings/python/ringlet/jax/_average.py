@@ -9,6 +9,7 @@ from typing import Any
 
 import jax
 import numpy as np
+from jax.sharding import NamedSharding, PartitionSpec
 
 from ringlet._core import Communicator, Request
 from ringlet._errors import InvalidArgument
@@ -18,7 +19,7 @@ from ringlet.jax import _layout
 from ringlet.jax._cargo import Cargo, Values, empty, pieces_from, tree_from
 from ringlet.jax._layout import Layout, Piece, Tree, agreed_layout, confirm
 from ringlet.jax._slices import Slices
-from ringlet.jax._votes import attempt, decide
+from ringlet.jax._votes import attempt, decide, text_from
 
 _IN_FLIGHT = 3
 _STATE_VERSION = 1
@@ -87,6 +88,23 @@ def _stream(
         raise
 
 
+def _placed_as_on(root: int, tree: Tree, slices: Slices) -> Tree:
+    """A new optimizer's counter is on one device, and after a jitted step on the whole mesh."""
+    leaves, structure = jax.tree.flatten(tree)
+    meshes = [getattr(getattr(leaf, "sharding", None), "mesh", None) for leaf in leaves]
+    marks = ["".join("m" if mesh else "-" for mesh in meshes)]
+    decide(slices._world, attempt(lambda: marks.append(text_from(slices._across, root, marks[0]))))
+    mesh = next(filter(None, meshes), None)
+    for number, (leaf, mark) in enumerate(zip(leaves, marks[1], strict=False)):
+        if mesh and mark == "m" and not getattr(leaf, "committed", True) and not leaf.is_deleted():
+            everywhere = NamedSharding(mesh, PartitionSpec())
+            values = np.asarray(leaf)
+            leaves[number] = jax.make_array_from_callback(
+                leaf.shape, everywhere, values.__getitem__
+            )
+    return jax.tree.unflatten(structure, leaves)
+
+
 def broadcast(tree: Tree, slices: Slices, root: int = 0) -> Tree:
     """Collective, outside jit. The tree of the slice of that rank, whose leaves have any types."""
     if not 0 <= root < slices.size:
@@ -101,6 +119,7 @@ def broadcast(tree: Tree, slices: Slices, root: int = 0) -> Tree:
         return jax.random.wrap_key_data(new, impl=jax.random.key_impl(old)) if is_key(old) else new
 
     plain = jax.tree.map(lambda leaf: jax.random.key_data(leaf) if is_key(leaf) else leaf, tree)
+    plain = _placed_as_on(root, plain, slices)
     layout = agreed_layout(slices, plain)
     cargo = Cargo(layout, layout.arrays_of(plain))
     comm = slices._across.duplicate()

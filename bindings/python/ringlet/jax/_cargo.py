@@ -9,7 +9,7 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 from jax import lax
-from jax.sharding import NamedSharding, PartitionSpec
+from jax.sharding import NamedSharding, PartitionSpec, SingleDeviceSharding
 from numpy.typing import DTypeLike, NDArray
 
 from ringlet._errors import InvalidArgument
@@ -136,7 +136,7 @@ def pieces_from(layout: Layout, tree: Tree) -> Mapping[Piece, Values]:
 
 
 def _shards_of(array: jax.Array) -> dict[Any, jax.Array]:
-    if isinstance(array.sharding, NamedSharding):
+    if not isinstance(array.sharding, SingleDeviceSharding):
         return {shard.device: shard.data for shard in array.addressable_shards}
     return dict.fromkeys(array.devices(), array)  # It may be uncommitted, and stays so.
 

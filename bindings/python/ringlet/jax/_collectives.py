@@ -100,7 +100,9 @@ def _apply(tree: Tree, call: _Call) -> Tree:
     mesh = jax.sharding.get_abstract_mesh()
     if mesh.manual_axes and not mesh.are_all_axes_manual:
         raise InvalidArgument("between slices, shard_map must cover all axes of its mesh")
-    position = lax.axis_index(mesh.axis_names) if mesh.manual_axes else 0
+    # A codec's random choices follow from a communicator's calls so far, and a mesh's replicas must
+    # make the same. So meshes of different sizes share no communicator.
+    position = (mesh.size << 16) + lax.axis_index(mesh.axis_names) if mesh.manual_axes else 0
     position = jnp.asarray(position, np.uint32)
     return jax.tree.map(lambda x: _collective_p.bind(x, position, call=call), tree)
 

@@ -159,7 +159,11 @@ class LocalSGD:
                             flat[f"{side}/{kind}/{piece.name}"] = values
 
         decide(self._slices._world, attempt(read))
-        return self._run(params, lambda: core.load_state_dict(flat))
+
+        def load() -> None:  # The core hears only from this host's like in the other slices.
+            share(self._slices._mates, attempt(lambda: core.load_state_dict(flat)))
+
+        return self._run(params, load)
 
     @property
     def rounds(self) -> int:

@@ -119,3 +119,14 @@ def test_bad_calls_are_refused_while_tracing(slices, mesh):
             jax.eval_shape(call, x)
     with pytest.raises(NotImplementedError, match="pmax has no gradient"):
         jax.eval_shape(jax.grad(lambda x: rjax.pmax(x, slices).sum()), x)
+
+
+def test_replicas_draw_alike_after_a_call_on_one_device(slices, mesh, place):
+    def drawn(x):
+        return rjax.pmean(x, slices, codec="randomk:ratio=0.3,links=all")
+
+    assert rjax.psum(1, slices) == 2
+    run = jax.jit(jax.shard_map(drawn, mesh=mesh, in_specs=P(), out_specs=P()))
+    first, second = (shard.data for shard in run(place(np.ones(99, np.float32))).addressable_shards)
+    assert 0 < np.count_nonzero(first) < 99
+    np.testing.assert_array_equal(first, second)

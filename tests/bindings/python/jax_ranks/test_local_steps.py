@@ -127,6 +127,9 @@ def test_a_run_resumes_bit_for_bit_in_mid_round(slices, sharded, small_pieces, k
     broken = {**state, "shared": {"counters": state["shared"]["counters"]}}
     with pytest.raises(ringlet.InvalidArgument, match=r"shared/model/b.* is missing"):
         second.load_state_dict(broken if slices.rank else state, params)
+    short = {**state, "own": {**state["own"], "counters": state["own"]["counters"][:1]}}
+    with pytest.raises(ringlet.InvalidArgument, match="own/counters"):
+        second.load_state_dict(short if jax.process_index() else state, params)
     resumed = train(second, second.load_state_dict(state, params), goal, 6)
     for name, leaf in train(first, params, goal, 6).items():
         assert jnp.array_equal(leaf, resumed[name])

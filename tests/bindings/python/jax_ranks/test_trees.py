@@ -1,6 +1,7 @@
 import jax
 import jax.numpy as jnp
 import numpy as np
+import optax
 import pytest
 
 import ringlet
@@ -102,6 +103,15 @@ def test_broadcast_takes_any_leaves(slices, place, expect):
     assert not step.committed
     with pytest.raises(ringlet.InvalidArgument, match="root"):
         rjax.broadcast(ours, slices, 2)
+
+
+def test_broadcast_gives_a_new_slice_the_state_of_a_running_adam(slices, place, expect):
+    params, adam = place(np.ones(8, np.float32), "model"), optax.adam(0.1)
+    state = adam.init(params)
+    if slices.rank == 0:
+        _, state = jax.jit(adam.update)(params, state)
+    moments, _ = rjax.broadcast(state, slices)
+    expect((moments.count, moments.mu), (np.int32(1), np.full(8, 0.1, np.float32)), 1e-6)
 
 
 def test_a_residual_sends_the_rest_later_and_resumes_bit_for_bit(slices, place, expect):
