@@ -26,9 +26,9 @@ void LocalCore::check_options() const {
     if (!holds) refuse("{}, not {}", rule, value);
   };
   expect(o.local_steps >= 1, "local_steps must be 1 or more", o.local_steps);
-  expect(o.outer_lr > 0 && std::isfinite(o.outer_lr), "the outer rate must be above 0", o.outer_lr);
+  expect(o.outer_lr > 0 && std::isfinite(o.outer_lr), "outer_lr must be above 0", o.outer_lr);
   expect(o.outer_momentum >= 0 && o.outer_momentum < 1,
-         "the outer momentum must be at least 0 and below 1", o.outer_momentum);
+         "outer_momentum must be at least 0 and below 1", o.outer_momentum);
   expect(o.participation > 0 && o.participation <= 1, "participation must be above 0 and up to 1",
          o.participation);
   expect(o.fragments >= 1 && o.fragments <= o.local_steps,
@@ -43,8 +43,8 @@ void LocalCore::check_options() const {
 }
 
 Terms LocalCore::terms() const {
-  return {{"the outer rate", fmt::to_string(options_.outer_lr)},
-          {"the outer momentum", fmt::to_string(options_.outer_momentum)},
+  return {{"outer_lr", fmt::to_string(options_.outer_lr)},
+          {"outer_momentum", fmt::to_string(options_.outer_momentum)},
           {"the control variates' option", fmt::to_string(static_cast<int>(options_.controls))},
           {"warmup_steps", fmt::to_string(options_.warmup_steps)},
           {"max_rounds", fmt::to_string(options_.max_rounds)},
@@ -73,7 +73,9 @@ void LocalCore::correct(std::span<const Tensor> gradients) {
   if (options_.controls == LocalOptions::Controls::off) return;
   act([&] {
     const std::vector<std::size_t> indices = indices_of(gradients);
-    const bool at_x = options_.controls == LocalOptions::Controls::option_1 && !own_.has_control;
+    const bool at_x =
+        options_.controls == LocalOptions::Controls::option_1 && own_.control != known;
+    if (at_x) own_.control = coming;
     for (std::size_t i = 0; i < indices.size(); ++i) {
       if (at_x) outer_.set_next_control(indices[i], gradients[i]);
       outer_.correct(indices[i], gradients[i]);
@@ -88,7 +90,7 @@ void LocalCore::set_control(std::span<const Tensor> gradients) {
     const std::vector<std::size_t> indices = indices_of(gradients);
     for (std::size_t i = 0; i < indices.size(); ++i)
       outer_.set_next_control(indices[i], gradients[i]);
-    own_.has_control = 1;
+    own_.control = known;
   });
 }
 
@@ -100,7 +102,7 @@ bool LocalCore::step(double rate) {
     ++own_.timing.steps;
     own_.unsent = fragments_.size();
     own_.rate_sum += rate;
-    own_.has_control = 1;
+    if (own_.control == coming) own_.control = known;
     meter_.count_gradient();
     landed = advance();
   });

@@ -39,11 +39,13 @@ class LocalCore final : public Core {
     std::uint64_t launched = 0;
     std::uint64_t forced = 0;  ///< Turns that are due whatever the steps.
   };
+  /// Option I's gradient at x is that of the first step that has one. A skipped step has none.
+  enum Control : std::uint64_t { unknown, known, coming };
   struct OwnCounters {
     Timing timing;
     std::uint64_t unsent = 0;  ///< So many of the next turns' fragments hold work.
     std::uint64_t drawn = 1;
-    std::uint64_t has_control = 0;  ///< Option I's gradient at x is known.
+    Control control = unknown;
     double rate_sum = 0;
   };
   /// A part on its way.

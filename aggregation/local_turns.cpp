@@ -138,7 +138,7 @@ void LocalCore::land() {
   if (timing.forced > 0) --timing.forced;
   if (!went_on && own_.unsent > 0) --own_.unsent;
   own_.rate_sum = 0;
-  own_.has_control = 0;
+  own_.control = unknown;
   if (shared_.turns % fragments_.size() == 0) draw();
 }
 

@@ -99,6 +99,21 @@ TEST(LocalSteps, OptionOneTakesTheCallersGradient) {
   });
 }
 
+TEST(LocalSteps, OptionOneTakesTheFirstGradientAfterASkippedStep) {
+  on_ranks(2, [](Communicator& world) {
+    Floats y(3);
+    LocalSteps sync(world, Tensors{tensor("y", y)},
+                    {.local_steps = 3, .controls = Controls::option_1});
+    sync.step(0);
+    for (const float value : {5.0F, 7.0F}) {
+      Floats g(3, value);
+      sync.correct(Tensors{tensor("y", g)});
+      sync.step(0.1);
+    }
+    EXPECT_EQ(array_named(sync, "own/control/y"), Floats(3, 5));
+  });
+}
+
 TEST(LocalSteps, ScaffoldFindsTheOptimumWithHalfOfTheRanksDrawn) {
   on_ranks(4, [](Communicator& world) {
     Floats y(7), drawn(120);
@@ -258,7 +273,7 @@ TEST(LocalSteps, RefusesOptionsThatCannotBeOrDiffer) {
     };
     for (const auto& bad : std::map<std::string, LocalOptions>{
              {"local_steps", {.local_steps = 0}},
-             {"outer rate", {.outer_lr = NAN}},
+             {"outer_lr", {.outer_lr = NAN}},
              {"momentum", {.outer_momentum = 1}},
              {"participation", {.participation = 0}},
              {"fewer elements", {.local_steps = 9, .fragments = 3}},
