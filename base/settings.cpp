@@ -39,7 +39,7 @@ constexpr Setting kSettings[] = {
     {"RINGLET_PEER_TIMEOUT", "30s", "Silence until a peer counts as lost. 0 is never.",
      [](Text text, Settings& s) { s.peer_timeout = parse_duration(text); }},
     {"RINGLET_HEARTBEAT", "1s",
-     "How often a waiting rank asks after its peer. At most a quarter of the peer timeout.",
+     "How often a rank pings a silent peer. At most a quarter of the peer timeout.",
      [](Text text, Settings& s) { s.heartbeat = parse_duration(text); }},
     {"RINGLET_ALGORITHM", "adaptive",
      "An algorithm for all collectives that have it, or a list such as tree,allreduce:1M-=ring.",
