@@ -42,7 +42,9 @@ TEST(BufferPool, PooledKeepsAllUntilItIsTrimmed) {
   BufferPool pool;
   pool.follow(MemoryPolicy::parse("pooled"));
   const Buffer kept = pool.take(100);
-  const std::byte* first = pool.take(3 * kMiB).get();
+  Buffer passing = pool.take(3 * kMiB);
+  const std::byte* first = passing.get();
+  passing.reset();
   for (int hour = 1; hour < 5; ++hour) pool.tick(std::chrono::hours(hour));
   EXPECT_EQ(pool.held(), 5 * kMiB);
   EXPECT_EQ(pool.take(4 * kMiB).get(), first);

@@ -125,12 +125,13 @@ class Soak : public RanksTest {
     const std::size_t kind = random() % 20;
     ++steps_;
     if (kind == 0) return replace(communicator, random);
+    if (kind == 8) return try_collective(world, random);
     if (!communicator) return;
     if (kind <= 3) return try_quantiser(communicator, random);
     if (kind <= 5) return try_feedback(communicator, random);
     if (kind == 6) return try_messages(communicator, random);
     if (kind == 7) return try_vote(communicator, random);
-    try_collective(kind == 8 ? world : communicator, random);
+    try_collective(communicator, random);
   }
 
   void run_for(Clock::duration time) {

@@ -1,10 +1,12 @@
 // Messages with any headers, through a peer's sorting and channels; control messages; and frames.
 // Sources: base/buffer_pool.cpp base/names.cpp base/text.cpp transport/peer.cpp
+// Sources: transport/vitals.cpp
 #include <fuzzer/FuzzedDataProvider.h>
 
 #include <cassert>
 
 #include "base/wire.hpp"
+#include "collectives/control/recovery.hpp"
 #include "collectives/frame.hpp"
 #include "collectives/matcher.hpp"
 #include "collectives/monitor.hpp"
@@ -44,6 +46,7 @@ class FuzzedLink final : public Link {
     return message;
   }
   std::string_view check_health() override { return {}; }
+  bool proves_death() const override { return false; }
 
  private:
   FuzzedDataProvider& input_;
@@ -65,6 +68,7 @@ void read_as_any_notice(std::string_view bytes) {
   const std::vector<char> exact(bytes.begin(), bytes.end());  // So that ASan sees an over-read.
   bytes = {exact.data(), exact.size()};
   try_to_unpack<Failure>(bytes);
+  try_to_unpack<Stance>(bytes);
   try_to_unpack<std::vector<std::string>>(bytes);
   try {
     // What a mismatch's message would name.

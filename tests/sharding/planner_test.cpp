@@ -1,4 +1,6 @@
 // The planner's choices.
+#include <fmt/format.h>
+
 #include "sharding/planner/graph_file.hpp"
 #include "sharding/planner/memory.hpp"
 #include "sharding/planner/report.hpp"
@@ -183,7 +185,7 @@ TEST(Planner, PricesARepeatAsItsRoundsWrittenOut) {
                                    tensor("h" + n, square, ", 'spec': ['x', null]")});
     const std::string before = i == 0 ? "x" : "h" + std::to_string(i - 1);
     operations.push_back(
-        operation("einsum", "bi,io->bo", "'" + before + "', 'w" + n + "'", "h" + n));
+        operation("einsum", "bi,io->bo", fmt::format("'{}', 'w{}'", before, n), "h" + n));
   }
   const Graph flat = graph_of(kLine, listed(tensors), listed(operations));
   const Graph rolled = graph_of(kLine, listed({input, tensors[1], tensors[2], tensor("c", square)}),
