@@ -11,8 +11,12 @@
 #include "collectives/matcher.hpp"
 #include "collectives/monitor.hpp"
 #include "transport/peer.hpp"
+#include "transport/shm_link.hpp"
 
 namespace ringlet {
+
+void ShmLink::let_go() { std::abort(); }  // For the linker. No link here is one.
+
 namespace {
 
 /// As the real links do, it holds a message to its header's length. All else is up to the input.
