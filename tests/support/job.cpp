@@ -15,7 +15,11 @@ namespace ringlet::test {
 namespace {
 
 // Well under the default peer timeout, so that a loss noticed only by silence fails a test.
+#if defined(__SANITIZE_ADDRESS__) || defined(__SANITIZE_THREAD__)
+constexpr auto kDeadline = 100s;  // The plain build holds the tests to that.
+#else
 constexpr auto kDeadline = 25s;
+#endif
 
 [[noreturn]] void become_rank(int rank, const JobShape& shape, int port, const Program& program) {
   SCOPED_TRACE("rank " + std::to_string(rank));
