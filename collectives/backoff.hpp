@@ -1,24 +1,32 @@
 // How long a thread has found nothing to do, and what it should do about it.
 #pragma once
 
-#include <algorithm>
+#include <sys/resource.h>
+
 #include <chrono>
+#include <utility>
 
 namespace ringlet {
 
 /// Spinning keeps a peer off a CPU that it shares with us. Containers and test hosts hide who
-/// shares what, so this goes by whether recent yields have let anyone else run.
+/// shares what, so this goes by whether recent yields have let anyone else run. Their duration
+/// does not tell: on some CPUs an idle yield takes as long as a switch on others.
 class CpuSense {
  public:
   /// Enough for a peer to answer, and about what a few context switches cost.
-  int spins(bool over_network) const { return doubt_ > 0 ? 0 : over_network ? 64 : 150; }
-  void note_yield(std::chrono::nanoseconds time) {
-    constexpr std::chrono::nanoseconds kSwitch{1500};
-    doubt_ = time > kSwitch ? 128 : std::max(doubt_ - 1, 0);
+  int spins(bool over_network) const { return shared_ ? 0 : over_network ? 64 : 150; }
+  void note_yield() {
+    if (++yields_ < (shared_ ? 128 : 16)) return;
+    rusage usage{};
+    getrusage(RUSAGE_THREAD, &usage);
+    const long switches = usage.ru_nivcsw - std::exchange(switches_, usage.ru_nivcsw);
+    shared_ = switches * 8 > std::exchange(yields_, 0);
   }
 
  private:
-  int doubt_ = 0;
+  bool shared_ = false;
+  int yields_ = 0;
+  long switches_ = 0;
 };
 
 /// A waiter spins, then yields its CPU, then sleeps.

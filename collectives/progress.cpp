@@ -122,11 +122,10 @@ bool Engine::wait_until(Done done, Context& caller, Clock::time_point deadline) 
 }
 
 void Engine::yield() {
-  const Clock::time_point before = Clock::now();
   mutex_.unlock();
   sched_yield();
   mutex_.lock();
-  cpu_.note_yield(Clock::now() - before);
+  cpu_.note_yield();
 }
 
 void Engine::call_hook(Context& caller) {

@@ -56,15 +56,22 @@ void Ticker::watch(int fd) {
 
 void Ticker::run() {
   Clock::duration now{};
+  int spent = -1;  // A watch that has fired. Left in place, it would slow every packet's arrival.
   for (Clock::time_point last = Clock::now();;) {
     const auto left = std::chrono::ceil<Duration>(last + kTick - Clock::now());
     if (left <= 0ms) {
       const Clock::time_point before = std::exchange(last, Clock::now());
       now += std::min(last - before, kLongestTick);
       on_tick_(std::chrono::floor<Duration>(now));
+      // A sleeper may have renewed it, so it is woken to do so again.
+      if (spent >= 0) {
+        epoll_ctl(events_.get(), EPOLL_CTL_DEL, std::exchange(spent, -1), nullptr);
+        on_event_();
+      }
     } else if (epoll_event event{};
                epoll_wait(events_.get(), &event, 1, static_cast<int>(left.count())) == 1) {
       if (event.data.fd == stop_.get()) return;
+      spent = event.data.fd;
       on_event_();
     }
   }

@@ -22,9 +22,10 @@ class UcxLink;
 
 class Network {
  public:
-  /// The longest message. It fits one TCP segment of UCX, so it is never reassembled. Longer
-  /// ones overrun the sockets' buffers, and halve the rate.
-  static constexpr std::size_t kMaxMessageBytes = std::size_t{128} << 10;
+  /// The longest message. It fits one TCP segment of UCX, so it is never reassembled, and two of
+  /// the kernel's offloaded packets at any usual MTU. Much longer ones overrun the sockets'
+  /// buffers, and halve the rate.
+  static constexpr std::size_t kMaxMessageBytes = std::size_t{120} << 10;
 
   /// `devices` is in UCX's syntax. Empty leaves the choice to UCX.
   Network(std::uint64_t id, const std::string& devices, BufferPool& buffers);

@@ -4,6 +4,8 @@
 
 #include <cstring>
 
+#include "kernels/copy.hpp"
+
 namespace ringlet {
 
 /// Process ids are random, so they also keep out the messages of another job that had our port.
@@ -96,8 +98,9 @@ ucs_status_t UcxLink::on_message(void* network, const void* header, std::size_t 
     return UCS_OK;
   }
   try {
-    Buffer buffer = self.buffers_.copy_of(static_cast<const std::byte*>(data), length);
-    const std::byte* bytes = buffer.get();
+    Buffer buffer = self.buffers_.take(length);
+    std::byte* bytes = buffer.get();
+    copy_bytes(static_cast<const std::byte*>(data), length, bytes);
     link.file(envelope.number, {envelope.header, bytes, std::move(buffer)});
   } catch (const std::bad_alloc&) {  // It must not unwind through UCX.
     link.broken_ = "sent a message for which this rank has no memory (see RINGLET_MEMORY)";
