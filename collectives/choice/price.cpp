@@ -43,8 +43,12 @@ Cost Load::price(const Cargo& cargo, const Profile& profile) const {
   const Shape& shape = shape_of(family_);
   const bool per_rank = shape.input == Shape::per_rank || shape.output == Shape::per_rank;
   const Picoseconds buffer = Picoseconds{cargo.bytes} * (per_rank ? topology_.size() : 1);
+  // Ranks that share CPUs fill them evenly. But unless data flows one way, they all wait for what
+  // the busiest does beyond the mean.
+  const int size = topology_.size();
+  const Picoseconds excess = shape.rooted == Shape::no_root ? beyond(busiest, all_cpus / size) : 0;
   const Picoseconds cpu =
-      std::max(busiest, all_cpus * crowding / topology_.size()) +
+      std::max(busiest, (all_cpus * crowding + excess * beyond(size, crowding)) / size) +
       beyond(buffer, profile.cache_bytes) * crowding * profile.memory_per_kib / 1024;
   const Picoseconds path = path_time(sizes, profile);
   const Picoseconds unlimited = overlapping(path, cpu, profile.cpu_spill);
