@@ -11,14 +11,15 @@
 namespace ringlet {
 namespace {
 
-/// This rank's share of the last cache. Output beyond it would only push other data out.
+/// What this rank can count on of the last cache: half its share, since the program and other
+/// virtual machines use it too. Output beyond that would only push other data out.
 std::size_t cache_share(const Members& members) {
   const Machine& machine = this_machine();
   const std::size_t neighbours =
       members.topology.hosts()[members.topology.host_of(members.rank)].size();
   const std::size_t places =
       static_cast<std::size_t>(machine.cpus_per_last_cache) * members.topology.crowding();
-  return machine.last_cache / std::clamp<std::size_t>(places, 1, neighbours);
+  return machine.last_cache / 2 / std::clamp<std::size_t>(places, 1, neighbours);
 }
 
 }  // namespace
