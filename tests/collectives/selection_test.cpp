@@ -29,6 +29,12 @@ TEST(Selection, TakesFewRoundsForSmallCallsAndFewBytesForLargeOnes) {
               AnyOf("hierarchical_direct", "hierarchical_ring", "circulant", "torus"));
 }
 
+TEST(Selection, LeavesLargeSumsToNoSingleRankOfACrowdedHost) {
+  const Topology crowded(std::vector<Location>(8), std::make_shared<Fabric>(), 4);
+  EXPECT_EQ(choice(crowded, allreduce_of(2)), "centralized");
+  EXPECT_EQ(choice(crowded, allreduce_of(50'000), 0, "", 1 << 17), "direct");
+}
+
 TEST(Selection, KeepsWidePartialsOffTheWire) {
   EXPECT_EQ(choice(hosts_of(8, 1), allreduce_of(1 << 24, DataType::bf16)), "direct");
 }
