@@ -213,9 +213,10 @@ TEST_P(Replacement, AgainAndAgainLeavesNothingOfTheLostBehind) {
       EXPECT_TRUE(throws(lost({kStayers}), [&] { whole.run(barrier()); }));
       expect_shrinks_to(whole, {0, 1});
     }
-    eventually([&] { return open_descriptors() <= descriptors && mapped_segments() <= segments; });
-    EXPECT_LE(open_descriptors(), descriptors);
+    eventually([&] { return mapped_segments() <= segments; });
     EXPECT_EQ(mapped_segments(), segments);
+    // Clearing up opens files for a moment, so a second reading could be higher again.
+    EXPECT_TRUE(eventually([&] { return open_descriptors() <= descriptors; }));
     EXPECT_TRUE(runs_right(stayers));
   });
   job.finish({3, 5});
