@@ -249,6 +249,7 @@ void Context::give_up(const Error& error) {
   end();
   if (closing_) retire();
   for (Job* job : jobs) finish(*job, &*failure_);
+  fail_tied();
 }
 
 void Context::throw_unreported() {

@@ -72,6 +72,8 @@ class Context {
   /// Ends it at once, on all ranks. It can still agree and shrink.
   void give_up(const Error& error);
   void abort(std::string_view reason);
+  /// In ties.cpp. A communicator that was made from this one is to fail with it.
+  void tie(const std::shared_ptr<Context>& part);
   bool ended() const { return ended_; }
   bool closing() const { return closing_; }
   /// Says that the program has been told of the failure, if there is one.
@@ -83,6 +85,7 @@ class Context {
  private:
   [[noreturn]] void refuse_call();
   void log_unreported();
+  void fail_tied();
   bool advance_collectives();
   Shortcut& shortcut_for(const Call& call) {
     const auto kind =
@@ -132,6 +135,7 @@ class Context {
   std::optional<Error> failure_;
   std::map<std::uint64_t, std::uint64_t> derived_;  // How often each key has been used.
   std::vector<int> parent_ranks_;
+  std::vector<std::weak_ptr<Context>> tied_;
 };
 
 inline std::size_t Context::try_shortcut(const Call& call, int spins) {

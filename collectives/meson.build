@@ -34,6 +34,6 @@ parts += {'choice': files(
 )}
 # For the command and the tests.
 proof_sources = files('proof/strided.cpp', 'proof/verifier.cpp')
-running_sources = files('init.cpp', 'members.cpp', 'memory.cpp')
+running_sources = files('init.cpp', 'members.cpp', 'memory.cpp', 'ties.cpp')
 subdir('control')
 parts += {'collectives': running_sources}

@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <cstring>
 
+#include "collectives/ties.hpp"
 #include "topology/machine.hpp"
 
 namespace ringlet::sharding {
@@ -19,14 +20,18 @@ Scratch make_scratch(std::size_t bytes) {
 
 MoveRunner::MoveRunner(Communicator& world, std::span<const Place> places, const Sharding& from,
                        const Move& move, const TensorShape& shape, DataType type)
-    : kind_(move.kind), type_(type), device_(world.rank()), chunk_bytes_(kChunkBytes) {
+    : kind_(move.kind),
+      type_(type),
+      device_(world.rank()),
+      world_(world),
+      chunk_bytes_(kChunkBytes) {
   if (from.mesh().contains(device_)) before_ = from.slice(shape, device_);
   if (move.result.mesh().contains(device_)) after_ = move.result.slice(shape, device_);
   if (move.axes.empty()) {
-    if (kind_ != Move::slice) group_ = world.duplicate();
+    if (kind_ != Move::slice) group_ = Ties::tie(world.duplicate(), world);
     plan_exchange(places, Shards(from, shape), Shards(move.result, shape));
   } else {
-    group_ = from.mesh().communicator(world, as_mesh_axes(move.axes));
+    group_ = Ties::tie(from.mesh().communicator(world, as_mesh_axes(move.axes)), world);
     if (group_) plan_collective(from, move, shape);
   }
   if (kind_ == Move::allreduce || kind_ == Move::slice) chunk_bytes_ = longest_;
@@ -133,7 +138,11 @@ void MoveRunner::communicate(const std::byte* input, std::byte* output) {
         if (sent.counts[i] > 0) calls.push_back(send(in(i), sent.counts[i], type_, sent_.peers[i]));
       }
   }
-  if (!calls.empty()) group_.run(calls);
+  try {
+    if (!calls.empty()) group_.run(calls);
+  } catch (const Error& error) {
+    Ties::fail_whole(world_, group_, error);
+  }
 }
 
 /// Pieces of short runs share cache lines, so they take turns by small blocks.
@@ -169,10 +178,6 @@ void MoveRunner::run(const std::byte* input, std::byte* output) {
                 received_.scratch ? received_.scratch.get() : output);
     copy_chunks(received_, round, input, output);
   }
-}
-
-void MoveRunner::abort(std::string_view reason) {
-  if (group_) group_.abort(reason);
 }
 
 }  // namespace ringlet::sharding

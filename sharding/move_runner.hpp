@@ -17,12 +17,11 @@ Scratch make_scratch(std::size_t bytes);
 /// scratch is small and stays in the cache, and packing takes the place of the call's own copy.
 class MoveRunner {
  public:
-  /// Called by all of `world`'s ranks.
+  /// Called by all of `world`'s ranks. It must stay where it is, and fails with the move.
   MoveRunner(Communicator& world, std::span<const Place> places, const Sharding& from,
              const Move& move, const TensorShape& shape, DataType type);
 
   void run(const std::byte* input, std::byte* output);
-  void abort(std::string_view reason);
 
  private:
   /// The pieces that leave, or those that arrive.
@@ -49,6 +48,7 @@ class MoveRunner {
   int device_;
   Box before_;
   Box after_;
+  Communicator& world_;
   Communicator group_;
   Side sent_;
   Side received_;

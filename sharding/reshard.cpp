@@ -1,6 +1,7 @@
 #include <cstring>
 
 #include "base/hash.hpp"
+#include "collectives/ties.hpp"
 #include "sharding/move_runner.hpp"
 #include "sharding/router.hpp"
 
@@ -65,6 +66,7 @@ std::vector<Move> plan_reshard(const Cluster& cluster, const Sharding& source,
 }
 
 struct Reshard::State {
+  Communicator world;
   std::vector<Move> moves;
   std::size_t item_bytes = 0;
   std::size_t input_count = 0;
@@ -81,6 +83,7 @@ Reshard::Reshard(Communicator& world, const Sharding& source, const Sharding& ta
   const Cluster cluster(world);
   const std::vector<Place> places = places_in(cluster);
   State& state = *state_;
+  state.world = Ties::tie(world.duplicate(), world);
   state.moves = plan_reshard(cluster, source, target, shape, type);
   state.item_bytes = size_of(type);
   state.input_count = count_on(world.rank(), source, shape);
@@ -90,7 +93,7 @@ Reshard::Reshard(Communicator& world, const Sharding& source, const Sharding& ta
   state.runners.reserve(state.moves.size());
   for (std::size_t i = 0; i < state.moves.size(); ++i) {
     const Sharding& before = i == 0 ? source : state.moves[i - 1].result;
-    state.runners.emplace_back(world, places, before, state.moves[i], shape, type);
+    state.runners.emplace_back(state.world, places, before, state.moves[i], shape, type);
     if (i > 0) longest[i % 2] = std::max(longest[i % 2], count_on(world.rank(), before, shape));
   }
   for (const int i : {0, 1}) state.between[i] = make_scratch(longest[i] * state.item_bytes);
@@ -128,8 +131,7 @@ void Reshard::run(const void* input, void* output) {
       source = target;
     }
   } catch (const std::exception& error) {
-    // The ranks in this one's other groups would wait for it.
-    for (sharding::MoveRunner& runner : state.runners) runner.abort(error.what());
+    state.world.abort(error.what());  // The ranks in this one's other groups would wait for it.
     throw;
   }
 }

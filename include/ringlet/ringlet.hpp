@@ -133,6 +133,7 @@ class RINGLET_EXPORT Communicator {
 
  private:
   friend class Cluster;
+  friend class Ties;
   Context& context() const;
   std::shared_ptr<Context> context_;
 };

@@ -123,17 +123,37 @@ TEST(Reshards, RefuseBadBuffersAndRanksThatDisagree) {
   });
 }
 
-TEST(Reshards, EndWithAnErrorOnAllRanksWhenOneIsKilled) {
+/// Rank 0 shares no group with rank 3.
+Reshard sum_and_gather(Communicator& world) {
+  const Mesh mesh({2, 2});
+  return {world, Sharding(mesh, {{0}, {}}, {1}), Sharding(mesh, {{}, {}}), {64, 64}, DataType::i32};
+}
+
+TEST(Reshards, EndWhenTheirCommunicatorIsAborted) {
+  const Latch made(4), ended(4);
+  run_job({4}, [&](int rank) {
+    Communicator world = init();
+    Reshard reshard = sum_and_gather(world);
+    Values input(reshard.input_count()), output(reshard.output_count());
+    made.arrive_and_wait();
+    if (rank == 3) world.abort("it has no data");
+    EXPECT_TRUE(throws({ErrorCode::aborted, {"it has no data"}, {3}},
+                       [&] { reshard.run(input.data(), output.data()); }));
+    ended.arrive_and_wait();
+  });
+}
+
+TEST(Reshards, NameAKilledRankOnAllOthers) {
   const Latch under_way(4);
   Job job({4}, [&](int) {
     Communicator world = init();
-    const Mesh mesh({2, 2});
-    Reshard reshard(world, Sharding(mesh, {{0}, {}}, {1}), Sharding(mesh, {{}, {}}), {64, 64},
-                    DataType::i32);
+    Reshard reshard = sum_and_gather(world);
     Values input(reshard.input_count()), output(reshard.output_count());
     reshard.run(input.data(), output.data());
     under_way.arrive();
-    EXPECT_THROW(for (;;) reshard.run(input.data(), output.data()), Error);
+    EXPECT_TRUE(throws({ErrorCode::peer_lost, {}, {3}}, [&] {
+      for (;;) reshard.run(input.data(), output.data());
+    }));
   });
   under_way.wait();
   job.signal(3, SIGKILL);
