@@ -97,6 +97,7 @@ class AggregatorCore final : public Core {
   void take_back(Round& round);
 
   // aggregator_state.cpp
+  void check_calls(Communicator& communicator) override;
   Terms terms() const override;
   Progress progress() const override { return {counters_.delivered, counters_.pending}; }
   void reset() override;
@@ -124,6 +125,7 @@ class AggregatorCore final : public Core {
   Clock::time_point last_hand_over_ = Clock::now();
   bool open_ = false;
   std::vector<bool> submitted_;
+  Claims claims_;
   std::vector<std::uint32_t> arrivals_;  // The order of the latest round's tensors.
   std::vector<Round> rounds_;            // The pending ones, the open one, and spare ones.
 };

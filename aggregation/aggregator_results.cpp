@@ -32,14 +32,19 @@ void AggregatorCore::settle(Round& round, std::size_t bucket) {
   flight.request.wait();
   flight.settled = true;
   const Bundle& bundle = buckets_[bucket];
+  if (options_.op == Op::average && !is_refused(round.summary)) {
+    with_value_type(bundle.type, [&]<class T>(T) {
+      loops::divide(static_cast<T*>(flight.values), static_cast<T>(round.summary.weight),
+                    bundle.count);
+    });
+  }
   const auto is_coded = [](const Bundle& other) { return !other.codec.empty(); };
-  if (held_ == 0 && std::ranges::any_of(buckets_, is_coded))
-    round.finite = round.finite && are_finite(bundle.type, flight.values, bundle.count);
-  if (options_.op == Op::sum || is_refused(round.summary)) return;
-  with_value_type(bundle.type, [&]<class T>(T) {
-    loops::divide(static_cast<T*>(flight.values), static_cast<T>(round.summary.weight),
-                  bundle.count);
-  });
+  if (held_ > 0 || std::ranges::none_of(buckets_, is_coded)) return;
+  for (const Range& range : bundle.ranges) {
+    const auto* values =
+        static_cast<std::byte*>(flight.values) + range.offset * size_of(bundle.type);
+    round.finite = round.finite && stay_finite(tensors_[range.tensor].type, values, range.count);
+  }
 }
 
 void AggregatorCore::settle_oldest(std::size_t rounds) {

@@ -30,6 +30,10 @@ void AggregatorCore::submit(std::string_view name, const Tensor* place) {
       check_tensor(*place);
       if (place->type != tensor.type || place->shape != tensor.shape)
         refuse("the tensor \"{}\" is {}, not {}", name, form_of(tensor), form_of(*place));
+    }
+    open_round();
+    claim(claims_, tensor.name, place != nullptr ? *place : tensor);
+    if (place != nullptr) {
       tensor.data = place->data;
       tensor.strides = place->strides;
     }
@@ -83,6 +87,7 @@ AggregatorCore::Round& AggregatorCore::open_round() {
   listed_residuals_.clear();
   submitted_.assign(tensors_.size(), false);
   arrivals_.clear();
+  claims_.clear();
   for (std::size_t bucket = 0; bucket < buckets_.size(); ++bucket) {
     Flight& flight = round.flights[bucket];
     flight = {std::move(flight.buffer), nullptr, buckets_[bucket].ranges.size(), false, false, {}};

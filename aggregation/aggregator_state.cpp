@@ -26,10 +26,12 @@ AggregatorCore::AggregatorCore(Communicator& communicator, std::span<const Tenso
   order_.reserve(gradients.size());
   for (const Tensor& gradient : gradients) order_.push_back(index_of(gradient.name));
   arrange();
-  // A codec and an exchange that do not go together are refused now, not in mid-round.
+  join(communicator);
+}
+
+void AggregatorCore::check_calls(Communicator& communicator) {
   for (std::size_t bucket = 0; bucket < buckets_.size(); ++bucket)
     communicator.algorithm_for(call_for(bucket, nullptr));
-  join(communicator);
 }
 
 Terms AggregatorCore::terms() const {

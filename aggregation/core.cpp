@@ -5,6 +5,7 @@
 #include <cstring>
 
 #include "aggregation/state_file.hpp"
+#include "collectives/ties.hpp"
 #include "compression/default_mode.hpp"
 
 namespace ringlet::aggregation {
@@ -107,8 +108,9 @@ void Core::count_traffic() {
 }
 
 void Core::join(Communicator& communicator) {
+  check_calls(communicator);
   Communicator next;
-  run_agreed(communicator, [&] { next = communicator.duplicate(); });
+  run_agreed(communicator, [&] { next = Ties::tie(communicator.duplicate(), communicator); });
   failure_.reset();
   act([&] {
     leave(false);

@@ -41,6 +41,8 @@ class Core {
 
   Core(std::string name, std::span<const Tensor> tensors, const std::string& codec);
 
+  /// Throws now what the communicator would refuse in mid-round, such as a codec.
+  virtual void check_calls(Communicator& communicator) = 0;
   /// The options that all ranks must share.
   virtual Terms terms() const = 0;
   virtual Progress progress() const = 0;

@@ -8,16 +8,21 @@ namespace ringlet::aggregation {
 LocalCore::LocalCore(Communicator& communicator, std::span<const Tensor> parameters,
                      const LocalOptions& options)
     : Core(options.name, parameters, options.codec), options_(options), outer_(tensors_, options_) {
+  Claims claims;
   for (const Tensor& tensor : tensors_) {
-    if (!options.borrow) check_data(tensor);
+    if (options.borrow) break;
+    check_data(tensor);
+    claim(claims, tensor.name, tensor);
   }
   check_options();
   fragments_ = form_fragments(tensors_, options.fragments, options.part_bytes);
   if (std::ssize(fragments_) < options.fragments) refuse("there are fewer elements than fragments");
-  // A codec that the calls would refuse is refused now, not in mid-round.
+  join(communicator);
+}
+
+void LocalCore::check_calls(Communicator& communicator) {
   for (const Tensor& tensor : tensors_)
     communicator.algorithm_for(Bundle(tensor).sum(nullptr, nullptr, 0));
-  join(communicator);
 }
 
 void LocalCore::check_options() const {

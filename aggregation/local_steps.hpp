@@ -79,6 +79,7 @@ class LocalCore final : public Core {
   // local_steps.cpp
   void check_options() const;
   std::vector<std::size_t> indices_of(std::span<const Tensor> gradients) const;
+  void check_calls(Communicator& communicator) override;
   Terms terms() const override;
   Progress progress() const override { return {shared_.turns, shared_.parts}; }
   void reset() override;

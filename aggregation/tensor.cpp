@@ -84,6 +84,14 @@ void check_data(const Tensor& tensor) {
     fail(ErrorCode::invalid_argument, "the tensor \"{}\" has no data", tensor.name);
 }
 
+void claim(Claims& claims, std::string_view name, const Tensor& tensor) {
+  if (tensor.count() == 0) return;
+  if (const auto [owner, is_new] = claims.emplace(tensor.data, name); !is_new) {
+    fail(ErrorCode::invalid_argument, "the tensors \"{}\" and \"{}\" are one array; give it once",
+         owner->second, name);
+  }
+}
+
 bool holds_values(const Tensor& tensor) {
   return tensor.type == value_type(tensor.type) && is_packed(tensor) &&
          reinterpret_cast<std::uintptr_t>(tensor.data) % size_of(tensor.type) == 0;
@@ -144,6 +152,15 @@ bool are_finite(DataType type, const void* values, std::size_t count) {
   if (type != DataType::f64) return all_finite({static_cast<const float*>(values), count});
   const std::span doubles(static_cast<const double*>(values), count);
   return std::ranges::all_of(doubles, [](double value) { return std::isfinite(value); });
+}
+
+bool stay_finite(DataType type, const void* values, std::size_t count) {
+  if (type == value_type(type)) return are_finite(type, values, count);
+  const float too_large = type == DataType::f16 ? 0x1.ffep15F : 0x1.ffp127F;
+  int outside = 0;
+  for (const float value : std::span(static_cast<const float*>(values), count))
+    outside |= std::abs(value) < too_large ? 0 : 1;
+  return outside == 0;
 }
 
 }  // namespace ringlet::aggregation

@@ -6,6 +6,7 @@
 
 #include <algorithm>
 #include <array>
+#include <unordered_map>
 
 namespace ringlet::aggregation {
 
@@ -25,6 +26,10 @@ std::string form_of(const Tensor& tensor);
 /// Refuses a view that makes no sense. Its data may be null.
 void check_view(const Tensor& tensor);
 void check_data(const Tensor& tensor);
+/// The names of the arrays that will be written, by their addresses.
+using Claims = std::unordered_map<const void*, std::string_view>;
+/// Refuses an array that has another name already, as tied weights do.
+void claim(Claims& claims, std::string_view name, const Tensor& tensor);
 
 /// Whether the elements are values already: packed, aligned and of that type.
 bool holds_values(const Tensor& tensor);
@@ -58,6 +63,8 @@ void change_values(const Tensor& tensor, std::size_t first, std::size_t count,
 /// Up to kBlock values become what a tensor of this type would hold of them.
 void round_values(DataType type, void* values, std::size_t count);
 bool are_finite(DataType type, const void* values, std::size_t count);
+/// Whether values are finite also when they are rounded to a tensor's type.
+bool stay_finite(DataType type, const void* values, std::size_t count);
 
 /// A plain struct as an array of bytes.
 template <class Struct>

@@ -7,6 +7,7 @@
 
 #include <cstring>
 #include <map>
+#include <set>
 
 #include "bindings/python/module.hpp"
 
@@ -88,7 +89,9 @@ struct PythonSync {
   std::unique_ptr<Synchroniser> core;
   Turnstile turnstile;
 };
-struct PythonAggregator : PythonSync {};
+struct PythonAggregator : PythonSync {
+  std::map<std::string, Tensor> forms;
+};
 struct PythonLocalSteps : PythonSync {};
 struct PythonBalancer {
   Balancer core;
@@ -136,6 +139,7 @@ std::unique_ptr<PythonAggregator> make_aggregator(const PythonCommunicator& comm
   read_option(given, "agree", options.agree);
   const std::vector<Tensor> forms = forms_of(like, codecs);
   auto self = std::make_unique<PythonAggregator>();
+  for (const Tensor& form : forms) self->forms.emplace(form.name, form);
   self->core = self->turnstile.pass([&] {
     return std::make_unique<Aggregator>(*communicator.communicator->use(), forms, options);
   });
@@ -174,6 +178,24 @@ std::unique_ptr<PythonLocalSteps> make_local_steps(const PythonCommunicator& com
     return std::make_unique<LocalSteps>(*communicator.communicator->use(), tensors, options);
   });
   return self;
+}
+
+/// Refuses what would stop a round halfway, when some gradients have changed already.
+void check_round(const PythonAggregator& self, const nb::dict& named, bool needs_all) {
+  std::set<const void*> addresses;
+  const NamedArrays gradients(named, Array::write);
+  for (const Tensor& tensor : gradients.tensors) {
+    const auto form = self.forms.find(tensor.name);
+    if (form == self.forms.end()) refuse("no tensor is named \"" + tensor.name + '"');
+    if (form->second.type != tensor.type || form->second.shape != tensor.shape)
+      refuse("the tensor \"" + tensor.name + "\" has another type or shape than in like");
+    if (tensor.count() > 0 && !addresses.insert(tensor.data).second)
+      refuse("the tensor \"" + tensor.name + "\" is one array with another; give it once");
+  }
+  for (const auto& [name, form] : self.forms) {
+    if (needs_all && !named.contains(name.c_str()))
+      refuse("the tensor \"" + name + "\" is missing");
+  }
 }
 
 // The aggregator writes to an array until another is submitted in its place. After a failure it may
@@ -215,7 +237,18 @@ nb::dict state_dict(PythonSync& self) {
 
 /// A state may bring parameters, which are then checked and written with the rest.
 void load_state_dict(PythonSync& self, const nb::dict& state) {
-  NamedArrays saved(state, Array::read);
+  NamedArrays saved;
+  try {
+    saved = NamedArrays(state, Array::read);
+  } catch (...) {  // The other ranks wait in restore, and must refuse too.
+    const Tensor unreadable{"unreadable", nullptr, DataType::byte, {0}};
+    try {
+      self.with([&](Synchroniser& core) { core.restore({&unreadable, 1}); });
+    } catch (const Error& refusal) {
+      if (refusal.code() != ErrorCode::invalid_argument) throw;
+    }
+    throw;
+  }
   for (Tensor parameter : self.parameters.tensors) {
     parameter.name.insert(0, kParameters);
     if (!saved.arrays.empty() && !state.contains(parameter.name.c_str()))
@@ -244,6 +277,7 @@ void define_synchronisers(nb::module_& module) {
   nb::class_<PythonAggregator, PythonSync>(module, "Aggregator")
       .def_static("make", make_aggregator)
       .def("set_weight", method(+[](Aggregator& core, double weight) { core.set_weight(weight); }))
+      .def("check_round", check_round)
       .def("submit", submit_gradient)
       .def("wait", method(+[](Aggregator& core) { return core.wait(); }))
       .def("wait_for",

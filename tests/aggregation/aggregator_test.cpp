@@ -46,6 +46,39 @@ TEST(Aggregator, GivesTheSumWhateverTheOrderAndTheExchange) {
   });
 }
 
+TEST(Aggregator, RefusesOneArrayUnderTwoNames) {
+  on_ranks(2, [](Communicator& world) {
+    Floats g(4, 1), other(4, 2);
+    const Tensors tied = {tensor("embed", g), tensor("head", g)};
+    Aggregator aggregator(world, tied, {.op = Op::sum, .bucket_bytes = 16});
+    aggregator.submit("embed");
+    EXPECT_TRUE(throws({ErrorCode::invalid_argument, {R"("embed" and "head" are one array)"}},
+                       [&] { aggregator.submit("head"); }));
+    aggregator.submit(tensor("head", other));
+    aggregator.wait();
+    EXPECT_EQ(std::pair(g, other), std::pair(Floats(4, 2), Floats(4, 4)));
+    EXPECT_TRUE(throws({ErrorCode::invalid_argument, {"are one array"}},
+                       [&] { LocalSteps(world, tied, {.local_steps = 2}); }));
+  });
+}
+
+TEST(Aggregator, EndsItsWaitWhenItsCommunicatorIsAborted) {
+  const Latch made(2), ended(2);
+  on_ranks(2, [&](Communicator& world) {
+    Floats g(4);
+    Aggregator aggregator(world, Tensors{tensor("g", g)}, {});
+    made.arrive_and_wait();
+    if (world.rank() == 1) {
+      world.abort("it has no data");
+    } else {
+      aggregator.submit("g");
+      EXPECT_TRUE(
+          throws({ErrorCode::aborted, {"it has no data"}, {1}}, [&] { aggregator.wait(); }));
+    }
+    ended.arrive_and_wait();
+  });
+}
+
 TEST(Aggregator, SendsTheBytesOfTheExchangeThatIsForced) {
   on_ranks(4, [](Communicator& world) {
     Floats g(40000);

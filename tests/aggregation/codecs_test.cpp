@@ -63,6 +63,34 @@ TEST(Codecs, AStepWithANanIsAsIfSkippedInEveryBucket) {
   });
 }
 
+TEST(Codecs, ASumThatOverflowsItsTypeLeavesNoResidual) {
+  on_ranks(2, [](Communicator& world) {
+    constexpr std::uint16_t kOne = 0x3c00, k40000 = 0x78e2, kInfinity = 0x7c00;
+    std::vector<std::uint16_t> g(300, kOne);
+    g[7] = k40000;
+    Aggregator aggregator(world, Tensors{{"g", g.data(), DataType::f16, {g.size()}}},
+                          {.op = Op::sum, .codec = kSparse});
+    aggregator.submit("g");
+    aggregator.wait();
+    EXPECT_EQ(g[7], kInfinity);
+    EXPECT_EQ(array_named(aggregator, "own/residual/g"), Floats(300));
+  });
+}
+
+TEST(Codecs, ThatTheExchangeCannotTakeAreRefusedByJoin) {
+  on_ranks(2, [](Communicator& world) {
+    Communicator alone = world.split(world.rank());
+    Floats g(300, 1);
+    Aggregator aggregator(
+        alone, Tensors{tensor("g", g)},
+        {.exchange = AggregatorOptions::Exchange::all_gather, .codec = "bf16:links=all"});
+    EXPECT_TRUE(
+        throws({ErrorCode::invalid_argument, {"takes no codec"}}, [&] { aggregator.join(world); }));
+    aggregator.submit("g");
+    EXPECT_EQ(aggregator.wait(), 1);
+  });
+}
+
 TEST(Codecs, OddLengthsAndExtremesShareABucket) {
   for (const int size : {3, 5}) {
     on_ranks(size, [&](Communicator& world) {

@@ -202,3 +202,23 @@ def test_the_pages_recovery_keeps_the_survivors_work():
     x += 5
     with run_from_the_page("shrink", comm=pair, sync=sync, lr=1)["comm"] as alone:
         assert (alone.size, sync.rounds, sync.state, x[0]) == (1, 1, "idle", 5)
+
+
+def test_a_refused_round_changes_nothing(comm):
+    first, second = np.ones(4), np.ones(4)
+    aggregator = ringlet.Aggregator(comm, {"a": first, "b": second}, op="sum", bucket_bytes=8)
+    for wrong, words in ((None, "missing"), (np.ones(5), "shape"), (first, "one array")):
+        with pytest.raises(ringlet.InvalidArgument, match=words):
+            aggregator.aggregate({"a": first, "b": wrong}, weight=3)
+    aggregator.aggregate({"a": first, "b": second})
+    assert first.tolist() == second.tolist() == [2] * 4
+
+
+def test_one_ranks_unreadable_state_is_refused_by_all(comm):
+    sync = ringlet.LocalSGD(comm, np.zeros(2), local_steps=1)
+    state = sync.state_dict()
+    if comm.rank == 1:
+        state = {name: array.tolist() for name, array in state.items()}
+    with pytest.raises(ringlet.InvalidArgument):
+        sync.load_state_dict(state)
+    assert sync.step()

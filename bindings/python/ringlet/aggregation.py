@@ -98,7 +98,10 @@ class Synchroniser:
         self._core.load_state_dict(dict(state or {}))
 
     def save(self, path: str | os.PathLike[str]) -> None:
-        """Replaces this rank's own file, atomically. It holds the parameters too."""
+        """Replaces this rank's own file, atomically. It holds the parameters too.
+
+        With `overlap`, all ranks call this, or state_dict, at the same step.
+        """
         self._core.save(os.fspath(path))
 
     def load(self, path: str | os.PathLike[str] | None) -> None:
@@ -145,8 +148,10 @@ class Aggregator(Synchroniser):
 
     def aggregate(self, grads: Tree, weight: float = 1.0) -> int:
         """A whole round, in place: set_weight, submit for each array, and wait."""
+        named = _named(grads)
+        self._core.check_round(named, bool(weight > 0))
         self.set_weight(weight)
-        for name, grad in _named(grads).items():
+        for name, grad in named.items():
             self.submit(name, grad)
         return self.wait()
 
