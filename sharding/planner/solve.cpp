@@ -45,7 +45,7 @@ class Solver {
     const std::optional<Sum> seconds = formulation_.seconds(routes_, deadline_);
     if (!seconds) return out_of_time();
     // The program is much easier without the memory bound, which may not matter.
-    Solution quickest = minimise(formulation_, *seconds);
+    Solution quickest = quickest_of(formulation_, *seconds);
     if (quickest.status == Solution::infeasible) quickest.reason = explain_conflict(graph_);
     if (!quickest.has_plan() || fits(quickest)) return quickest;
 
@@ -56,7 +56,7 @@ class Solver {
     for (double margin = 0;; margin = std::max(margin * 4, 1e-7)) {
       Formulation bounded = formulation_;
       bounded.require_at_most(peak, limit / unit - margin);
-      Solution solution = minimise(bounded, *seconds);
+      Solution solution = quickest_of(bounded, *seconds);
       if (solution.status == Solution::infeasible) solution.reason = explain_memory(peak);
       if (!solution.has_plan() || fits(solution)) return solution;
     }
@@ -66,6 +66,16 @@ class Solver {
   bool fits(const Solution& solution) const {
     const std::optional<double>& limit = graph_.device.memory_bytes;
     return !limit || solution.evaluation.peak_bytes <= *limit;
+  }
+
+  /// The solver sees costs relative to the largest, so one that stands for "never" hides the rest.
+  Solution quickest_of(const Formulation& formulation, Sum seconds) {
+    Solution solution = minimise(formulation, seconds);
+    const double total = solution.evaluation.seconds;
+    const auto hides = [&](const Term& term) { return term.factor > 1e6 * total; };
+    if (!solution.has_plan() || total == 0 || std::ranges::none_of(seconds, hides)) return solution;
+    for (Term& term : seconds) term.factor = std::min(term.factor, 2 * total);
+    return quickest_of(formulation, std::move(seconds));
   }
 
   Solution minimise(const Formulation& formulation, const Sum& objective) {

@@ -234,6 +234,19 @@ TEST(Planner, TakesCustomStrategiesAndSaysWhyNoneCanRun) {
             "Infeasible: \"b\" needs \"a\" as a partial sum, which no operation makes it\n");
 }
 
+TEST(Planner, TellsSmallCostsApartBesideAHugeOne) {
+  std::vector<std::string> strategies = {"{'inputs': [[null]], 'output': [null], 'seconds': 1e9}"};
+  for (const int nanoseconds : {3, 1, 2}) {
+    strategies.push_back(fmt::format("{{'inputs': [[{0}]], 'output': [{0}], 'seconds': {1}e-9}}",
+                                     nanoseconds == 1 ? "'x'" : "null", nanoseconds));
+  }
+  const Graph graph =
+      graph_of(kLine, listed({tensor("a", {8}, ", 'role': 'input'"), tensor("b", {8})}),
+               "{'kind': 'custom', 'inputs': ['a'], 'output': 'b', 'strategies': [" +
+                   listed(strategies) + "]}");
+  EXPECT_DOUBLE_EQ(solved(graph).evaluation.seconds, 1e-9);
+}
+
 TEST(Planner, SaysSoWhenTimeRunsOut) {
   const Graph graph = mlp(64, 64, 64);
   EXPECT_EQ(Json::parse(json_of(graph, solved(graph, 0s)), "plan")["status"].text(), "unknown");
