@@ -3,6 +3,8 @@
 
 #include <CLI/CLI.hpp>
 
+#include "base/display.hpp"
+#include "base/error.hpp"
 #include "cli/commands.hpp"
 #include "cli/exec.hpp"
 
@@ -29,6 +31,8 @@ int main(int argc, char** argv) try {
   char** const dashes = std::find(argv, end, std::string_view("--"));
   exec->allow_extras();
   CLI11_PARSE(app, static_cast<int>(dashes - argv), argv);
+  if (std::fflush(stdout) != 0 || std::ferror(stdout) != 0)
+    throw std::runtime_error("cannot write: " + ringlet::errno_text());
   if (!*exec) return 0;
   if (end - dashes < 2 || exec->remaining_size() > 0) {
     throw std::invalid_argument("usage: ringlet exec [--mpi | --survive] -- COMMAND...");
@@ -36,6 +40,6 @@ int main(int argc, char** argv) try {
   if (survive) return ringlet::supervise({dashes + 1, end});
   return ringlet::execute({dashes + 1, end}, mpi);
 } catch (const std::exception& error) {
-  std::fprintf(stderr, "ringlet: %s\n", error.what());
+  std::fprintf(stderr, "ringlet: %s\n", ringlet::printable(error.what()).c_str());
   return 1;
 }

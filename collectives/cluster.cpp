@@ -20,6 +20,27 @@ Demand demand_of(const Call& call, const Topology& topology) {
   return {signature, compression_of(call), topology};
 }
 
+/// The time that transfers take on the links of the slices' grids.
+struct GridLoad {
+  void add(const Topology& topology, int from, int to, std::size_t bytes) {
+    const Grid& grid = topology.grid();
+    if (grid.wire[0] == 0) return;
+    Coordinates at = topology[from].coordinates;
+    const Coordinates route = grid.route(at, topology[to].coordinates);
+    for (int axis = 0; axis < kAxes; ++axis) {
+      const int step = route[axis] < 0 ? -1 : 1;
+      for (int hop = 0; hop != route[axis]; hop += step) {
+        Picoseconds& time = links[{topology[from].slice, at, axis, step}];
+        busiest = std::max(busiest, time += Picoseconds{bytes} * grid.wire[axis] / 1024);
+        at[axis] = (at[axis] + step + grid.shape[axis]) % grid.shape[axis];
+      }
+    }
+  }
+
+  std::map<std::tuple<int, Coordinates, int, int>, Picoseconds> links;
+  Picoseconds busiest = 0;
+};
+
 }  // namespace
 
 struct Cluster::Model {
@@ -77,6 +98,7 @@ double Cluster::exchange_time(std::span<const Transfer> transfers) const {
   const Topology& topology = model_->topology;
   const Profile& profile = topology.profile();
   std::vector<Picoseconds> cpus(size()), out(topology.hosts().size()), in(out.size());
+  GridLoad grid;
   Picoseconds latency = 0;
   for (const auto& [from, to, bytes] : transfers) {
     const Level level = topology.between(model_->checked(from), model_->checked(to));
@@ -92,12 +114,12 @@ double Cluster::exchange_time(std::span<const Transfer> transfers) const {
     if (!is_network(level)) continue;
     out[topology.host_of(from)] += Picoseconds{bytes} * topology.wire(from, level) / 1024;
     in[topology.host_of(to)] += Picoseconds{bytes} * topology.wire(to, level) / 1024;
+    if (level == Level::slice) grid.add(topology, from, to, bytes);
   }
   const Picoseconds shared = std::reduce(cpus.begin(), cpus.end()) * topology.crowding() / size();
   const Picoseconds cpu = std::max(std::ranges::max(cpus), shared);
-  return seconds_of(latency + overlapping(cpu,
-                                          std::max(std::ranges::max(out), std::ranges::max(in)),
-                                          profile.wire_spill));
+  const Picoseconds wire = std::max({std::ranges::max(out), std::ranges::max(in), grid.busiest});
+  return seconds_of(latency + overlapping(cpu, wire, profile.wire_spill));
 }
 
 double Cluster::copy_time(std::size_t bytes, std::size_t run_bytes) const {

@@ -1,5 +1,7 @@
 #include "topology/blueprint.hpp"
 
+#include <set>
+
 #include "base/error.hpp"
 
 namespace ringlet {
@@ -59,7 +61,14 @@ Topology imagine(const Blueprint& blueprint, std::vector<Whereabouts>* processes
     memories.resize(ranks.size(), host);
   }
   if (processes != nullptr) *processes = ranks;
-  return {description.locate(ranks, memories, true), description.fabric};
+  std::vector<Location> locations = description.locate(ranks, memories, true);
+  std::set<int> found;
+  for (const Location& location : locations) found.insert(location.slice);
+  if (slices != 1 && std::ssize(found) != slices) {
+    fail(ErrorCode::invalid_argument, "{} puts the hosts in {} slices, not in {}",
+         description.source, found.size(), slices);
+  }
+  return {std::move(locations), description.fabric};
 }
 
 }  // namespace ringlet

@@ -179,9 +179,14 @@ Description Description::read(const std::string& topology, const std::string& pr
     read_topology(Json::read(topology), description);
   }
   if (profile.empty()) return description;
-  // What was measured wins over the speeds in a topology file.
   const Json file = Json::read(profile);
-  description.fabric->profile = Profile::from(file);
+  Profile& measured = description.fabric->profile;
+  const Profile described = std::exchange(measured, Profile::from(file));
+  // What was measured wins over the speeds in a topology file. On one host, no network was.
+  for (const Level level : {Level::slice, Level::cluster}) {
+    if (measured.hosts.empty() && described.links[level].wire != Profile().links[level].wire)
+      measured.links[level].wire = described.links[level].wire;
+  }
   description.profile_digest = fmt::format("a file with the digest {:x}", file.digest());
   return description;
 }

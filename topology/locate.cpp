@@ -8,7 +8,8 @@
 namespace ringlet {
 namespace {
 
-/// Finds hosts by their full names, or else by the part before the first dot if just one has it.
+/// Finds hosts by their full names, or else by the part before the first dot, if one of the two
+/// names is no more than that and just one host has it.
 class Directory {
  public:
   template <class List, class Name>
@@ -23,8 +24,9 @@ class Directory {
   int find(std::string_view name) const {
     name = trim(name);
     if (const auto found = by_name_.find(name); found != by_name_.end()) return found->second;
-    const auto found = by_stem_.find(stem(name));
-    return found == by_stem_.end() ? -1 : found->second;
+    const auto& index = stem(name) == name ? by_stem_ : by_name_;
+    const auto found = index.find(stem(name));
+    return found == index.end() ? -1 : found->second;
   }
 
  private:

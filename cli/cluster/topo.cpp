@@ -119,12 +119,12 @@ std::string host_entry(const Map& map, const std::vector<int>& ranks) {
   return fmt::format("{}, \"ranks\": [\n{}]}}", entry, fmt::join(seats, ",\n"));
 }
 
-/// Hosts stand in the ring's order.
+/// Hosts stand in the order of their ranks, as an imagined cluster fills them.
 void print_json(const Map& map) {
   const Topology& topology = map.topology;
   std::vector<std::vector<int>> hosts;
   std::map<std::string_view, std::size_t> numbers;
-  for (const int rank : topology.order()) {
+  for (int rank = 0; rank < topology.size(); ++rank) {
     const auto [entry, is_new] = numbers.try_emplace(map.host_names[rank], hosts.size());
     (is_new ? hosts.emplace_back() : hosts[entry->second]).push_back(rank);
   }
@@ -142,6 +142,11 @@ void print_json(const Map& map) {
         "  \"torus\": {{\"shape\": [{}], \"wrap\": [{}]{}}},\n", fmt::join(grid.shape, ", "),
         fmt::join(grid.wraps, ", "),
         grid.wire[0] == 0 ? "" : fmt::format(R"(, "gbit": [{:.4g}])", fmt::join(gbit, ", ")));
+  }
+  for (const Level level : {Level::slice, Level::cluster}) {
+    const std::uint64_t wire = topology.profile().links[level].wire;
+    if (wire == Profile().links[level].wire || wire == 0) continue;
+    fmt::print("  \"{}_gbit\": {:.4g},\n", kLevelNames[static_cast<int>(level)], gbit_of(wire));
   }
   fmt::print("  \"hosts\": [\n{}\n  ]\n}}\n", fmt::join(entries, ",\n"));
 }

@@ -20,8 +20,15 @@ same 4 "$(ask 'sum(len(host["ranks"]) for host in d["hosts"])' <"$work/job.json"
 same "$tree" "$(RINGLET_TOPOLOGY=$work/job.json on 0110 "$ringlet" topo)"
 RINGLET_TOPOLOGY=$work/job.json refused 1 'expects 4 ranks, but the job has 3' on 011 "$ringlet" topo
 "$ringlet" topo --pod 16x4 --slices 2 --json >"$work/pod.json"
-same "$("$ringlet" topo --pod 16x4 --slices 2 | grep -c host)" "$("$ringlet" topo --topology "$work/pod.json" | grep -c host)"
+same "$("$ringlet" topo --pod 16x4 --slices 2)" "$("$ringlet" topo --topology "$work/pod.json")"
 has 'wrapped around in x' "$("$ringlet" topo --topology "$work/pod.json")"
+echo '{"version": 1, "hosts": [{"name": "a"}, {"name": "b"}]}' >"$work/two.json"
+refused 1 'in 1 slices, not in 2' "$ringlet" topo --topology "$work/two.json" --slices 2
+echo '{"version": 1, "slice_gbit": 100, "cluster_gbit": 1.5}' >"$work/rates.json"
+same '100 1.5' "$("$ringlet" topo --topology "$work/rates.json" --json | ask 'd["slice_gbit"], d["cluster_gbit"]')"
+refused 1 'cannot write' bash -c "'$ringlet' topo --hosts 2 --json >/dev/full"
+printf '%s' '{"version": 1, "\u001b[2J": 0}' >"$work/escape.json"
+refused 1 '?[2J' "$ringlet" topo --topology "$work/escape.json"
 
 echo "a host's name stays text"
 cat >"$work/odd.json" <<'END'

@@ -51,6 +51,32 @@ TEST_F(Files, MatchAHostByItsShortNameOnlyWhereThatIsClear) {
   EXPECT_EQ(slice_of("b"), 3);
   EXPECT_THROW(slice_of("a"), Error);
   EXPECT_THROW(slice_of("a.north"), Error);
+  EXPECT_THROW(slice_of("b.west"), Error);
+}
+
+TEST_F(Files, KeepTheirRatesBesideAProfileOfOneHost) {
+  const std::string rates = path + ".rates";
+  std::ofstream(rates) << R"({"version": 1, "slice_gbit": 100})";
+  const auto rate_with = [&](const std::string& text) {
+    return Description::read(rates, holding(text)).fabric->profile.links[Level::slice].wire;
+  };
+  Profile measured;
+  measured.links[Level::slice].wire = wire_of(2);
+  EXPECT_EQ(rate_with(measured.json()), wire_of(100));
+  measured.hosts = {{"a", wire_of(2), {}}, {"b", wire_of(2), {}}};
+  EXPECT_EQ(rate_with(measured.json()), wire_of(2));
+  std::remove(rates.c_str());
+}
+
+TEST_F(Files, GiveTransfersTheRatesOfTheirTorus) {
+  const Cluster ring(
+      {.topology = holding(R"({"version": 1, "torus": {"shape": [8], "gbit": 1}})")});
+  const auto seconds = [&](std::vector<Transfer> transfers) {
+    return ring.exchange_time(transfers);
+  };
+  constexpr std::size_t kSecond = 125'000'000;
+  EXPECT_NEAR(seconds({{0, 2, kSecond}, {1, 7, kSecond}}), 1, 0.1);
+  EXPECT_NEAR(seconds({{0, 2, kSecond}, {1, 3, kSecond}}), 2, 0.1);
 }
 
 TEST_F(Files, AVersion1TopologyOpensWhole) {
