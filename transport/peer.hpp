@@ -6,6 +6,7 @@
 #include <deque>
 #include <functional>
 #include <list>
+#include <optional>
 #include <string>
 #include <unordered_map>
 
@@ -138,6 +139,8 @@ class Peer {
   void dismiss(Fate fate);
 
   Time last_heard() const { return last_heard_; }
+  /// When it was first seen to have given this process up.
+  std::optional<Time> dismissed_us_at() const { return dismissed_us_at_; }
   Fate dismissed_as() const { return dismissed_as_; }
   Fate fate() const;
   /// Why the peer is out of reach, as of the last check. Empty if it is not.
@@ -186,6 +189,7 @@ class Peer {
   Fate dismissed_as_ = Fate::present;
   bool knows_its_dismissal_ = false;
   bool dismissed_us_ = false;
+  std::optional<Time> dismissed_us_at_;
 };
 
 template <class L>

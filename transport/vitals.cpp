@@ -18,6 +18,7 @@ void Peer::check_link() {
 
 void Peer::note_time(Time now) {
   if (std::exchange(heard_by_then_, heard) != heard) last_heard_ = now;
+  if (dismissed_us_ && !dismissed_us_at_) dismissed_us_at_ = now;
 }
 
 void Peer::watch(Time now, Time heartbeat) {

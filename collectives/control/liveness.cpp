@@ -39,6 +39,14 @@ std::vector<Loss> Liveness::look(std::span<const int> awaited, Phase phase, Dura
   watch(awaited, phase, now);
   std::vector<Loss> losses;
   const auto judge = [&](int rank) {
+    // A rank that has given this one up is telling the others. If they heard first that this one
+    // has lost it, they would drop both.
+    constexpr Duration kHeadStart{300};
+    if (const auto since = members_.peer(rank).dismissed_us_at();
+        since && now - *since < kHeadStart) {
+      dismissals_seen_ = 0;  // So that the next look comes back to it.
+      return;
+    }
     const Fate fate = has_left(rank, phase) ? Fate::present : fate_of(rank, now);
     if (fate > roll_.fate(rank)) losses.push_back({rank, fate});
   };
