@@ -25,18 +25,15 @@ void AggregatorCore::submit(std::string_view name, const Tensor* place) {
     const std::size_t index = index_of(name);
     Tensor& tensor = tensors_[index];
     if (open_ && submitted_[index]) refuse("the tensor \"{}\" was submitted twice", name);
-    check_data(place != nullptr ? *place : tensor);
-    if (place != nullptr) {
-      check_tensor(*place);
-      if (place->type != tensor.type || place->shape != tensor.shape)
-        refuse("the tensor \"{}\" is {}, not {}", name, form_of(tensor), form_of(*place));
-    }
+    const Tensor& given = place != nullptr ? *place : tensor;
+    check_data(given);
+    check_tensor(given);
+    if (given.type != tensor.type || given.shape != tensor.shape)
+      refuse("the tensor \"{}\" is {}, not {}", name, form_of(tensor), form_of(given));
     open_round();
-    claim(claims_, tensor.name, place != nullptr ? *place : tensor);
-    if (place != nullptr) {
-      tensor.data = place->data;
-      tensor.strides = place->strides;
-    }
+    claim(claims_, tensor.name, given);
+    tensor.data = given.data;
+    tensor.strides = given.strides;
     fill(index, !is_usable(note_.weight));
     meter_.count_gradient();
   });

@@ -8,11 +8,11 @@ namespace ringlet::aggregation {
 LocalCore::LocalCore(Communicator& communicator, std::span<const Tensor> parameters,
                      const LocalOptions& options)
     : Core(options.name, parameters, options.codec), options_(options), outer_(tensors_, options_) {
-  Claims claims;
-  for (const Tensor& tensor : tensors_) {
-    if (options.borrow) break;
-    check_data(tensor);
-    claim(claims, tensor.name, tensor);
+  if (Claims claims; !options.borrow) {
+    for (const Tensor& tensor : tensors_) {
+      check_data(tensor);
+      claim(claims, tensor.name, tensor);
+    }
   }
   check_options();
   fragments_ = form_fragments(tensors_, options.fragments, options.part_bytes);

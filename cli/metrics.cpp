@@ -23,7 +23,6 @@ void add_metrics_command(CLI::App& app) {
       return serve_metrics(address->as<std::string>(),
                            parse_int(port->as<std::string>(), 0, 65535));
     fmt::print("{}", metrics::text());
-    if (std::fflush(stdout) != 0) fail(ErrorCode::system, "cannot write: {}", errno_text());
   });
 }
 

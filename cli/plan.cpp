@@ -31,7 +31,6 @@ void plan_layouts(const PlanOptions& options) {
 
   const planner::Solution solution = planner::solve(graph, Cluster(graph.blueprint), time_limit);
   fmt::print("{}", (options.json ? planner::json_of : planner::table_of)(graph, solution));
-  if (std::fflush(stdout) != 0) fail(ErrorCode::system, "cannot write the plan: {}", errno_text());
   if (!solution.has_plan()) throw CLI::RuntimeError(2);
 }
 
