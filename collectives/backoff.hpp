@@ -25,8 +25,9 @@ class CpuSense {
 
  private:
   bool shared_ = false;
-  int yields_ = 0;
-  long switches_ = 0;
+  // Any thread may wait, and the kernel counts switches by thread.
+  static inline thread_local int yields_ = 0;
+  static inline thread_local long switches_ = 0;
 };
 
 /// A waiter spins, then yields its CPU, then sleeps.
