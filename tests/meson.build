@@ -4,7 +4,7 @@ add_test_setup('default', exclude_suites: ['full'], is_default: true)
 
 gtest = dependency('gtest', include_type: 'system')
 gtest_main = dependency('gtest', main: true, include_type: 'system')
-quick_build = ['optimization=1']
+quick_build = ['optimization=0']
 
 unit_test = executable('unit_test',
   'base/buffer_pool_test.cpp',

@@ -8,7 +8,7 @@ aggregation_test = executable('aggregation_test',
   'saving_test.cpp',
   cpp_args: '-DSAMPLES="@0@"'.format(meson.current_source_dir() / 'samples'),
   dependencies: [black_box, gtest_main],
-  override_options: ['optimization=0'])
+  override_options: quick_build)
 aggregation_abi_test = executable('abi_test', 'abi_test.c', dependencies: ringlet_dep)
 executable('round', '../../perf/aggregation/round.cpp', dependencies: ringlet_dep)
 

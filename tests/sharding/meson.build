@@ -2,7 +2,7 @@ sharding_test = executable('sharding_test',
   'choices_test.cpp', 'hlo_test.cpp', 'layouts_test.cpp', cbc.found() ? 'planner_test.cpp' : [],
   cpp_args: '-DRINGLET_SOURCE="@0@"'.format(meson.project_source_root()),
   dependencies: [core_dep, gtest_main, cbc.found() ? planner_dep : []],
-  override_options: ['optimization=0'])
+  override_options: quick_build)
 test('layouts and the planner', sharding_test, suite: 'core', timeout: 400)
 
 reshard_test = executable('reshard_test',
