@@ -43,6 +43,9 @@ if wheel
   header_dir = package_dir / 'include'
 endif
 
+# For code whose speed nobody notices, and that would take long to compile.
+lightly_optimised = get_option('optimization') in ['2', '3'] ? ['optimization=1'] : []
+
 public_headers = include_directories('include')
 all_headers = include_directories('.', 'include')
 

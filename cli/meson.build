@@ -6,7 +6,7 @@ ringlet_command = executable('ringlet',
   cli_sources,
   dependencies: [core_dep, cli_dependencies, dependency('CLI11', include_type: 'system')],
   install_dir: program_dir,
-  override_options: ['optimization=1'],
+  override_options: lightly_optimised,
   build_rpath: '$ORIGIN/../bindings/mpi:$ORIGIN/../bindings/jax',
   install: true,
   install_rpath: program_rpath)

@@ -99,7 +99,7 @@ Communicator::~Communicator() {
   }
 }
 
-inline Context& Communicator::context() const {
+[[gnu::always_inline]] inline Context& Communicator::context() const {
   if (!context_) fail(ErrorCode::invalid_argument, "the communicator is empty or closed");
   return *context_;
 }

@@ -19,6 +19,6 @@ if cbc.found()
       'planner/report.cpp', 'planner/solve.cpp', 'planner/strategies.cpp',
       include_directories: all_headers,
       dependencies: [core_dependencies, cbc],
-      override_options: ['optimization=1']))
+      override_options: lightly_optimised))
   cli_dependencies += planner_dep
 endif

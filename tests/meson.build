@@ -5,6 +5,8 @@ add_test_setup('default', exclude_suites: ['full'], is_default: true)
 gtest = dependency('gtest', include_type: 'system')
 gtest_main = dependency('gtest', main: true, include_type: 'system')
 quick_build = ['optimization=0']
+# Tests that keep one core busy and wait for nothing run together, before the jobs.
+side_by_side = {'priority': 1, 'timeout': 900}
 
 unit_test = executable('unit_test',
   'base/buffer_pool_test.cpp',
@@ -134,8 +136,11 @@ conda_env = find_program('support/conda-env')
 
 # Launch has the time limit. Meson's is only a backstop.
 test('unit', launch,
-  args: ['--', unit_test, '--gtest_filter=-*Proof*'], suite: 'core', timeout: 400, is_parallel: false)
-test('proofs', unit_test, args: '--gtest_filter=*Proof*', timeout: 400)
+  args: ['--', unit_test, '--gtest_filter=-*Proof*:On/*'], suite: 'core', timeout: 400, is_parallel: false)
+test('proofs', unit_test, args: '--gtest_filter=*Proof*', kwargs: side_by_side)
+foreach name, only : {'AVX': 'On/*AVX*', 'other targets': 'On/*-*AVX*'}
+  test('kernels, ' + name, unit_test, args: '--gtest_filter=' + only, suite: 'core', kwargs: side_by_side)
+endforeach
 
 foreach name, run : runs
   suite = [run.get('suite', [])]

@@ -1,2 +1,2 @@
 parallel_training = executable('parallel_training', 'train.cpp',
-  dependencies: ringlet_dep, override_options: ['optimization=1'])
+  dependencies: ringlet_dep, override_options: lightly_optimised)

@@ -2,7 +2,7 @@ codecs_test = executable('codecs_test', 'codecs_test.cpp', 'registry_test.cpp',
   cpp_args: '-DRINGLET_SOURCE="@0@"'.format(meson.project_source_root()),
   dependencies: [core_dep, gtest_main],
   override_options: quick_build)
-test('codecs', codecs_test, suite: 'core', timeout: 400)
+test('codecs', codecs_test, suite: 'core', kwargs: side_by_side)
 
 # Every rank of one job runs these.
 compressed_test = executable('compressed_test',
@@ -41,6 +41,6 @@ executable('codec_bench', '../../perf/codec_bench.cpp', '../../base/text.cpp',
 fuzz = find_program('../fuzz/run')
 foreach name : ['codecs', 'wire']
   target = files('../fuzz' / name + '.cpp')
-  test('fuzzing, ' + name, fuzz, args: target, timeout: 400)
+  test('fuzzing, ' + name, fuzz, args: target, kwargs: side_by_side)
   test('fuzzing at length, ' + name, fuzz, args: [target, '-runs=3000000'], suite: 'full', timeout: 1200)
 endforeach

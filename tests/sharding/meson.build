@@ -3,7 +3,7 @@ sharding_test = executable('sharding_test',
   cpp_args: '-DRINGLET_SOURCE="@0@"'.format(meson.project_source_root()),
   dependencies: [core_dep, gtest_main, cbc.found() ? planner_dep : []],
   override_options: quick_build)
-test('layouts and the planner', sharding_test, suite: 'core', timeout: 400)
+test('layouts and the planner', sharding_test, suite: 'core', kwargs: side_by_side)
 
 reshard_test = executable('reshard_test',
   'reshard_test.cpp', 'traffic_test.cpp', '../support/hosts.cpp', '../support/job.cpp',
@@ -28,7 +28,7 @@ test('Python sharding', with_python,
 executable('reshard_bench', '../../perf/sharding/reshard.cpp',
   include_directories: all_headers, dependencies: ringlet_dep, override_options: ['optimization=2'])
 
-test('fuzzing, sharding text', fuzz, args: files('../fuzz/hlo_text.cpp'), timeout: 400)
+test('fuzzing, sharding text', fuzz, args: files('../fuzz/hlo_text.cpp'), kwargs: side_by_side)
 foreach name, runs : {'hlo_text': 3000000, 'graph_file': 200000}
   test('fuzzing at length, ' + name, fuzz,
     args: [files('../fuzz' / name + '.cpp'), '-runs=@0@'.format(runs)], suite: 'full', timeout: 1200)
