@@ -9,6 +9,13 @@ namespace {
 constexpr std::size_t kMinSlotBytes = 2048;
 constexpr std::size_t kMinSlots = 16;
 
+/// The lowest so many of the bits that are set.
+std::uint64_t lowest_bits(std::uint64_t bits, std::size_t count) {
+  std::uint64_t rest = bits;
+  while (count-- > 0) rest &= rest - 1;
+  return bits ^ rest;
+}
+
 }  // namespace
 
 std::optional<MailboxView> MailboxView::open(std::uint64_t owner) {
@@ -76,6 +83,8 @@ int Mailbox::free_slot() {
     for (const auto& [id, neighbour] : neighbours_) {
       if (!neighbour.ended) free_ &= ~neighbour.writer.slots_held();
     }
+    // The rest are for bursts. If all took turns, every neighbour would map and cache them all.
+    free_ = lowest_bits(free_, kMinSlots);
     if (const bool dry = free_ == 0; dry != layout().dry.load(std::memory_order_relaxed)) {
       layout().dry.store(dry, std::memory_order_relaxed);
     }

@@ -80,7 +80,7 @@ class Mailbox : public MailboxView {
     bool ended = false;
   };
   std::map<std::uint64_t, Neighbour> neighbours_;
-  std::uint64_t free_ = 0;  // As of the last look at the queues.
+  std::uint64_t free_ = 0;  // Some that were free at the last look at the queues.
 };
 
 }  // namespace ringlet

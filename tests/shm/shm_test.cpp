@@ -47,6 +47,26 @@ TEST(Mailbox, ReusesASlotOnlyWhenAllItsReadersAreDone) {
   EXPECT_FALSE(mailbox->layout().dry);
 }
 
+TEST(Mailbox, KeepsToItsFirstSlotsUntilReadersHoldThem) {
+  const auto mailbox = Mailbox::create(random_id());
+  ASSERT_TRUE(mailbox && mailbox->reserve_pool(16));
+  QueueWriter& writer = *mailbox->writer_to(1);
+  QueueReader reader(writer.queue());
+  const auto send = [&] {
+    const int slot = mailbox->free_slot();
+    writer.publish(slot);
+    mailbox->mark_used(slot);
+    return slot;
+  };
+  for (int message = 0; message < 160; ++message) {
+    const int slot = send();
+    ASSERT_EQ(slot, message % 16);
+    reader.give_back(slot);
+  }
+  for (int message = 0; message < 64; ++message) ASSERT_EQ(send(), message);
+  EXPECT_LT(mailbox->free_slot(), 0);
+}
+
 TEST(Segment, IsReclaimedOnlyOnceItsOwnerIsDead) {
   const std::uint64_t living = random_id();
   const std::uint64_t dead = random_id();
