@@ -2,6 +2,7 @@
 #include <fmt/format.h>
 
 #include <CLI/CLI.hpp>
+#include <optional>
 
 #include "base/display.hpp"
 #include "base/error.hpp"
@@ -30,10 +31,15 @@ int main(int argc, char** argv) try {
   char** const end = argv + argc;
   char** const dashes = std::find(argv, end, std::string_view("--"));
   exec->allow_extras();
-  CLI11_PARSE(app, static_cast<int>(dashes - argv), argv);
+  std::optional<int> status;
+  try {
+    app.parse(static_cast<int>(dashes - argv), argv);
+  } catch (const CLI::ParseError& ending) {
+    status = app.exit(ending);
+  }
   if (std::fflush(stdout) != 0 || std::ferror(stdout) != 0)
     throw std::runtime_error("cannot write: " + ringlet::errno_text());
-  if (!*exec) return 0;
+  if (status || !*exec) return status.value_or(0);
   if (end - dashes < 2 || exec->remaining_size() > 0) {
     throw std::invalid_argument("usage: ringlet exec [--mpi | --survive] -- COMMAND...");
   }

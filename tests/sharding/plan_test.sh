@@ -42,3 +42,7 @@ holds 'plan["status"] == "infeasible"' '"1048576 bytes" in plan["reason"]' <<<"$
 status=0
 said=$("$ringlet" plan "$graphs/mlp.json" --profile no-such-profile.json 2>&1) || status=$?
 [[ $status == 1 && $said == *no-such-profile.json* ]]
+
+status=0
+said=$("$ringlet" plan "$graphs/mlp.json" --memory 1MiB 2>&1 >/dev/full) || status=$?
+[[ $status == 1 && $said == *'cannot write'* ]]
