@@ -6,7 +6,7 @@ gtest = dependency('gtest', include_type: 'system')
 gtest_main = dependency('gtest', main: true, include_type: 'system')
 quick_build = ['optimization=0']
 # Tests that keep one core busy and wait for nothing run together, before the jobs.
-side_by_side = {'priority': 1, 'timeout': 900}
+side_by_side = {'priority': 1, 'timeout': 400}
 
 unit_test = executable('unit_test',
   'base/buffer_pool_test.cpp',

@@ -5,7 +5,7 @@ in_turn = {'timeout': 900, 'is_parallel': false}
 test('Python package builds', find_program('../../../scripts/python-install'),
   suite: 'python', priority: 2, kwargs: in_turn)
 test('PyTorch backend compiles', with_python, args: ['python', '-m', 'ringlet.torch'],
-  suite: 'python', kwargs: side_by_side)
+  suite: 'python', kwargs: side_by_side + {'timeout': 900})
 
 here = meson.current_source_dir()
 torchrun = ['--', find_program('../../support/torchrun').full_path()]
