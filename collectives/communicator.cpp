@@ -99,6 +99,7 @@ Communicator::~Communicator() {
   }
 }
 
+// With no copy out of line, an unoptimised build does not export it either.
 [[gnu::always_inline]] inline Context& Communicator::context() const {
   if (!context_) fail(ErrorCode::invalid_argument, "the communicator is empty or closed");
   return *context_;
