@@ -91,14 +91,8 @@ std::size_t Shortcut::run(const Call& call, std::uint64_t history, int spins) co
   if (move.output_offset != kNowhere && bytes_ > 0) {
     std::byte* output = static_cast<std::byte*>(call.output) + move.output_offset;
     if (sources > 1) {
-      recipe_.reducer.combine({{operands, sources},
-                               items_,
-                               output,
-                               nullptr,
-                               true,
-                               false,
-                               static_cast<int>(sources),
-                               call.scale});
+      recipe_.reducer.combine(
+          {{operands, sources}, items_, output, nullptr, true, false, recipe_.ranks, call.scale});
     } else if (output != operands[0].data) {
       copy_bytes(operands[0].data, bytes_, output);
     }
