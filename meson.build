@@ -4,7 +4,7 @@ project('ringlet', 'c', 'cpp',
   default_options: [
     'cpp_std=c++20', 'c_std=c11', 'buildtype=release', 'warning_level=2',
     # Parsing the standard headers takes most of a file's time, for clang-tidy too.
-    'unity=on', 'unity_size=16',
+    'unity=on', 'unity_size=20',
   ])
 
 # Contraction to FMA would make results depend on the CPU.
@@ -49,13 +49,10 @@ lightly_optimised = get_option('optimization') in ['2', '3'] ? ['optimization=1'
 public_headers = include_directories('include')
 all_headers = include_directories('.', 'include')
 
-# Each folder includes only from those before it. It adds to core_sources, or to `parts`, whose
-# entries are compiled apart.
-core_sources = []
+# Each folder includes only from those before it. It adds its sources to `parts`, whose entries
+# are each compiled as one unit.
 parts = {}
 libraries = []
-python_sources = []
-cli_sources = []
 cli_dependencies = []
 subdir('base')
 subdir('kernels')
@@ -78,7 +75,6 @@ internal = {
 foreach name, sources : parts
   libraries += static_library(name, sources, kwargs: internal)
 endforeach
-libraries += static_library('core', core_sources, kwargs: internal)
 # For the project's own tools and tests, which reach inside.
 proof = static_library('proof', proof_sources, kwargs: internal)
 core_dep = declare_dependency(

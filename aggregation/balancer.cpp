@@ -4,7 +4,7 @@
 
 #include "aggregation/consensus.hpp"
 #include "base/error.hpp"
-#include "collectives/ties.hpp"
+#include "collectives/api/failure_scope.hpp"
 
 namespace ringlet {
 namespace {
@@ -66,8 +66,8 @@ void Balancer::State::divide() {
 Balancer::Balancer(Communicator& communicator, std::size_t batch, Policy policy) {
   if (batch == 0 || batch > kLargestBatch || policy > Policy::adaptive)
     fail(ErrorCode::invalid_argument, "a balancer needs a policy and a batch of 1 to 2^48");
-  state_ = std::make_unique<State>(State{Ties::tie(communicator.duplicate(), communicator), batch,
-                                         policy, std::vector<double>(communicator.size())});
+  state_ = std::make_unique<State>(State{FailureScope::tie(communicator.duplicate(), communicator),
+                                         batch, policy, std::vector<double>(communicator.size())});
   aggregation::expect_same(state_->communicator, "the balancer",
                            {{"the batch", fmt::to_string(batch)},
                             {"the policy", fmt::to_string(static_cast<int>(policy))}});

@@ -5,7 +5,7 @@
 #include <cstring>
 
 #include "aggregation/state_file.hpp"
-#include "collectives/ties.hpp"
+#include "collectives/api/failure_scope.hpp"
 #include "compression/default_mode.hpp"
 
 namespace ringlet::aggregation {
@@ -110,7 +110,8 @@ void Core::count_traffic() {
 void Core::join(Communicator& communicator) {
   check_calls(communicator);
   Communicator next;
-  run_agreed(communicator, [&] { next = Ties::tie(communicator.duplicate(), communicator); });
+  run_agreed(communicator,
+             [&] { next = FailureScope::tie(communicator.duplicate(), communicator); });
   failure_.reset();
   act([&] {
     leave(false);
@@ -129,7 +130,7 @@ void Core::join(Communicator& communicator) {
 
 std::vector<Tensor> Core::all_arrays() {
   std::vector<Tensor> all = list();
-  all.push_back(view_of("own/seat", seat_));
+  all.push_back(view_of("own/seat", position_));
   return all;
 }
 
@@ -159,7 +160,7 @@ void Core::restore(const std::function<std::span<const Tensor>()>& read) {
     has_state_ = !saved.empty();
     for (std::size_t i = 0; i < sources.size(); ++i) copy_elements(*sources[i], ours[i]);
     for (const Tensor& array : ours) {
-      if (array.name.starts_with(kResidual) && seat_ != seat_now())
+      if (array.name.starts_with(kResidual) && position_ != position_now())
         std::memset(array.data, 0, array.count() * size_of(array.type));
     }
     meet();
@@ -191,12 +192,12 @@ void Core::meet() {
     const Meeting meeting = convene();
     // If the meeting fails halfway, the next one must not trust what it has begun to change.
     has_state_ = !meeting.behind;
-    if (meeting.new_members) seat_ = {};
+    if (meeting.new_members) position_ = {};
     catch_up(meeting);
     resume(meeting);
   });
   has_state_ = true;
-  seat_ = seat_now();
+  position_ = position_now();
   count_traffic();
   meter_.enter(State::idle);
   carry_on();
@@ -209,7 +210,7 @@ Core::Meeting Core::convene() {
     Progress progress;
   };
   if (!has_state_) reset();
-  const Card mine{has_state_, seat_ != seat_now(), progress()};
+  const Card mine{has_state_, position_ != position_now(), progress()};
   const std::vector<Card> cards = gather_all(communicator_, mine);
   const auto leader = std::ranges::max_element(
       cards, {}, [](const Card& card) { return std::pair(card.has_state, card.progress); });

@@ -81,13 +81,13 @@ class Core {
 
  private:
   /// Where the own arrays were made. Zeros while the members are changing.
-  struct Seat {
+  struct Position {
     int rank = 0;
     int size = 0;
-    bool operator==(const Seat&) const = default;
+    bool operator==(const Position&) const = default;
   };
 
-  Seat seat_now() const { return {communicator_.rank(), communicator_.size()}; }
+  Position position_now() const { return {communicator_.rank(), communicator_.size()}; }
   std::vector<Tensor> all_arrays();
   void expect_one_run(std::span<const Tensor> saved, Progress progress);
   void meet();
@@ -98,7 +98,7 @@ class Core {
 
   std::string name_;
   bool has_state_ = false;
-  Seat seat_;
+  Position position_;
   Traffic counted_;  // Of the communicator's, what the meter has.
   std::optional<Error> failure_;
 };

@@ -1,6 +1,5 @@
 parts += {
   'aggregation': files(
-    '../bindings/c/aggregation.cpp',
     'aggregator_results.cpp',
     'aggregator_rounds.cpp',
     'aggregator_state.cpp',
@@ -17,4 +16,3 @@ parts += {
     'tensor.cpp',
   ),
 }
-python_sources += files('../bindings/python/aggregation.cpp')

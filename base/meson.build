@@ -1,2 +1,4 @@
-core_sources += files('buffer_pool.cpp', 'hash.cpp', 'log.cpp', 'names.cpp', 'settings.cpp', 'text.cpp')
-parts += {'json': files('json.cpp')}
+parts += {
+  'base': files('buffer_pool.cpp', 'hash.cpp', 'log.cpp', 'names.cpp', 'settings.cpp', 'text.cpp'),
+  'json': files('json.cpp'),
+}

@@ -14,7 +14,7 @@
 #include "cli/commands.hpp"
 #include "cli/libraries.hpp"
 #include "cli/placement.hpp"
-#include "transport/bootstrap/rendezvous.hpp"
+#include "transport/connect/bootstrap/rendezvous.hpp"
 
 namespace ringlet {
 namespace {

@@ -3,11 +3,11 @@
 
 #include "base/settings.hpp"
 #include "cli/commands.hpp"
-#include "collectives/choice/selector.hpp"
+#include "collectives/plan/choice/selector.hpp"
 #include "shm/segment.hpp"
 #include "topology/machine.hpp"
-#include "transport/ucx/devices.hpp"
-#include "transport/ucx/library.hpp"
+#include "transport/connect/devices.hpp"
+#include "transport/links/ucx/library.hpp"
 
 namespace ringlet {
 namespace {

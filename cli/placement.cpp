@@ -9,8 +9,8 @@
 #include "base/text.hpp"
 #include "base/wire.hpp"
 #include "cli/leave_pmix.hpp"
-#include "transport/bootstrap/pmix.hpp"
-#include "transport/ucx/devices.hpp"
+#include "transport/connect/bootstrap/pmix.hpp"
+#include "transport/connect/devices.hpp"
 
 namespace ringlet {
 namespace {

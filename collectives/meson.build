@@ -1,39 +1,74 @@
-parts += {'plans': files(
-  'algorithms/bruck.cpp',
-  'algorithms/circulant.cpp',
-  'algorithms/direct.cpp',
-  'algorithms/dissemination.cpp',
-  'algorithms/double_tree.cpp',
-  'algorithms/doubling.cpp',
-  'algorithms/hierarchical.cpp',
-  'algorithms/hierarchical_all_to_all.cpp',
-  'algorithms/leaders.cpp',
-  'algorithms/one_shot.cpp',
-  'algorithms/pairwise.cpp',
-  'algorithms/ring.cpp',
-  'algorithms/scatter_gather.cpp',
-  'algorithms/tree.cpp',
-  'algorithms/weighted.cpp',
-  'catalog.cpp',
-  'plan.cpp',
-)}
-parts += {'choice': files(
-  'arguments.cpp',
-  'choice/cost_model.cpp',
-  'choice/load.cpp',
-  'choice/overrides.cpp',
-  'choice/price.cpp',
-  'choice/selector.cpp',
-  'choice/tuner.cpp',
-  'cluster.cpp',
-  'coder.cpp',
-  'executor.cpp',
-  'framed.cpp',
-  'recipes.cpp',
-  'signature.cpp',
-)}
+parts += {
+  'algorithms': files(
+    'plan/algorithms/bruck.cpp',
+    'plan/algorithms/circulant.cpp',
+    'plan/algorithms/direct.cpp',
+    'plan/algorithms/dissemination.cpp',
+    'plan/algorithms/double_tree.cpp',
+    'plan/algorithms/doubling.cpp',
+    'plan/algorithms/hierarchical.cpp',
+    'plan/algorithms/hierarchical_all_to_all.cpp',
+    'plan/algorithms/leaders.cpp',
+    'plan/algorithms/one_shot.cpp',
+    'plan/algorithms/pairwise.cpp',
+    'plan/algorithms/ring.cpp',
+    'plan/algorithms/scatter_gather.cpp',
+    'plan/algorithms/tree.cpp',
+    'plan/algorithms/weighted.cpp',
+    'plan/catalog.cpp',
+    'plan/plan.cpp',
+  ),
+  'choice': files(
+    'plan/choice/cost_model.cpp',
+    'plan/choice/load.cpp',
+    'plan/choice/overrides.cpp',
+    'plan/choice/price.cpp',
+    'plan/choice/selector.cpp',
+    'plan/choice/tuner.cpp',
+  ),
+  'call': files(
+    'call/arguments.cpp',
+    'call/preparer.cpp',
+    'call/signature.cpp',
+    'call/compressed/scripts.cpp',
+    'call/compressed/sparse.cpp',
+  ),
+  'control': files(
+    'control/agreement.cpp',
+    'control/liveness.cpp',
+    'control/recovery.cpp',
+  ),
+  'observe': files(
+    'observe/dump.cpp',
+    'observe/observer.cpp',
+    'observe/recorder.cpp',
+    'observe/tally.cpp',
+    'observe/trace.cpp',
+  ),
+  # A short call crosses all these, so they are optimised as one.
+  'runtime': files(
+    'api/communicator.cpp',
+    'exec/coder.cpp',
+    'exec/framed.cpp',
+    'exec/matcher.cpp',
+    'exec/operation.cpp',
+    'exec/shortcut.cpp',
+    'group/group.cpp',
+    'group/members.cpp',
+    'group/monitor.cpp',
+    'group/registry.cpp',
+    'group/voting.cpp',
+    'runtime/progress.cpp',
+    'runtime/runtime.cpp',
+    'runtime/ticker.cpp',
+  ),
+  'api': files(
+    'api/cluster.cpp',
+    'api/failure_scope.cpp',
+    'api/init.cpp',
+    'api/memory.cpp',
+  ),
+}
+
 # For the command and the tests.
-proof_sources = files('proof/strided.cpp', 'proof/verifier.cpp')
-running_sources = files('init.cpp', 'members.cpp', 'memory.cpp', 'ties.cpp')
-subdir('control')
-parts += {'collectives': running_sources}
+proof_sources = files('plan/proof/strided.cpp', 'plan/proof/verifier.cpp')

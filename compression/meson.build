@@ -9,11 +9,7 @@ parts += {'compression': files(
   'registry.cpp',
   'residual.cpp',
   'select.cpp',
-  '../collectives/compressed/scripts.cpp',
-  '../collectives/compressed/sparse.cpp',
-  '../bindings/c/codec.cpp',
 )}
-python_sources += files('../bindings/python/compression.cpp')
 
 # Highway includes this file again for each CPU, so it is compiled alone.
 libraries += static_library('codec_loops', 'loops.cpp',

@@ -1,4 +1,4 @@
-core_sources += files('scalar.cpp')
+parts += {'scalar_kernels': files('scalar.cpp')}
 
 # Checks on the variables and references of every inlined vector call take minutes to compile.
 # ASan still checks each access to a buffer.

@@ -4,11 +4,9 @@ parts += {
     'move_runner.cpp', 'moves.cpp', 'parallelize.cpp', 'pieces.cpp', 'prices.cpp', 'reshard.cpp',
     'router.cpp', 'sharding.cpp', 'strided_copy.cpp'),
 }
-python_sources += files('../bindings/python/sharding.cpp')
 
 # The planner is no part of libringlet: only the command and the tests link it, and with it CBC.
 cbc = dependency('cbc', required: false, include_type: 'system')
-cli_sources += files('../cli/plan.cpp')
 if cbc.found()
   planner_dep = declare_dependency(
     compile_args: '-DRINGLET_HAS_PLANNER',

@@ -3,7 +3,7 @@
 #include <algorithm>
 #include <cstring>
 
-#include "collectives/ties.hpp"
+#include "collectives/api/failure_scope.hpp"
 #include "topology/machine.hpp"
 
 namespace ringlet::sharding {
@@ -28,10 +28,10 @@ MoveRunner::MoveRunner(Communicator& world, std::span<const Place> places, const
   if (from.mesh().contains(device_)) before_ = from.slice(shape, device_);
   if (move.result.mesh().contains(device_)) after_ = move.result.slice(shape, device_);
   if (move.axes.empty()) {
-    if (kind_ != Move::slice) group_ = Ties::tie(world.duplicate(), world);
+    if (kind_ != Move::slice) group_ = FailureScope::tie(world.duplicate(), world);
     plan_exchange(places, Shards(from, shape), Shards(move.result, shape));
   } else {
-    group_ = Ties::tie(from.mesh().communicator(world, as_mesh_axes(move.axes)), world);
+    group_ = FailureScope::tie(from.mesh().communicator(world, as_mesh_axes(move.axes)), world);
     if (group_) plan_collective(from, move, shape);
   }
   if (kind_ == Move::allreduce || kind_ == Move::slice) chunk_bytes_ = longest_;
@@ -141,7 +141,7 @@ void MoveRunner::communicate(const std::byte* input, std::byte* output) {
   try {
     if (!calls.empty()) group_.run(calls);
   } catch (const Error& error) {
-    Ties::fail_whole(world_, group_, error);
+    FailureScope::fail_whole(world_, group_, error);
   }
 }
 

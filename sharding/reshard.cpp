@@ -1,7 +1,7 @@
 #include <cstring>
 
 #include "base/hash.hpp"
-#include "collectives/ties.hpp"
+#include "collectives/api/failure_scope.hpp"
 #include "sharding/move_runner.hpp"
 #include "sharding/router.hpp"
 
@@ -83,7 +83,7 @@ Reshard::Reshard(Communicator& world, const Sharding& source, const Sharding& ta
   const Cluster cluster(world);
   const std::vector<Place> places = places_in(cluster);
   State& state = *state_;
-  state.world = Ties::tie(world.duplicate(), world);
+  state.world = FailureScope::tie(world.duplicate(), world);
   state.moves = plan_reshard(cluster, source, target, shape, type);
   state.item_bytes = size_of(type);
   state.input_count = count_on(world.rank(), source, shape);

@@ -1,1 +1,1 @@
-core_sources += files('doorbell.cpp', 'heap.cpp', 'loan.cpp', 'mailbox.cpp', 'segment.cpp')
+parts += {'shm': files('doorbell.cpp', 'heap.cpp', 'loan.cpp', 'mailbox.cpp', 'segment.cpp')}

@@ -51,13 +51,14 @@ Topology imagine(const Blueprint& blueprint, std::vector<Whereabouts>* processes
   }
 
   const std::vector<std::string> names = host_names(description, count);
-  const std::vector<Seat> seats =
-      machine.empty() ? std::vector<Seat>(ranks_per_host) : seats_on(machine, ranks_per_host);
+  const std::vector<CpuLocation> cpu_locations = machine.empty()
+                                                     ? std::vector<CpuLocation>(ranks_per_host)
+                                                     : cpu_locations_on(machine, ranks_per_host);
   std::vector<Whereabouts> ranks;
   std::vector<int> memories;
   for (int host = 0; host < count; ++host) {
-    for (const Seat& seat : seats)
-      ranks.push_back({names[host], seat, static_cast<int>(host * slice_count / count)});
+    for (const CpuLocation& cpu_location : cpu_locations)
+      ranks.push_back({names[host], cpu_location, static_cast<int>(host * slice_count / count)});
     memories.resize(ranks.size(), host);
   }
   if (processes != nullptr) *processes = ranks;

@@ -158,7 +158,7 @@ bool names_a_pod(std::string_view text) {
 }
 
 Whereabouts Whereabouts::here(bool ask_environment) {
-  Whereabouts mine{this_machine().name, this_machine().seat};
+  Whereabouts mine{this_machine().name, this_machine().cpu_location};
   if (!ask_environment) return mine;
   with_variable("MEGASCALE_SLICE_ID",
                 [&](auto text) { mine.slice = parse_int(text, 0, kMostSlices - 1); });

@@ -14,11 +14,11 @@ struct Whereabouts {
   static Whereabouts here(bool ask_environment);
 
   std::string host_name;
-  Seat seat = {};
+  CpuLocation cpu_location = {};
   int slice = -1;   ///< Negative where nothing says.
   int worker = -1;  ///< Its host's number in the slice.
   static void fields(auto& self, auto& visit) {
-    visit(self.host_name, self.seat, self.slice, self.worker);
+    visit(self.host_name, self.cpu_location, self.slice, self.worker);
   }
 };
 

@@ -64,7 +64,7 @@ std::vector<Location> Description::locate(std::span<const Whereabouts> processes
   Slices found;
   std::map<std::pair<int, int>, int> labels;
   for (std::size_t rank = 0; rank < processes.size(); ++rank) {
-    const auto& [name, seat, slice, worker] = processes[rank];
+    const auto& [name, cpu_location, slice, worker] = processes[rank];
     const int entry = listed.find(name);
     if (entry < 0 && !hosts.empty()) {
       fail(ErrorCode::invalid_argument, "{}: hosts: rank {} is on {}, which is not listed", source,
@@ -79,7 +79,7 @@ std::vector<Location> Description::locate(std::span<const Whereabouts> processes
       location.coordinates = grid.coordinates_of((worker >= 0 ? worker : number) % grid.size());
     location.host =
         labels.try_emplace({memories[rank], worker}, static_cast<int>(labels.size())).first->second;
-    location.seat = seat;
+    location.cpu_location = cpu_location;
     location.profiled = profiled.find(name);
     if (location.profiled >= 0) location.wire = fabric->profile.hosts[location.profiled].wire;
   }

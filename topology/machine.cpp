@@ -43,7 +43,7 @@ int holder_of(const Hardware& hardware, hwloc_const_cpuset_t cpus, hwloc_obj_typ
   return -1;
 }
 
-Seat seat_of(const Hardware& hardware, hwloc_const_cpuset_t cpus) {
+CpuLocation locate_cpus(const Hardware& hardware, hwloc_const_cpuset_t cpus) {
   return {holder_of(hardware, cpus, HWLOC_OBJ_PACKAGE),
           holder_of(hardware, cpus, HWLOC_OBJ_NUMANODE),
           holder_of(hardware, cpus, HWLOC_OBJ_L3CACHE)};
@@ -72,7 +72,7 @@ Machine discover() {
     if (machine.cpus.empty()) read_caches(cpu, machine);
     machine.cpus.push_back(static_cast<int>(cpu->os_index));
   }
-  machine.seat = seat_of(hardware, allowed.get());
+  machine.cpu_location = locate_cpus(hardware, allowed.get());
   return machine;
 }
 
@@ -107,7 +107,7 @@ std::string nearest_network_device() {
   return name;
 }
 
-std::vector<Seat> seats_on(const std::string& machine, int ranks) {
+std::vector<CpuLocation> cpu_locations_on(const std::string& machine, int ranks) {
   constexpr double kMostCpus = 16384;
   double cpus = 1;
   for (std::size_t at = 0; at < machine.size(); ++at) {
@@ -123,13 +123,13 @@ std::vector<Seat> seats_on(const std::string& machine, int ranks) {
          machine, kMostCpus);
   }
   const std::int64_t count = hwloc_get_nbobjs_by_type(hardware.get(), HWLOC_OBJ_PU);
-  std::vector<Seat> seats(ranks);
+  std::vector<CpuLocation> cpu_locations(ranks);
   for (int rank = 0; rank < ranks; ++rank) {
-    seats[rank] =
-        seat_of(hardware,
-                hwloc_get_obj_by_type(hardware.get(), HWLOC_OBJ_PU, rank * count / ranks)->cpuset);
+    cpu_locations[rank] = locate_cpus(
+        hardware,
+        hwloc_get_obj_by_type(hardware.get(), HWLOC_OBJ_PU, rank * count / ranks)->cpuset);
   }
-  return seats;
+  return cpu_locations;
 }
 
 }  // namespace ringlet

@@ -9,18 +9,18 @@
 namespace ringlet {
 
 /// What holds all of a rank's CPUs, by hwloc's numbers. Negative where they span several.
-struct Seat {
+struct CpuLocation {
   int socket = 0;
   int numa = 0;
   int cache = 0;  ///< The last one.
-  auto operator<=>(const Seat&) const = default;
+  auto operator<=>(const CpuLocation&) const = default;
 };
 
 struct Machine {
   std::string name;
   std::string kernel;     ///< Equal for containers that share CPUs. It may be empty.
   std::vector<int> cpus;  ///< Those that this process may run on.
-  Seat seat;
+  CpuLocation cpu_location;
   std::size_t core_cache = std::size_t{512} << 10;  ///< Bytes of L2.
   std::size_t last_cache = std::size_t{16} << 20;
   int cpus_per_last_cache = 1;
@@ -33,6 +33,6 @@ const Machine& this_machine();
 std::string nearest_network_device();
 
 /// Spreads so many ranks over an imagined machine, such as "package:2 numa:2 l3:2 core:8 pu:1".
-std::vector<Seat> seats_on(const std::string& machine, int ranks);
+std::vector<CpuLocation> cpu_locations_on(const std::string& machine, int ranks);
 
 }  // namespace ringlet

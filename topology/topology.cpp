@@ -96,7 +96,7 @@ void Topology::make_tiers() {
       const auto [x, y, z] =
           grid().size() > 1 ? host.coordinates : Coordinates{turn % row, turn / row, 0};
       std::vector<int> ranks = hosts_[host.host];
-      std::ranges::stable_sort(ranks, {}, [&](int rank) { return locations_[rank].seat; });
+      std::ranges::stable_sort(ranks, {}, [&](int rank) { return locations_[rank].cpu_location; });
       for (const int rank : ranks) axes[rank] = {slice, z, y, x, host.host};
       ring.insert(ring.end(), ranks.begin(), ranks.end());
       ++turn;

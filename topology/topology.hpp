@@ -15,7 +15,7 @@ namespace ringlet {
 struct Location {
   int slice = 0;
   int host = 0;
-  Seat seat = {};
+  CpuLocation cpu_location = {};
   Coordinates coordinates = {};  ///< Its host's, in the slice's grid.
   std::uint64_t wire = 0;        ///< Picoseconds for a KiB on its host's link, if that is known.
   int profiled = -1;             ///< Its host's index in the profile.
@@ -83,9 +83,9 @@ inline Level Topology::between(int a, int b) const {
   const Location& x = locations_[a];
   const Location& y = locations_[b];
   if (x.host != y.host) return x.slice != y.slice ? Level::cluster : Level::slice;
-  if (x.seat.socket != y.seat.socket) return Level::host;
-  if (x.seat.numa != y.seat.numa) return Level::socket;
-  return x.seat.cache != y.seat.cache ? Level::numa : Level::cache;
+  if (x.cpu_location.socket != y.cpu_location.socket) return Level::host;
+  if (x.cpu_location.numa != y.cpu_location.numa) return Level::socket;
+  return x.cpu_location.cache != y.cpu_location.cache ? Level::numa : Level::cache;
 }
 
 }  // namespace ringlet

@@ -18,7 +18,7 @@ enum class Kind : std::uint8_t {
   notice_part,  ///< An earlier part.
   ping,         ///< Asks for a sign of life.
   pong,         ///< Has the label of the latest ping.
-  dismissal,    ///< The sender has given the receiver up, for good.
+  expulsion,    ///< The sender has given the receiver up, for good.
 };
 
 struct Header {

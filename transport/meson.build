@@ -1,13 +1,21 @@
-transport_sources = files(
-  'handshake.cpp',
-  'peer.cpp',
-  'shm_link.cpp',
-  'transport.cpp',
-  'vitals.cpp',
-  'ucx/devices.cpp',
-  'ucx/library.cpp',
-  'ucx/network.cpp',
-  'ucx/ucx_link.cpp',
-)
-subdir('bootstrap')
-parts += {'transport': transport_sources}
+parts += {
+  'transport': files(
+    'flow/flow.cpp',
+    'flow/transport.cpp',
+    'flow/vitals.cpp',
+    'links/shm_link.cpp',
+    'links/ucx/library.cpp',
+    'links/ucx/network.cpp',
+    'links/ucx/ucx_link.cpp',
+  ),
+  'connect': files(
+    'connect/bootstrap/callbacks.cpp',
+    'connect/bootstrap/environment.cpp',
+    'connect/bootstrap/gathered.cpp',
+    'connect/bootstrap/pmix.cpp',
+    'connect/bootstrap/rendezvous.cpp',
+    'connect/bootstrap/socket.cpp',
+    'connect/devices.cpp',
+    'connect/handshake.cpp',
+  ),
+}

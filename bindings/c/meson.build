@@ -1,1 +1,10 @@
-core_sources += files('calls.cpp', 'cluster.cpp', 'communicator.cpp', 'errors.cpp', 'init.cpp')
+parts += {'c_interface': files(
+  'aggregation.cpp',
+  'calls.cpp',
+  'cluster.cpp',
+  'codec.cpp',
+  'communicator.cpp',
+  'errors.cpp',
+  'init.cpp',
+  'metrics.cpp',
+)}

@@ -1,7 +1,7 @@
 // The frame of every intercepted call.
 #pragma once
 
-#include "bindings/mpi/twin.hpp"
+#include "bindings/mpi/comm_state.hpp"
 
 namespace ringlet::mpi {
 
@@ -10,8 +10,8 @@ namespace ringlet::mpi {
 template <class Take, class PassOn>
 int intercept(Collective collective, MPI_Comm comm, Take take, PassOn pass_on) noexcept {
   try {
-    Twin& twin = twin_of(comm);
-    const Route route = twin.route == Route::taken ? take(twin) : twin.route;
+    MpiCommState& state = state_of(comm);
+    const Route route = state.route == Route::taken ? take(state) : state.route;
     count_call(collective, route);
     if (route == Route::taken) return MPI_SUCCESS;
   } catch (const std::exception& error) {

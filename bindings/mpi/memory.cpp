@@ -2,7 +2,7 @@
 #include <mutex>
 #include <set>
 
-#include "bindings/mpi/twin.hpp"
+#include "bindings/mpi/comm_state.hpp"
 
 namespace {
 

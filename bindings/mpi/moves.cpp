@@ -5,7 +5,7 @@
 namespace ringlet::mpi {
 namespace {
 
-bool is_root(const Twin& twin, int root) { return root >= 0 && root < twin.size; }
+bool is_root(const MpiCommState& state, int root) { return root >= 0 && root < state.size; }
 
 void expect_equal(std::size_t sent, std::size_t received) {
   if (sent == received) return;
@@ -14,80 +14,80 @@ void expect_equal(std::size_t sent, std::size_t received) {
 }
 
 /// The commonest case needs no Buffer: both sides pass one count of one predefined type.
-[[gnu::always_inline]] inline bool run_plain(Twin& twin, Collective collective,
+[[gnu::always_inline]] inline bool run_plain(MpiCommState& state, Collective collective,
                                              const Argument& from, const Argument& to,
                                              int root = 0) {
   if (from.type != to.type || from.count != to.count || from.count < 0 || from.counts != nullptr ||
       to.counts != nullptr || from.address == MPI_IN_PLACE || to.address == MPI_IN_PLACE ||
-      !is_root(twin, root)) {
+      !is_root(state, root)) {
     return false;
   }
   const std::size_t size = predefined_size(from.type);
   if (size == 0) return false;
-  twin.communicator.run({.collective = collective,
-                         .input = from.address,
-                         .output = const_cast<void*>(to.address),
-                         .count = from.count * size,
-                         .root = root});
+  state.communicator.run({.collective = collective,
+                          .input = from.address,
+                          .output = const_cast<void*>(to.address),
+                          .count = from.count * size,
+                          .root = root});
   return true;
 }
 
-Route broadcast(Twin& twin, const Argument& argument, int root) {
-  if (!argument.valid() || !is_root(twin, root)) return Route::bad_argument;
+Route broadcast(MpiCommState& state, const Argument& argument, int root) {
+  if (!argument.valid() || !is_root(state, root)) return Route::bad_argument;
   const Buffer buffer(argument);
-  if (twin.rank == root) buffer.load();
-  twin.communicator.run(
+  if (state.rank == root) buffer.load();
+  state.communicator.run(
       ringlet::broadcast(buffer.data(), buffer.data(), buffer.bytes_in(0), DataType::byte, root));
-  if (twin.rank != root) buffer.store();
+  if (state.rank != root) buffer.store();
   return Route::taken;
 }
 
 /// For gather, all-gather and scatter, between this rank's `own` block and `all` blocks. Only the
 /// root has those, or every rank if there is no root.
-Route exchange_block(Twin& twin, Collective collective, Argument own, Argument all,
+Route exchange_block(MpiCommState& state, Collective collective, Argument own, Argument all,
                      std::optional<int> root) {
-  const bool has_all = root.value_or(twin.rank) == twin.rank;
+  const bool has_all = root.value_or(state.rank) == state.rank;
   const bool in_place = has_all && own.address == MPI_IN_PLACE;
   if (in_place) own = {};
   if (!has_all) all = {};
-  all.blocks = twin.size;
-  if (!own.valid() || !all.valid() || !is_root(twin, root.value_or(0))) return Route::bad_argument;
+  all.blocks = state.size;
+  if (!own.valid() || !all.valid() || !is_root(state, root.value_or(0))) return Route::bad_argument;
 
   const Buffer one(own);
   const Buffer many(all);
-  std::byte* block = in_place ? many.block(twin.rank) : one.data();
+  std::byte* block = in_place ? many.block(state.rank) : one.data();
   Call call{.collective = collective,
-            .count = in_place ? many.bytes_in(twin.rank) : one.bytes_in(0),
+            .count = in_place ? many.bytes_in(state.rank) : one.bytes_in(0),
             .root = root.value_or(0)};
-  if (has_all) expect_equal(call.count, many.bytes_in(twin.rank));
+  if (has_all) expect_equal(call.count, many.bytes_in(state.rank));
   const bool scatters = collective == Collective::scatter || collective == Collective::scatter_v;
   call.input = scatters ? many.data() : block;
   call.output = scatters ? block : many.data();
   call.input_layout = call.output_layout = many.layout();
 
-  scatters ? many.load() : in_place ? many.load(twin.rank) : one.load();
-  twin.communicator.run(call);
+  scatters ? many.load() : in_place ? many.load(state.rank) : one.load();
+  state.communicator.run(call);
   scatters ? one.store() : many.store();
   return Route::taken;
 }
 
-Route exchange_all(Twin& twin, Collective collective, Argument sent, Argument received) {
+Route exchange_all(MpiCommState& state, Collective collective, Argument sent, Argument received) {
   const bool in_place = sent.address == MPI_IN_PLACE;
   if (in_place) sent = {};
-  sent.blocks = received.blocks = twin.size;
+  sent.blocks = received.blocks = state.size;
   if (!sent.valid() || !received.valid()) return Route::bad_argument;
 
   const Buffer to(received);
   const Buffer apart(sent);
   const Buffer& from = in_place ? to : apart;
-  expect_equal(from.bytes_in(twin.rank), to.bytes_in(twin.rank));
+  expect_equal(from.bytes_in(state.rank), to.bytes_in(state.rank));
   from.load();
-  twin.communicator.run({.collective = collective,
-                         .input = from.data(),
-                         .output = to.data(),
-                         .count = to.bytes_in(0),
-                         .input_layout = from.layout(),
-                         .output_layout = to.layout()});
+  state.communicator.run({.collective = collective,
+                          .input = from.data(),
+                          .output = to.data(),
+                          .count = to.bytes_in(0),
+                          .input_layout = from.layout(),
+                          .output_layout = to.layout()});
   to.store();
   return Route::taken;
 }
@@ -97,9 +97,9 @@ int intercept_block(Collective collective, const Argument& own, const Argument& 
                     std::optional<int> root, MPI_Comm comm, PassOn pass_on) {
   return intercept(
       collective, comm,
-      [&](Twin& twin) {
-        if (!root && run_plain(twin, collective, own, all)) return Route::taken;
-        return exchange_block(twin, collective, own, all, root);
+      [&](MpiCommState& state) {
+        if (!root && run_plain(state, collective, own, all)) return Route::taken;
+        return exchange_block(state, collective, own, all, root);
       },
       pass_on);
 }
@@ -109,9 +109,9 @@ int intercept_all(Collective collective, const Argument& sent, const Argument& r
                   MPI_Comm comm, PassOn pass_on) {
   return intercept(
       collective, comm,
-      [&](Twin& twin) {
-        if (run_plain(twin, collective, sent, received)) return Route::taken;
-        return exchange_all(twin, collective, sent, received);
+      [&](MpiCommState& state) {
+        if (run_plain(state, collective, sent, received)) return Route::taken;
+        return exchange_all(state, collective, sent, received);
       },
       pass_on);
 }
@@ -128,11 +128,11 @@ extern "C" {
 int MPI_Bcast(void* buffer, int count, MPI_Datatype type, int root, MPI_Comm comm) {
   return intercept(
       Collective::broadcast, comm,
-      [&](Twin& twin) {
+      [&](MpiCommState& state) {
         const Argument both{buffer, type, count};
-        return run_plain(twin, Collective::broadcast, both, both, root)
+        return run_plain(state, Collective::broadcast, both, both, root)
                    ? Route::taken
-                   : broadcast(twin, both, root);
+                   : broadcast(state, both, root);
       },
       [&] { return PMPI_Bcast(buffer, count, type, root, comm); });
 }

@@ -11,13 +11,13 @@ namespace ringlet::mpi {
 namespace {
 
 /// For allreduce and reduce.
-[[gnu::always_inline]] inline Route reduce_whole(Twin& twin, Collective collective,
+[[gnu::always_inline]] inline Route reduce_whole(MpiCommState& state, Collective collective,
                                                  const void* send, void* receive, int count,
                                                  MPI_Datatype type, MPI_Op op, int root) {
   const auto reduction = reduction_for(type, op);
   if (!reduction) return Route::reduction;
-  const bool receives = collective == Collective::allreduce || twin.rank == root;
-  if (count < 0 || root < 0 || root >= twin.size || (receives ? receive : send) == MPI_IN_PLACE)
+  const bool receives = collective == Collective::allreduce || state.rank == root;
+  if (count < 0 || root < 0 || root >= state.size || (receives ? receive : send) == MPI_IN_PLACE)
     return Route::bad_argument;
   Call call{collective,
             send == MPI_IN_PLACE ? receive : send,
@@ -28,12 +28,12 @@ namespace {
             1,
             root};
   call.codec = codec_for(call, call.count);
-  twin.communicator.run(call);
+  state.communicator.run(call);
   return Route::taken;
 }
 
 /// In place, MPI wants the result at the buffer's start, and Ringlet leaves it where its block is.
-void scatter_sums(Twin& twin, Call call, std::size_t before, std::size_t own) {
+void scatter_sums(MpiCommState& state, Call call, std::size_t before, std::size_t own) {
   void* const start = call.output;
   const bool in_place = call.input == MPI_IN_PLACE || call.input == start;
   if (in_place) {
@@ -42,32 +42,32 @@ void scatter_sums(Twin& twin, Call call, std::size_t before, std::size_t own) {
   }
   const auto counts = call.input_layout.counts;
   call.codec =
-      codec_for(call, std::accumulate(counts.begin(), counts.end(), call.count * twin.size));
-  twin.communicator.run(call);
+      codec_for(call, std::accumulate(counts.begin(), counts.end(), call.count * state.size));
+  state.communicator.run(call);
   if (in_place && own > 0) std::memmove(start, call.output, own * size_of(call.type));
 }
 
-Route reduce_equal_blocks(Twin& twin, const void* send, void* receive, int count, MPI_Datatype type,
-                          MPI_Op op) {
+Route reduce_equal_blocks(MpiCommState& state, const void* send, void* receive, int count,
+                          MPI_Datatype type, MPI_Op op) {
   const auto reduction = reduction_for(type, op);
   if (!reduction) return Route::reduction;
   if (count < 0 || receive == MPI_IN_PLACE) return Route::bad_argument;
   const std::size_t own = count;
-  scatter_sums(twin, reduce_scatter(send, receive, own, reduction->type, reduction->op),
-               own * twin.rank, own);
+  scatter_sums(state, reduce_scatter(send, receive, own, reduction->type, reduction->op),
+               own * state.rank, own);
   return Route::taken;
 }
 
-Route reduce_listed_blocks(Twin& twin, const void* send, void* receive, const int* counts,
+Route reduce_listed_blocks(MpiCommState& state, const void* send, void* receive, const int* counts,
                            MPI_Datatype type, MPI_Op op) {
   const auto reduction = reduction_for(type, op);
   if (!reduction) return Route::reduction;
-  if (counts == nullptr || *std::min_element(counts, counts + twin.size) < 0 ||
+  if (counts == nullptr || *std::min_element(counts, counts + state.size) < 0 ||
       receive == MPI_IN_PLACE)
     return Route::bad_argument;
-  const std::vector<std::size_t> listed(counts, counts + twin.size);
-  scatter_sums(twin, reduce_scatter_v(send, {listed}, receive, reduction->type, reduction->op),
-               std::accumulate(counts, counts + twin.rank, std::size_t{0}), listed[twin.rank]);
+  const std::vector<std::size_t> listed(counts, counts + state.size);
+  scatter_sums(state, reduce_scatter_v(send, {listed}, receive, reduction->type, reduction->op),
+               std::accumulate(counts, counts + state.rank, std::size_t{0}), listed[state.rank]);
   return Route::taken;
 }
 
@@ -80,8 +80,8 @@ using namespace ringlet::mpi;
 extern "C" {
 
 int MPI_Barrier(MPI_Comm comm) {
-  const auto take = [](Twin& twin) {
-    twin.communicator.run(ringlet::barrier());
+  const auto take = [](MpiCommState& state) {
+    state.communicator.run(ringlet::barrier());
     return Route::taken;
   };
   return intercept(Collective::barrier, comm, take, [&] { return PMPI_Barrier(comm); });
@@ -91,8 +91,8 @@ int MPI_Allreduce(const void* send, void* receive, int count, MPI_Datatype type,
                   MPI_Comm comm) {
   return intercept(
       Collective::allreduce, comm,
-      [&](Twin& twin) {
-        return reduce_whole(twin, Collective::allreduce, send, receive, count, type, op, 0);
+      [&](MpiCommState& state) {
+        return reduce_whole(state, Collective::allreduce, send, receive, count, type, op, 0);
       },
       [&] { return PMPI_Allreduce(send, receive, count, type, op, comm); });
 }
@@ -101,8 +101,8 @@ int MPI_Reduce(const void* send, void* receive, int count, MPI_Datatype type, MP
                MPI_Comm comm) {
   return intercept(
       Collective::reduce, comm,
-      [&](Twin& twin) {
-        return reduce_whole(twin, Collective::reduce, send, receive, count, type, op, root);
+      [&](MpiCommState& state) {
+        return reduce_whole(state, Collective::reduce, send, receive, count, type, op, root);
       },
       [&] { return PMPI_Reduce(send, receive, count, type, op, root, comm); });
 }
@@ -111,7 +111,9 @@ int MPI_Reduce_scatter_block(const void* send, void* receive, int count, MPI_Dat
                              MPI_Op op, MPI_Comm comm) {
   return intercept(
       Collective::reduce_scatter, comm,
-      [&](Twin& twin) { return reduce_equal_blocks(twin, send, receive, count, type, op); },
+      [&](MpiCommState& state) {
+        return reduce_equal_blocks(state, send, receive, count, type, op);
+      },
       [&] { return PMPI_Reduce_scatter_block(send, receive, count, type, op, comm); });
 }
 
@@ -119,7 +121,9 @@ int MPI_Reduce_scatter(const void* send, void* receive, const int counts[], MPI_
                        MPI_Op op, MPI_Comm comm) {
   return intercept(
       Collective::reduce_scatter_v, comm,
-      [&](Twin& twin) { return reduce_listed_blocks(twin, send, receive, counts, type, op); },
+      [&](MpiCommState& state) {
+        return reduce_listed_blocks(state, send, receive, counts, type, op);
+      },
       [&] { return PMPI_Reduce_scatter(send, receive, counts, type, op, comm); });
 }
 

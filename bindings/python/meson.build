@@ -12,7 +12,9 @@ nanobind_runtime = static_library('nanobind', nanobind / 'src/nb_combined.cpp',
   gnu_symbol_visibility: 'hidden',
   override_options: ['optimization=2'])
 
-python.extension_module('_core', 'array.cpp', 'calls.cpp', 'cluster.cpp', 'module.cpp', python_sources,
+python.extension_module('_core',
+  'aggregation.cpp', 'array.cpp', 'calls.cpp', 'cluster.cpp', 'compression.cpp', 'metrics.cpp',
+  'module.cpp', 'sharding.cpp',
   cpp_args: nanobind_args,
   include_directories: all_headers,
   dependencies: [ringlet_dep, threads, python.dependency()],

@@ -4,8 +4,8 @@
 #include "base/settings.hpp"
 #include "base/text.hpp"
 #include "cli/cluster/tools.hpp"
-#include "collectives/choice/selector.hpp"
-#include "collectives/choice/tiles.hpp"
+#include "collectives/plan/choice/selector.hpp"
+#include "collectives/plan/choice/tiles.hpp"
 #include "topology/blueprint.hpp"
 
 namespace ringlet {

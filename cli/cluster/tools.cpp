@@ -2,7 +2,7 @@
 
 #include <numeric>
 
-#include "collectives/shape.hpp"
+#include "collectives/call/shape.hpp"
 
 namespace ringlet {
 

@@ -42,9 +42,9 @@ std::vector<std::string> labels_of(const Map& map, int rank) {
   if (topology.grid().size() > 1)
     labels[1] += fmt::format(" at ({})", fmt::join(at.coordinates, ", "));
   if (at.wire != 0) labels[1] += fmt::format(", {:.3g} Gbit/s", gbit_of(at.wire));
-  for (const auto& [kind, number] : {std::pair{"socket", at.seat.socket},
-                                     {"NUMA node", at.seat.numa},
-                                     {"cache", at.seat.cache}}) {
+  for (const auto& [kind, number] : {std::pair{"socket", at.cpu_location.socket},
+                                     {"NUMA node", at.cpu_location.numa},
+                                     {"cache", at.cpu_location.cache}}) {
     if (number >= 0) labels.push_back(fmt::format("{} {}", kind, number));
   }
   const std::string& device = map.devices[rank];
@@ -109,14 +109,14 @@ std::string host_entry(const Map& map, const std::vector<int>& ranks) {
   if (map.topology.grid().size() > 1)
     entry += fmt::format(R"(, "coordinates": [{}])", fmt::join(host.coordinates, ", "));
   if (host.wire != 0) entry += fmt::format(R"(, "gbit": {:.4g})", gbit_of(host.wire));
-  std::vector<std::string> seats(ranks.size());
-  std::ranges::transform(ranks, seats.begin(), [&](int rank) {
-    const auto& [socket, numa, cache] = map.topology[rank].seat;
+  std::vector<std::string> cpu_locations(ranks.size());
+  std::ranges::transform(ranks, cpu_locations.begin(), [&](int rank) {
+    const auto& [socket, numa, cache] = map.topology[rank].cpu_location;
     return fmt::format(
         R"(      {{"rank": {}, "socket": {}, "numa": {}, "cache": {}, "device": {}}})", rank,
         socket, numa, cache, json_text(map.devices[rank]));
   });
-  return fmt::format("{}, \"ranks\": [\n{}]}}", entry, fmt::join(seats, ",\n"));
+  return fmt::format("{}, \"ranks\": [\n{}]}}", entry, fmt::join(cpu_locations, ",\n"));
 }
 
 /// Hosts stand in the order of their ranks, as an imagined cluster fills them.

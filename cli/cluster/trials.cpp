@@ -3,8 +3,8 @@
 
 #include "base/timing.hpp"
 #include "cli/cluster/survey.hpp"
-#include "collectives/arguments.hpp"
-#include "collectives/choice/cost_model.hpp"
+#include "collectives/call/arguments.hpp"
+#include "collectives/plan/choice/cost_model.hpp"
 
 namespace ringlet {
 namespace {
@@ -131,12 +131,12 @@ std::vector<Trial> time_collectives(Communicator& world, const Topology& topolog
 void fit(Profile& profile, const Topology& topology, std::vector<Trial>& trials) {
   constexpr int kTries = 20'000;
   CostModel model(topology);
-  std::vector<std::pair<const Load*, Cargo>> loads(trials.size());
+  std::vector<std::pair<const Load*, PricedSize>> loads(trials.size());
   std::ranges::transform(trials, loads.begin(), [&](const Trial& trial) {
     const Demand demand = demand_for(trial.call, topology);
     return std::pair(
         &model.load(algorithm_named(trial.call.collective, trial.call.algorithm), demand),
-        demand.cargo);
+        demand.priced);
   });
   const std::vector<Knob> knobs = knobs_of(profile, topology);
   const auto misfit = [&](const std::vector<double>& values) {

@@ -22,25 +22,25 @@ void Agreement::pass() { decide({}); }
 void Agreement::leave() { vote(Vote::gone); }
 
 bool Agreement::lose(const Loss& loss) {
-  if (loss.rank == rank_ || !roll_.lose(loss)) return false;
-  mine_.losses = roll_.losses();
-  mine_.coordinator = roll_.lowest();
+  if (loss.rank == rank_ || !lost_ranks_.lose(loss)) return false;
+  mine_.losses = lost_ranks_.losses();
+  mine_.coordinator = lost_ranks_.lowest();
   ++mine_.serial;
   return true;
 }
 
 // What the other side of a partition thinks of this side must not spread here.
 bool Agreement::hear(int from, std::span<const Loss> losses) {
-  if (includes(losses, rank_)) lose({from, Fate::silent});
-  if (!roll_.has(from)) return false;
+  if (includes(losses, rank_)) lose({from, PeerStatus::silent});
+  if (!lost_ranks_.has(from)) return false;
   for (const Loss& loss : losses) lose(loss);
   return true;
 }
 
-void Agreement::receive(int from, const Stance& theirs) {
+void Agreement::receive(int from, const VoteState& theirs) {
   news_ = true;
   if (hear(from, theirs.losses)) {
-    Stance& known = stances_[from];
+    VoteState& known = vote_states_[from];
     if (theirs.serial > known.serial) known = theirs;
   } else if (theirs.is_voting() && !includes(theirs.losses, rank_)) {
     to_refuse_.push_back(from);
@@ -56,7 +56,7 @@ std::vector<int> Agreement::advance() {
   if (std::exchange(serial_sent_, mine_.serial) != mine_.serial) {
     for (const int rank : awaited()) audience.push_back(rank);
   }
-  std::erase_if(stances_, [&](const auto& entry) {
+  std::erase_if(vote_states_, [&](const auto& entry) {
     const auto& [rank, theirs] = entry;
     const bool waits_in_vain =
         theirs.is_voting() && (theirs.decided < mine_.decided || mine_.vote == Vote::gone);
@@ -68,16 +68,16 @@ std::vector<int> Agreement::advance() {
 
 // No rank that counts on this one can be more than one agreement ahead of it.
 void Agreement::catch_up() {
-  for (const auto& [rank, theirs] : stances_) {
+  for (const auto& [rank, theirs] : vote_states_) {
     if (theirs.decided > mine_.decided) return decide(theirs.last);
   }
-  for (const auto& [rank, theirs] : stances_) {
-    if (theirs.vote == Vote::gone) lose({rank, Fate::dead});
+  for (const auto& [rank, theirs] : vote_states_) {
+    if (theirs.vote == Vote::gone) lose({rank, PeerStatus::dead});
   }
 }
 
 void Agreement::follow() {
-  const Stance* leader = stance_of(mine_.coordinator);
+  const VoteState* leader = vote_state_of(mine_.coordinator);
   if (leader == nullptr || leader->ballot.coordinator != mine_.coordinator ||
       leader->ballot <= mine_.ballot) {
     return;
@@ -88,10 +88,10 @@ void Agreement::follow() {
 }
 
 void Agreement::coordinate() {
-  if (!roll_.has_quorum()) return;
-  std::vector<const Stance*> voters;
-  for (const int rank : roll_.present()) {
-    voters.push_back(stance_of(rank));
+  if (!lost_ranks_.has_quorum()) return;
+  std::vector<const VoteState*> voters;
+  for (const int rank : lost_ranks_.present()) {
+    voters.push_back(vote_state_of(rank));
     if (voters.back() == nullptr || voters.back()->coordinator != rank_) return;
   }
   const Ballot ballot{rank_, static_cast<int>(mine_.losses.size())};
@@ -100,19 +100,20 @@ void Agreement::coordinate() {
     mine_.ballot = ballot;
     ++mine_.serial;
   }
-  if (std::ranges::all_of(voters, [&](const Stance* voter) { return voter->ballot == ballot; }))
+  if (std::ranges::all_of(voters, [&](const VoteState* voter) { return voter->ballot == ballot; }))
     decide(mine_.proposal);
 }
 
-void Agreement::propose(std::span<const Stance* const> voters) {
+void Agreement::propose(std::span<const VoteState* const> voters) {
   if (mine_.ballot.coordinator != rank_) {
-    const Stance* latest = std::ranges::max(voters, {}, &Stance::ballot);
+    const VoteState* latest = std::ranges::max(voters, {}, &VoteState::ballot);
     inherited_ = latest->ballot != Ballot{};
     mine_.proposal = latest->proposal;
   }
   if (inherited_) return;
-  const auto count = [&](Vote vote) { return std::ranges::count(voters, vote, &Stance::vote); };
-  mine_.proposal = {count(Vote::yes) == std::ssize(voters), count(Vote::shrink) > 0, roll_.lost()};
+  const auto count = [&](Vote vote) { return std::ranges::count(voters, vote, &VoteState::vote); };
+  mine_.proposal = {count(Vote::yes) == std::ssize(voters), count(Vote::shrink) > 0,
+                    lost_ranks_.lost()};
 }
 
 void Agreement::decide(Outcome outcome) {
@@ -126,15 +127,15 @@ void Agreement::decide(Outcome outcome) {
 std::vector<int> Agreement::awaited() const {
   if (!mine_.is_voting()) return {};
   if (mine_.coordinator != rank_) return {mine_.coordinator};
-  std::vector<int> others = roll_.present();
+  std::vector<int> others = lost_ranks_.present();
   std::erase(others, rank_);
   return others;
 }
 
-const Stance* Agreement::stance_of(int rank) const {
+const VoteState* Agreement::vote_state_of(int rank) const {
   if (rank == rank_) return &mine_;
-  const auto found = stances_.find(rank);
-  const bool votes = found != stances_.end() && found->second.is_voting() &&
+  const auto found = vote_states_.find(rank);
+  const bool votes = found != vote_states_.end() && found->second.is_voting() &&
                      found->second.decided == mine_.decided;
   return votes ? &found->second : nullptr;
 }

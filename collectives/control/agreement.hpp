@@ -13,7 +13,7 @@
 #include <compare>
 #include <span>
 
-#include "collectives/control/roll.hpp"
+#include "collectives/control/lost_ranks.hpp"
 
 namespace ringlet {
 
@@ -42,7 +42,7 @@ struct Ballot {
   auto operator<=>(const Ballot&) const = default;
 };
 
-struct Stance {
+struct VoteState {
   std::uint64_t serial = 0;   ///< Grows with every change.
   std::uint64_t decided = 0;  ///< The number of agreements so far.
   Outcome last;
@@ -61,9 +61,9 @@ struct Stance {
 
 class Agreement {
  public:
-  Agreement(int rank, int size) : rank_(rank), roll_(size) {}
+  Agreement(int rank, int size) : rank_(rank), lost_ranks_(size) {}
 
-  /// Begins the next agreement. It is over when the stance no longer is_voting.
+  /// Begins the next agreement. It is over when the vote_state no longer is_voting.
   void vote(Vote vote);
   /// Counts an agreement in which every rank is known to have voted yes. No run of the protocol
   /// can give that one another verdict.
@@ -74,34 +74,34 @@ class Agreement {
   bool lose(const Loss& loss);
   /// Takes in the losses that another rank knows. False if either has lost the other.
   bool hear(int from, std::span<const Loss> losses);
-  void receive(int from, const Stance& theirs);
+  void receive(int from, const VoteState& theirs);
 
-  /// Acts on all of the above. Returns the ranks to send the stance to.
+  /// Acts on all of the above. Returns the ranks to send the vote_state to.
   std::vector<int> advance();
 
-  const Stance& stance() const { return mine_; }
-  const Roll& roll() const { return roll_; }
+  const VoteState& vote_state() const { return mine_; }
+  const LostRanks& lost_ranks() const { return lost_ranks_; }
   /// The ranks that this one cannot decide without, and must lose if they fail.
   std::vector<int> awaited() const;
-  bool has_voted(int rank) const { return stance_of(rank) != nullptr; }
+  bool has_voted(int rank) const { return vote_state_of(rank) != nullptr; }
 
  private:
   void catch_up();
   void follow();
   void coordinate();
-  void propose(std::span<const Stance* const> voters);
+  void propose(std::span<const VoteState* const> voters);
   void decide(Outcome outcome);
   /// Null unless it votes in the present agreement.
-  const Stance* stance_of(int rank) const;
+  const VoteState* vote_state_of(int rank) const;
 
   int rank_;
-  Roll roll_;
-  Stance mine_;
+  LostRanks lost_ranks_;
+  VoteState mine_;
   bool inherited_ = false;  // The proposal is an earlier coordinator's, and may have been decided.
   bool news_ = false;
   std::uint64_t serial_sent_ = 0;
-  std::map<int, Stance> stances_;  // The latest of each rank.
-  std::vector<int> to_refuse_;     // Lost ranks that have yet to learn it.
+  std::map<int, VoteState> vote_states_;  // The latest of each rank.
+  std::vector<int> to_refuse_;            // Lost ranks that have yet to learn it.
 };
 
 }  // namespace ringlet

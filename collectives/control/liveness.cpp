@@ -4,9 +4,9 @@
 
 namespace ringlet {
 
-Liveness::Liveness(const Members& members, const Roll& roll, const Settings& settings,
+Liveness::Liveness(const Members& members, const LostRanks& roll, const Settings& settings,
                    const Transport& transport)
-    : members_(members), roll_(roll), settings_(settings), transport_(transport) {
+    : members_(members), lost_ranks_(roll), settings_(settings), transport_(transport) {
   for (const int rank : nearest()) {
     if (!members_.peer(rank).was_pinged()) members_.peer(rank).ping();
   }
@@ -26,8 +26,8 @@ std::vector<int> Liveness::nearest() const {
 
 bool Liveness::has_met_the_nearest() const {
   return std::ranges::all_of(nearest(), [&](int rank) {
-    const Peer& peer = members_.peer(rank);
-    return peer.fate() != Fate::present || peer.has_answered();
+    const Flow& peer = members_.peer(rank);
+    return peer.status() != PeerStatus::present || peer.has_answered();
   });
 }
 
@@ -42,18 +42,18 @@ std::vector<Loss> Liveness::look(std::span<const int> awaited, Phase phase, Dura
     // A rank that has given this one up is telling the others. If they heard first that this one
     // has lost it, they would drop both.
     constexpr Duration kHeadStart{300};
-    if (const auto since = members_.peer(rank).dismissed_us_at();
+    if (const auto since = members_.peer(rank).expelled_us_at();
         since && now - *since < kHeadStart) {
-      dismissals_seen_ = 0;  // So that the next look comes back to it.
+      expulsions_seen_ = 0;  // So that the next look comes back to it.
       return;
     }
-    const Fate fate = has_left(rank, phase) ? Fate::present : fate_of(rank, now);
-    if (fate > roll_.fate(rank)) losses.push_back({rank, fate});
+    const PeerStatus status = has_left(rank, phase) ? PeerStatus::present : status_of(rank, now);
+    if (status > lost_ranks_.status(rank)) losses.push_back({rank, status});
   };
 
   // A process that one communicator gives up is lost to all the others.
-  const std::uint64_t dismissals = transport_.dismissals();
-  if (std::exchange(dismissals_seen_, dismissals) == dismissals && phase != Phase::voting) {
+  const std::uint64_t expulsions = transport_.expulsions();
+  if (std::exchange(expulsions_seen_, expulsions) == expulsions && phase != Phase::voting) {
     for (const auto& [rank, since] : watched_) judge(rank);
     return losses;
   }
@@ -68,13 +68,13 @@ std::vector<Loss> Liveness::look(std::span<const int> awaited, Phase phase, Dura
 void Liveness::watch(std::span<const int> awaited, Phase phase, Duration now) {
   const std::map<int, Duration> before = std::exchange(watched_, {});
   const auto add = [&](int rank) {
-    if (rank == members_.rank || !roll_.has(rank) || has_left(rank, phase)) return;
+    if (rank == members_.rank || !lost_ranks_.has(rank) || has_left(rank, phase)) return;
     const auto old = before.find(rank);
     watched_.emplace(rank, old != before.end() ? old->second : now);
   };
   for (const int rank : awaited) add(rank);
   for (const int step : {1, -1}) {
-    const int rank = roll_.next(members_.rank, step);
+    const int rank = lost_ranks_.next(members_.rank, step);
     add(rank);
     if (!roll_call_ && watched_.contains(rank) && settings_.peer_timeout.count() > 0 &&
         now - silent_since(rank) > settings_.peer_timeout / 2) {
@@ -92,12 +92,12 @@ void Liveness::call_the_roll(Duration now) {
   };
   bool open = false;
   if (!has_answered(roll_call_->suspect)) {
-    for (const int rank : roll_.present()) {
+    for (const int rank : lost_ranks_.present()) {
       if (rank == members_.rank || has_answered(rank)) continue;
-      Peer& peer = members_.peer(rank);
+      Flow& peer = members_.peer(rank);
       if (now == roll_call_->began) peer.watch(now, {});
       watched_[rank] = roll_call_->silent_since;
-      open |= peer.fate() == Fate::present && !excused_.contains(rank);
+      open |= peer.status() == PeerStatus::present && !excused_.contains(rank);
     }
   }
   if (!open) roll_call_.reset();
@@ -107,20 +107,20 @@ Duration Liveness::silent_since(int rank) const {
   return std::max(watched_.at(rank), members_.peer(rank).last_heard());
 }
 
-Fate Liveness::fate_of(int rank, Duration now) const {
-  const Peer& peer = members_.peer(rank);
-  if (peer.fate() == Fate::present) {
+PeerStatus Liveness::status_of(int rank, Duration now) const {
+  const Flow& peer = members_.peer(rank);
+  if (peer.status() == PeerStatus::present) {
     const bool overdue = settings_.peer_timeout.count() > 0 && watched_.contains(rank) &&
                          now - silent_since(rank) > settings_.peer_timeout;
-    return overdue ? Fate::silent : Fate::present;
+    return overdue ? PeerStatus::silent : PeerStatus::present;
   }
-  if (peer.is_neighbour || peer.said_goodbye) return peer.fate();
+  if (peer.is_neighbour || peer.said_goodbye) return peer.status();
   // While this rank was away, the others may have given it up, finished and closed their
   // connections. And TCP itself gives up a cut link in the end, unless we have by then.
   const Duration too_long = transport_.network()->patience() * 2 / 3;
   const bool patient = settings_.peer_timeout.count() == 0 || settings_.peer_timeout > too_long;
   const bool in_doubt = woke_ || (patient && now - peer.last_heard() > too_long);
-  return in_doubt ? std::min(peer.fate(), Fate::silent) : peer.fate();
+  return in_doubt ? std::min(peer.status(), PeerStatus::silent) : peer.status();
 }
 
 bool Liveness::has_left(int rank, Phase phase) const {
@@ -139,7 +139,8 @@ bool Liveness::was_away() const { return woke_ || has_just_woken(); }
 std::string Liveness::explain(const Loss& loss) const {
   if (const std::string_view seen = members_.peer(loss.rank).fault(); !seen.empty())
     return std::string(seen);
-  if (loss.fate != Fate::silent) return loss.fate == Fate::dead ? "died or left" : "was given up";
+  if (loss.status != PeerStatus::silent)
+    return loss.status == PeerStatus::dead ? "died or left" : "was given up";
   return fmt::format("has been silent for {} (RINGLET_PEER_TIMEOUT)",
                      format_duration(settings_.peer_timeout));
 }

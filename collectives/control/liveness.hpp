@@ -7,8 +7,8 @@
 
 #include <set>
 
-#include "collectives/control/roll.hpp"
-#include "collectives/members.hpp"
+#include "collectives/control/lost_ranks.hpp"
+#include "collectives/group/members.hpp"
 
 namespace ringlet {
 
@@ -17,7 +17,7 @@ class Liveness {
   using Clock = std::chrono::steady_clock;
 
   /// It greets the nearest remote ranks, since only a connection that exists can prove a death.
-  Liveness(const Members& members, const Roll& roll, const Settings& settings,
+  Liveness(const Members& members, const LostRanks& roll, const Settings& settings,
            const Transport& transport);
   /// Whether those connections are made, or never will be.
   bool has_met_the_nearest() const;
@@ -54,18 +54,18 @@ class Liveness {
   void watch(std::span<const int> awaited, Phase phase, Duration now);
   void call_the_roll(Duration now);
   Duration silent_since(int rank) const;
-  Fate fate_of(int rank, Duration now) const;
+  PeerStatus status_of(int rank, Duration now) const;
   bool has_left(int rank, Phase phase) const;
   bool has_just_woken() const;
 
   const Members& members_;
-  const Roll& roll_;
+  const LostRanks& lost_ranks_;
   const Settings& settings_;
   const Transport& transport_;
   std::set<int> excused_;
   std::map<int, Duration> watched_;  // Since when.
   std::optional<RollCall> roll_call_;
-  std::uint64_t dismissals_seen_ = 0;
+  std::uint64_t expulsions_seen_ = 0;
   Clock::time_point last_look_ = Clock::now();
   std::optional<Duration> woke_;
 };

@@ -10,13 +10,13 @@ constexpr Duration kTimeForProofs{500};
 
 void Recovery::tick(std::vector<int> awaited, Duration now) {
   using Phase = Liveness::Phase;
-  if (stance().vote == Vote::gone) return;
+  if (vote_state().vote == Vote::gone) return;
   for (const int rank : agreement_.awaited()) awaited.push_back(rank);
-  const Phase phase = stance().is_voting() ? Phase::voting
-                      : failure_           ? Phase::failed
-                                           : Phase::healthy;
+  const Phase phase = vote_state().is_voting() ? Phase::voting
+                      : failure_               ? Phase::failed
+                                               : Phase::healthy;
   for (const Loss& loss : liveness_.look(awaited, phase, now)) agreement_.lose(loss);
-  if (stance().is_voting()) judge_vote(now);
+  if (vote_state().is_voting()) judge_vote(now);
 }
 
 void Recovery::judge_vote(Duration now) {
@@ -24,9 +24,9 @@ void Recovery::judge_vote(Duration now) {
     const Duration since = awaited_since_.try_emplace(rank, now).first->second;
     if (settings_.timeout.count() > 0 && now - since > settings_.timeout &&
         !agreement_.has_voted(rank))
-      agreement_.lose({rank, Fate::unreachable});
+      agreement_.lose({rank, PeerStatus::unreachable});
   }
-  if (roll().has_quorum()) return outnumbered_since_.reset();
+  if (lost_ranks().has_quorum()) return outnumbered_since_.reset();
   if (!outnumbered_since_) outnumbered_since_ = now;
   if (now - *outnumbered_since_ > kTimeForProofs) leave();
 }
@@ -38,16 +38,16 @@ void Recovery::vote(Vote vote) {
 }
 
 // Another communicator may have given it up since the last tick.
-void Recovery::recall(int rank) { agreement_.lose({rank, members_.peer(rank).dismissed_as()}); }
+void Recovery::recall(int rank) { agreement_.lose({rank, members_.peer(rank).expelled_as()}); }
 
-void Recovery::on_stance(int rank, const Stance& theirs) {
+void Recovery::on_vote_state(int rank, const VoteState& theirs) {
   recall(rank);
   agreement_.receive(rank, theirs);
 }
 
 bool Recovery::on_failure(int rank, const Failure& theirs) {
   recall(rank);
-  return agreement_.hear(rank, theirs.losses) || roll().fate(rank) == Fate::dead;
+  return agreement_.hear(rank, theirs.losses) || lost_ranks().status(rank) == PeerStatus::dead;
 }
 
 void Recovery::fail(const Error& error) {
@@ -56,23 +56,23 @@ void Recovery::fail(const Error& error) {
 
 bool Recovery::advance() {
   // As the lower of two ranks it would have a quorum, but the other has been told that it has none.
-  if (stance().is_voting() && roll().count(Fate::present) == 1 &&
-      roll().count(Fate::dead) < members_.size - 1 && liveness_.was_away()) {
+  if (vote_state().is_voting() && lost_ranks().count(PeerStatus::present) == 1 &&
+      lost_ranks().count(PeerStatus::dead) < members_.size - 1 && liveness_.was_away()) {
     leave();
   }
   const std::vector<int> audience = agreement_.advance();
-  if (failure_ && (!spread_ || failure_->losses != stance().losses)) spread();
-  for (const int rank : audience) members_.notify(rank, Notice::stance, stance());
+  if (failure_ && (!spread_ || failure_->losses != vote_state().losses)) spread();
+  for (const int rank : audience) members_.notify(rank, Notice::vote_state, vote_state());
   return !audience.empty();
 }
 
 // Every rank passes news on to those at distances 1, 2, 4 and so on, so it takes few hops.
 void Recovery::spread() {
-  failure_->losses = stance().losses;
+  failure_->losses = vote_state().losses;
   for (const Loss& loss : failure_->losses) {
-    if (loss.fate != Fate::dead) members_.peer(loss.rank).dismiss(loss.fate);
+    if (loss.status != PeerStatus::dead) members_.peer(loss.rank).expel(loss.status);
   }
-  const std::vector<int> present = roll().present();
+  const std::vector<int> present = lost_ranks().present();
   const std::size_t count = present.size();
   const std::size_t me = std::ranges::find(present, members_.rank) - present.begin();
   std::vector<bool> chosen(members_.size);
@@ -89,7 +89,7 @@ void Recovery::spread() {
 
 std::string Recovery::describe_losses() const {
   constexpr std::size_t kMostNamed = 4;
-  const std::vector<Loss>& losses = stance().losses;
+  const std::vector<Loss>& losses = vote_state().losses;
   std::vector<std::string> parts;
   for (const Loss& loss : std::span(losses).first(std::min(losses.size(), kMostNamed))) {
     parts.push_back(members_.describe(loss.rank) + " " + liveness_.explain(loss));

@@ -24,7 +24,7 @@ class Recovery {
       : members_(members),
         settings_(settings),
         agreement_(members.rank, members.size),
-        liveness_(members, agreement_.roll(), settings, transport) {}
+        liveness_(members, agreement_.lost_ranks(), settings, transport) {}
 
   /// As Liveness's.
   bool has_met_the_nearest() const { return liveness_.has_met_the_nearest(); }
@@ -33,7 +33,7 @@ class Recovery {
 
   /// Call it every tick, with the ranks that calls wait for.
   void tick(std::vector<int> awaited, Duration now);
-  void on_stance(int rank, const Stance& theirs);
+  void on_vote_state(int rank, const VoteState& theirs);
   /// False if it comes from a rank that is not to be believed.
   bool on_failure(int rank, const Failure& theirs);
 
@@ -46,8 +46,8 @@ class Recovery {
   void vote(Vote vote);
   void pass() { agreement_.pass(); }
   void leave() { agreement_.leave(); }
-  const Stance& stance() const { return agreement_.stance(); }
-  const Roll& roll() const { return agreement_.roll(); }
+  const VoteState& vote_state() const { return agreement_.vote_state(); }
+  const LostRanks& lost_ranks() const { return agreement_.lost_ranks(); }
 
   const std::optional<Failure>& failure() const { return failure_; }
   /// "rank 2 (host1) died; rank 3 (host1) died".

@@ -3,7 +3,7 @@
 
 #include "base/json.hpp"
 #include "base/log.hpp"
-#include "collectives/monitor.hpp"
+#include "collectives/group/monitor.hpp"
 #include "collectives/observe/observer.hpp"
 
 namespace ringlet::observe {

@@ -43,7 +43,7 @@ Tally& Observer::tally(Collective collective, std::string_view algorithm,
       .first->second;
 }
 
-int Observer::first_rank_of(const Peer& peer) const {
+int Observer::first_rank_of(const Flow& peer) const {
   const auto found = first_ranks_.find(&peer);
   return found == first_ranks_.end() ? -1 : found->second;
 }

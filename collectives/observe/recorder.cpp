@@ -1,6 +1,6 @@
 #include "collectives/observe/recorder.hpp"
 
-#include "collectives/monitor.hpp"
+#include "collectives/group/monitor.hpp"
 #include "collectives/observe/observer.hpp"
 
 namespace ringlet::observe {
@@ -37,8 +37,8 @@ Recorder::Recorder(Observer& observer, Meters& meters, const Members& members,
 Entry Recorder::entry_for(const Job& job) {
   if (!records_) return {};
   auto& [algorithm, tally] = tallies_[static_cast<std::size_t>(job.collective())];
-  if (tally == nullptr || algorithm != job.recipe.algorithm) {
-    const Algorithm* used = job.recipe.algorithm;
+  if (tally == nullptr || algorithm != job.prepared.algorithm) {
+    const Algorithm* used = job.prepared.algorithm;
     tally = &observer_.tally(job.collective(), used != nullptr ? used->name : "none", transport_);
     algorithm = used;
   }
@@ -114,7 +114,7 @@ void Recorder::finish(const Job& job, bool succeeded) noexcept try {
 
 Recorder::Tagged Recorder::tagged_of(const Job& job) {
   const Binding& buffers = job.binding;
-  return {job.collective(), job.recipe.signature.root, job.tag,
+  return {job.collective(), job.prepared.signature.root, job.tag,
           std::max(buffers.input.total, buffers.output.total)};
 }
 
@@ -196,7 +196,7 @@ metrics::Activity Recorder::activity_of(const Flight& flight) const {
   metrics::Activity activity{
       members_.id,
       members_.name.substr(0, kLongestName),
-      std::string(name_of_call(tagged ? flight.job->recipe.signature : latest.signature)),
+      std::string(name_of_call(tagged ? flight.job->prepared.signature : latest.signature)),
       tagged ? 0 : latest.number,
       flight.job != nullptr ? flight.since : 0,
       {}};

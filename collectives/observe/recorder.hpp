@@ -1,8 +1,8 @@
-// Records one communicator's calls. The engine's mutex guards it.
+// Records one communicator's calls. The runtime's mutex guards it.
 #pragma once
 
-#include "collectives/job.hpp"
-#include "collectives/members.hpp"
+#include "collectives/call/job.hpp"
+#include "collectives/group/members.hpp"
 #include "collectives/observe/tally.hpp"
 #include "shm/metrics/status.hpp"
 

@@ -133,7 +133,7 @@ class RINGLET_EXPORT Communicator {
 
  private:
   friend class Cluster;
-  friend class Ties;
+  friend class FailureScope;
   Context& context() const;
   std::shared_ptr<Context> context_;
 };

@@ -41,7 +41,7 @@ struct RecordHead {
 };
 
 /// The start of a seat. Its holder writes all of it. Records follow.
-struct alignas(kLine) SeatLayout {
+struct alignas(kLine) WriterSlotLayout {
   struct alignas(8) Tenancy {
     std::uint32_t turn;  ///< Odd from taking the seat until leaving it.
     std::uint32_t lost;  ///< Earlier holders that never left.
@@ -63,12 +63,12 @@ struct alignas(kLine) SeatLayout {
 struct alignas(kLine) StoreLayout {
   static constexpr std::uint64_t kMagic = 0x4d54454c474e4952;  // "RINGLETM"
   static constexpr std::uint32_t kVersion = 1;
-  static constexpr std::size_t kSeats = 1024;
-  static constexpr std::size_t kSeatBytes = std::size_t{256} << 10;
+  static constexpr std::size_t kWriterSlots = 1024;
+  static constexpr std::size_t kWriterSlotBytes = std::size_t{256} << 10;
   static constexpr std::size_t kLongestJob = 255;
 
   /// The file is sparse, so that a seat takes only the pages that it uses.
-  static constexpr std::size_t offset_of(std::size_t seat) { return (seat + 1) * kSeatBytes; }
+  static constexpr std::size_t offset_of(std::size_t seat) { return (seat + 1) * kWriterSlotBytes; }
 
   // These three stay where they are in every version.
   std::atomic<std::uint64_t> magic;  ///< It publishes all up to `dropped`.
@@ -81,13 +81,13 @@ struct alignas(kLine) StoreLayout {
   std::array<char, kLongestJob> job;
 
   CounterSlot dropped;  ///< Written by the processes that found no seat.
-  /// Each is set by a seat's first holder, and publishes the SeatLayout.
-  std::array<std::atomic<bool>, kSeats> made;
+  /// Each is set by a seat's first holder, and publishes the WriterSlotLayout.
+  std::array<std::atomic<bool>, kWriterSlots> made;
 };
 
 static_assert(std::atomic<double>::is_always_lock_free &&
-              std::atomic<SeatLayout::Tenancy>::is_always_lock_free);
-static_assert(sizeof(HistogramSlot) == 512 && sizeof(SeatLayout) == 2112 &&
+              std::atomic<WriterSlotLayout::Tenancy>::is_always_lock_free);
+static_assert(sizeof(HistogramSlot) == 512 && sizeof(WriterSlotLayout) == 2112 &&
                   sizeof(StoreLayout) == 1408,
               "a new layout needs a new version");
 

@@ -13,7 +13,7 @@ namespace ringlet::metrics {
 namespace {
 
 /// Empty if there is none, or if its writer was stopped or killed while it changed.
-std::string status_in(const SeatLayout& seat) {
+std::string status_in(const WriterSlotLayout& seat) {
   for (int attempt = 0; attempt < 20; ++attempt, std::this_thread::yield()) {
     const std::uint64_t version = seat.status_version;
     const std::size_t bytes = std::min<std::size_t>(seat.status_bytes, sizeof seat.status);
@@ -29,12 +29,12 @@ std::string status_in(const SeatLayout& seat) {
 /// False if it is damaged. What comes before the damage is still read.
 bool read_seat(const StoreFile& file, std::size_t index, std::size_t seat_bytes, JobReading& job) {
   const std::size_t offset = (index + 1) * seat_bytes;
-  if (file.word_at(offset) == 0 || file.size() < offset + sizeof(SeatLayout)) return false;
+  if (file.word_at(offset) == 0 || file.size() < offset + sizeof(WriterSlotLayout)) return false;
   const Mapping memory = file.map(offset, seat_bytes, PROT_READ);
   if (!memory) fail(ErrorCode::system, "cannot map the metrics of {}: {}", job.name, errno_text());
-  const auto& seat = *reinterpret_cast<const SeatLayout*>(memory.get());
+  const auto& seat = *reinterpret_cast<const WriterSlotLayout*>(memory.get());
 
-  SeatLayout::Tenancy tenancy{};
+  WriterSlotLayout::Tenancy tenancy{};
   bool locked = false;
   do {
     tenancy = seat.tenancy;
@@ -82,7 +82,7 @@ void read_store(const StoreFile& file, HostReading& host) {
   if (!memory) fail(ErrorCode::system, "cannot map a store of metrics: {}", errno_text());
   const auto& store = *reinterpret_cast<const StoreLayout*>(memory.get());
   if (store.version != StoreLayout::kVersion || store.seats > store.made.size() ||
-      store.seat_bytes != StoreLayout::kSeatBytes || store.job_bytes > store.job.size()) {
+      store.seat_bytes != StoreLayout::kWriterSlotBytes || store.job_bytes > store.job.size()) {
     return void(++host.damaged);
   }
   JobReading& job = host.jobs.emplace_back();

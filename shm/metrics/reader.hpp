@@ -18,7 +18,7 @@ struct RankReading {
 
 struct JobReading {
   std::string name;
-  std::vector<Sample> samples;     ///< Seat by seat, not yet added up.
+  std::vector<Sample> samples;     ///< WriterSlot by seat, not yet added up.
   std::vector<RankReading> ranks;  ///< An ended one stays until its seat is taken.
   double writers = 0;
   double lost_writers = 0;

@@ -110,7 +110,7 @@ void SeriesRecord::add(const std::vector<double>& values) const {
 
 bool read_records(std::byte* seat, std::size_t used, std::vector<SeriesRecord>& records) try {
   const std::string_view bytes(reinterpret_cast<const char*>(seat), used);
-  for (std::size_t at = sizeof(SeatLayout); at < used;) {
+  for (std::size_t at = sizeof(WriterSlotLayout); at < used;) {
     const auto head = unpack<RecordHead>(bytes.substr(at));
     const std::string_view packed = bytes.substr(at + sizeof head, head.description_bytes);
     if (digest_of(packed) != head.digest) return false;

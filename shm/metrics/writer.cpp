@@ -104,7 +104,7 @@ void Writer::bind(Series& series) {
     log(ours ? LogLevel::debug : LogLevel::warning,
         "no room for the metric '{}' in /dev/shm, where a process may use {} kB; updates are "
         "dropped",
-        description.name, StoreLayout::kSeatBytes >> 10);
+        description.name, StoreLayout::kWriterSlotBytes >> 10);
   }
 }
 
@@ -116,9 +116,9 @@ void Writer::unbind_all() {
   }
 }
 
-Seat& Writer::seat() {
+WriterSlot& Writer::seat() {
   if (!seat_) {
-    seat_ = std::make_unique<Seat>(job_, named_);
+    seat_ = std::make_unique<WriterSlot>(job_, named_);
     dropped_ = seat_->dropped();
   }
   return *seat_;

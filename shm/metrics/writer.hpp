@@ -4,7 +4,7 @@
 #include <mutex>
 #include <optional>
 
-#include "shm/metrics/seat.hpp"
+#include "shm/metrics/writer_slot.hpp"
 
 namespace ringlet::metrics {
 
@@ -41,7 +41,7 @@ class Writer {
   void move_to(const std::string& job, bool named);
   void bind(Series& series);
   void unbind_all();
-  Seat& seat();
+  WriterSlot& seat();
 
   std::mutex mutex_;
   std::string job_;
@@ -49,8 +49,9 @@ class Writer {
   bool muted_ = false;  // For the library's own series.
   bool left_ = false;
   bool warned_ = false;
-  std::unique_ptr<Seat> seat_;                   // Taken on first use.
-  std::vector<std::unique_ptr<Seat>> former_;    // Another thread may still be in mid-update there.
+  std::unique_ptr<WriterSlot> seat_;  // Taken on first use.
+  std::vector<std::unique_ptr<WriterSlot>>
+      former_;                                   // Another thread may still be in mid-update there.
   std::atomic<CounterSlot*> dropped_ = nullptr;  // Written under the mutex. It lies in the store.
   // By name and labels.
   std::map<std::pair<std::string, std::vector<std::string>>, Series> series_;

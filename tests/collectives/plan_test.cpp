@@ -1,8 +1,8 @@
-#include "collectives/plan.hpp"
+#include "collectives/plan/plan.hpp"
 
 #include <gmock/gmock.h>
 
-#include "collectives/catalog.hpp"
+#include "collectives/plan/catalog.hpp"
 #include "tests/collectives/topologies.hpp"
 
 namespace ringlet::test {
@@ -75,9 +75,9 @@ TEST(Plan, CrossesEveryLevelOfABigMachineWithTheFewestBytes) {
                                               .ranks_per_host = 16,
                                               .slices = 2,
                                               .machine = "package:2 numa:2 l3:2 core:4 pu:1"}));
-  const auto cache = [](const Location& at) { return at.host * 8 + at.seat.cache; };
-  const auto numa = [](const Location& at) { return at.host * 4 + at.seat.numa; };
-  const auto socket = [](const Location& at) { return at.host * 2 + at.seat.socket; };
+  const auto cache = [](const Location& at) { return at.host * 8 + at.cpu_location.cache; };
+  const auto numa = [](const Location& at) { return at.host * 4 + at.cpu_location.numa; };
+  const auto socket = [](const Location& at) { return at.host * 2 + at.cpu_location.socket; };
   // With d such domains in all, each must send 2(d-1)/d of the 64 blocks.
   EXPECT_THAT(blocks_leaving(topology, "nested", &Location::slice), ElementsAre(64, 64));
   EXPECT_THAT(blocks_leaving(topology, "nested", &Location::host), Each(96));

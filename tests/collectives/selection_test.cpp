@@ -1,6 +1,6 @@
 #include <gmock/gmock.h>
 
-#include "collectives/choice/selector.hpp"
+#include "collectives/plan/choice/selector.hpp"
 #include "tests/collectives/topologies.hpp"
 
 namespace ringlet::test {
@@ -13,7 +13,7 @@ using testing::ThrowsMessage;
 std::string_view choice(const Topology& topology, const Call& call, int rank = 0,
                         std::string_view forced = "", std::size_t longest_message = 65536) {
   Selector selector(topology, rank, longest_message, parse_overrides(forced));
-  return selector.recipe(signature_of(call, topology.size()), call).algorithm->name;
+  return selector.prepare(signature_of(call, topology.size()), call).algorithm->name;
 }
 
 Call allreduce_of(std::size_t count, DataType type = DataType::f32) {

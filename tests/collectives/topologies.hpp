@@ -26,7 +26,7 @@ inline Topology ragged(int size) {
     const int host = below(2 + size % 7);
     location = {.slice = host % (1 + size % 3),
                 .host = host,
-                .seat = {below(2), 0, below(2)},
+                .cpu_location = {below(2), 0, below(2)},
                 .wire = wire_of(1 + host % 2 * 3)};
   }
   return {locations, std::make_shared<Fabric>()};

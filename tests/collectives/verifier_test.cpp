@@ -1,12 +1,12 @@
-#include "collectives/proof/verifier.hpp"
+#include "collectives/plan/proof/verifier.hpp"
 
 #include <gmock/gmock.h>
 
 #include <numeric>
 
-#include "collectives/choice/load.hpp"
-#include "collectives/proof/strided.hpp"
-#include "collectives/shape.hpp"
+#include "collectives/call/shape.hpp"
+#include "collectives/plan/choice/load.hpp"
+#include "collectives/plan/proof/strided.hpp"
 #include "tests/collectives/topologies.hpp"
 
 namespace ringlet::test {

@@ -26,13 +26,13 @@ class Simulation {
   }
 
   void cut_off(int rank) { nodes_[rank].side = 1; }
-  bool finished(int rank) const { return stance(rank).decided == kAgreements; }
+  bool finished(int rank) const { return vote_state(rank).decided == kAgreements; }
   bool crashed(int rank) const { return nodes_[rank].crashed; }
   std::size_t messages() const { return messages_; }
 
   void run() {
     const auto is_over = [&](const Node& node) {
-      return node.crashed || node.agreement.stance().vote == Vote::gone;
+      return node.crashed || node.agreement.vote_state().vote == Vote::gone;
     };
     for (int step = 0; !std::ranges::all_of(nodes_, is_over); ++step) {
       ASSERT_LT(step, 2'000'000) << "it hangs";
@@ -58,24 +58,25 @@ class Simulation {
   struct Letter {
     int from;
     int to;
-    Stance stance;
+    VoteState vote_state;
   };
 
   int size() const { return static_cast<int>(nodes_.size()); }
   int pick(std::size_t count) { return static_cast<int>(random_() % count); }
-  const Stance& stance(int rank) const { return nodes_[rank].agreement.stance(); }
+  const VoteState& vote_state(int rank) const { return nodes_[rank].agreement.vote_state(); }
   bool voted_yes(int rank, std::size_t number) const {
     return nodes_[rank].votes.size() > number && nodes_[rank].votes[number] == Vote::yes;
   }
   bool all_voted_yes(std::size_t number) const {
-    return std::ranges::all_of(Roll(size()).present(), [&](int r) { return voted_yes(r, number); });
+    return std::ranges::all_of(LostRanks(size()).present(),
+                               [&](int r) { return voted_yes(r, number); });
   }
 
   void strike(int rank) {
     const int kind = pick(3);
     if (kind == 0 && left_.crashes-- > 0) nodes_[rank].crashed = true;
     if (kind == 1 && !crashed(rank) && left_.false_suspicions-- > 0)
-      nodes_[rank].agreement.lose({pick(size()), Fate::silent});
+      nodes_[rank].agreement.lose({pick(size()), PeerStatus::silent});
     if (kind == 2 && std::exchange(left_.partition, false)) {
       for (Node& node : nodes_) node.side = pick(2);
     }
@@ -83,11 +84,11 @@ class Simulation {
 
   void act(int rank) {
     Node& node = nodes_[rank];
-    const std::uint64_t number = stance(rank).decided;
-    if (stance(rank).vote == Vote::gone) return;
-    if (stance(rank).is_voting()) {
+    const std::uint64_t number = vote_state(rank).decided;
+    if (vote_state(rank).vote == Vote::gone) return;
+    if (vote_state(rank).is_voting()) {
       for (const int other : node.agreement.awaited()) watch(rank, other);
-      if (!node.agreement.roll().has_quorum()) node.agreement.leave();
+      if (!node.agreement.lost_ranks().has_quorum()) node.agreement.leave();
     } else if (finished(rank)) {
       node.agreement.leave();
     } else if (node.votes.size() == number) {
@@ -107,8 +108,8 @@ class Simulation {
     const bool apart = nodes_[rank].side != nodes_[other].side;
     if ((!apart && !crashed(other)) || pick(4) != 0) return;
     const bool proven =
-        !apart && nodes_[other].agreement.roll().has(rank) && (left_.proofs || pick(2) == 0);
-    nodes_[rank].agreement.lose({other, proven ? Fate::dead : Fate::silent});
+        !apart && nodes_[other].agreement.lost_ranks().has(rank) && (left_.proofs || pick(2) == 0);
+    nodes_[rank].agreement.lose({other, proven ? PeerStatus::dead : PeerStatus::silent});
   }
 
   void deliver() {
@@ -118,22 +119,22 @@ class Simulation {
     const bool gone_with_sender = crashed(letter.from) && pick(2) == 0;
     const bool cut = nodes_[letter.from].side != nodes_[letter.to].side;
     if (crashed(letter.to) || gone_with_sender || cut) return;
-    nodes_[letter.to].agreement.receive(letter.from, letter.stance);
+    nodes_[letter.to].agreement.receive(letter.from, letter.vote_state);
     if (pick(2) == 0) send(letter.to);
   }
 
   void send(int rank) {
     check(rank);
     for (const int to : nodes_[rank].agreement.advance()) {
-      flying_.push_back({rank, to, stance(rank)});
+      flying_.push_back({rank, to, vote_state(rank)});
       ++messages_;
     }
     check(rank);
   }
 
   void check(int rank) {
-    const Outcome& outcome = stance(rank).last;
-    if (nodes_[rank].checked == stance(rank).decided) return;
+    const Outcome& outcome = vote_state(rank).last;
+    if (nodes_[rank].checked == vote_state(rank).decided) return;
     const std::size_t number = nodes_[rank].checked++;
     EXPECT_EQ(std::ranges::count(outcome.lost, rank), 0);
     bool yes = true;
@@ -205,11 +206,11 @@ TEST(SimulatedAgreement, TakesAFewMessagesARank) {
 
 TEST(Quorum, LeavesOutTheDeadButNotTheSilent) {
   const auto quorum = [](int size, std::initializer_list<Loss> losses) {
-    Roll roll(size);
+    LostRanks roll(size);
     for (const Loss& loss : losses) roll.lose(loss);
     return roll.has_quorum();
   };
-  using enum Fate;
+  using enum PeerStatus;
   EXPECT_TRUE(quorum(3, {{0, silent}}));
   EXPECT_FALSE(quorum(3, {{1, silent}, {2, unreachable}}));
   EXPECT_TRUE(quorum(3, {{0, dead}, {1, dead}}));

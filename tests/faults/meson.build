@@ -6,9 +6,9 @@ faults_test = executable('faults_test',
   dependencies: [black_box, gtest_main],
   override_options: quick_build)
 
-faults_unit_test = executable('faults_unit_test', 'agreement_test.cpp', 'dismissal_test.cpp',
+faults_unit_test = executable('faults_unit_test', 'agreement_test.cpp', 'expulsion_test.cpp',
   dependencies: [core_dep, gtest_main], override_options: quick_build)
-test('agreement and dismissal', faults_unit_test, timeout: 300)
+test('agreement and expulsion', faults_unit_test, timeout: 300)
 test('simulated agreement, long', faults_unit_test,
   args: '--gtest_filter=Simulated*', env: ['TEST_RUNS=200000'], suite: 'full', timeout: 1200)
 

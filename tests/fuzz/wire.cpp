@@ -1,17 +1,17 @@
 // Messages with any headers, through a peer's sorting and channels; control messages; and frames.
-// Sources: base/buffer_pool.cpp base/names.cpp base/text.cpp transport/peer.cpp
-// Sources: transport/vitals.cpp
+// Sources: base/buffer_pool.cpp base/names.cpp base/text.cpp transport/flow/flow.cpp
+// Sources: transport/flow/vitals.cpp
 #include <fuzzer/FuzzedDataProvider.h>
 
 #include <cassert>
 
 #include "base/wire.hpp"
 #include "collectives/control/recovery.hpp"
-#include "collectives/frame.hpp"
-#include "collectives/matcher.hpp"
-#include "collectives/monitor.hpp"
-#include "transport/peer.hpp"
-#include "transport/shm_link.hpp"
+#include "collectives/exec/frame.hpp"
+#include "collectives/exec/matcher.hpp"
+#include "collectives/group/monitor.hpp"
+#include "transport/flow/flow.hpp"
+#include "transport/links/shm_link.hpp"
 
 namespace ringlet {
 
@@ -72,7 +72,7 @@ void read_as_any_notice(std::string_view bytes) {
   const std::vector<char> exact(bytes.begin(), bytes.end());  // So that ASan sees an over-read.
   bytes = {exact.data(), exact.size()};
   try_to_unpack<Failure>(bytes);
-  try_to_unpack<Stance>(bytes);
+  try_to_unpack<VoteState>(bytes);
   try_to_unpack<std::vector<std::string>>(bytes);
   try {
     // What a mismatch's message would name.
@@ -106,7 +106,7 @@ extern "C" int LLVMFuzzerTestOneInput(const std::uint8_t* data, std::size_t size
   FuzzedDataProvider input(data, size);
   PostOffice office;
   office.has_ended = [](std::uint64_t id) { return id != 0; };
-  Peer peer("fuzz", std::make_unique<FuzzedLink>(input, office.buffers), false, office);
+  Flow peer("fuzz", std::make_unique<FuzzedLink>(input, office.buffers), false, office);
   for (int turn = 0; turn < 32; ++turn) {
     Channel& channel = peer.channel(input.ConsumeIntegralInRange(0, 3));
     switch (input.ConsumeIntegralInRange(0, 7)) {

@@ -10,7 +10,7 @@
 namespace ringlet::test {
 namespace {
 
-using metrics::SeatLayout, metrics::StoreLayout;
+using metrics::WriterSlotLayout, metrics::StoreLayout;
 
 constexpr const char* kDamaged = "ringlet_metrics_damaged_parts";
 
@@ -69,10 +69,10 @@ TEST_F(Damage, ByTruncationIsCountedAndTheRestIsServed) {
   }
 }
 
-TEST_F(Damage, ToASeatIsPassedByNewWriters) {
+TEST_F(Damage, ToAWriterSlotIsPassedByNewWriters) {
   fill_two_seats("test");
   resize_file(stores().at(0), StoreLayout::offset_of(1));
-  overwrite(stores().at(0), StoreLayout::offset_of(0) + sizeof(SeatLayout) + 25, "?");
+  overwrite(stores().at(0), StoreLayout::offset_of(0) + sizeof(WriterSlotLayout) + 25, "?");
   fill_two_seats("test");
   EXPECT_EQ(total("first_total"), 2);
   EXPECT_EQ(total(kDamaged), 2);

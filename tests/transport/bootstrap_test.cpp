@@ -1,4 +1,4 @@
-#include "transport/bootstrap/bootstrap.hpp"
+#include "transport/connect/bootstrap/bootstrap.hpp"
 
 #include <gtest/gtest.h>
 #include <netinet/in.h>
@@ -12,7 +12,7 @@
 #include <thread>
 
 #include "base/wire.hpp"
-#include "transport/bootstrap/socket.hpp"
+#include "transport/connect/bootstrap/socket.hpp"
 
 namespace ringlet {
 namespace {

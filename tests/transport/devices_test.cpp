@@ -1,4 +1,4 @@
-#include "transport/ucx/devices.hpp"
+#include "transport/connect/devices.hpp"
 
 #include <gmock/gmock.h>
 

@@ -16,7 +16,7 @@ from ringlet._errors import InvalidArgument
 from ringlet.aggregation import Codecs
 from ringlet.compression import ErrorFeedback
 from ringlet.jax import _layout
-from ringlet.jax._cargo import Cargo, Values, empty, pieces_from, tree_from
+from ringlet.jax._staging import HostStaging, Values, empty, pieces_from, tree_from
 from ringlet.jax._layout import Layout, Piece, Tree, agreed_layout, confirm
 from ringlet.jax._slices import Slices
 from ringlet.jax._votes import attempt, decide, text_from
@@ -55,7 +55,7 @@ def _bundles(layout: Layout) -> list[_Bundle]:
 
 def _stream(
     comm: Communicator,
-    cargo: Cargo,
+    staging: HostStaging,
     bundles: list[_Bundle],
     start: Callable[[int, Values], Request],
     arrived: Callable[[_Bundle, Values], object] = lambda *_: None,
@@ -68,13 +68,13 @@ def _stream(
         request.wait()
         arrived(bundle, values)
         for piece, part in bundle.split(values):
-            cargo.write(piece, part)
+            staging.write(piece, part)
 
     try:
         for number, bundle in enumerate(bundles):
             values = empty(bundle.size, bundle.dtype)
             for piece, part in bundle.split(values):
-                part[:] = cargo.read(piece)
+                part[:] = staging.read(piece)
             flights.append((bundle, values, start(number, values)))
             if len(flights) == _IN_FLIGHT:
                 land()
@@ -121,19 +121,19 @@ def broadcast(tree: Tree, slices: Slices, root: int = 0) -> Tree:
     plain = jax.tree.map(lambda leaf: jax.random.key_data(leaf) if is_key(leaf) else leaf, tree)
     plain = _placed_as_on(root, plain, slices)
     layout = agreed_layout(slices, plain)
-    cargo = Cargo(layout, layout.arrays_of(plain))
+    staging = HostStaging(layout, layout.arrays_of(plain))
     comm = slices._across.duplicate()
 
     def start(_: int, values: Values) -> Request:
         return comm.start.broadcast(values.view(np.uint8), root)
 
-    decide(slices._world, attempt(lambda: _stream(comm, cargo, _bundles(layout), start)))
-    return jax.tree.map(restore, tree, cargo.tree())
+    decide(slices._world, attempt(lambda: _stream(comm, staging, _bundles(layout), start)))
+    return jax.tree.map(restore, tree, staging.tree())
 
 
 @dataclass
 class _Round:
-    cargo: Cargo
+    staging: HostStaging
     thread: threading.Thread | None = None
     error: Exception | None = None
     finite: bool = True
@@ -174,7 +174,7 @@ class Averager:
     def start(self, tree: Tree) -> None:
         """Returns at once, and a thread carries the round on. The tree is free to be donated."""
         this = self._begin(tree)
-        this.cargo.detach()
+        this.staging.detach()
         this.thread = threading.Thread(target=self._exchange, args=[this], daemon=True)
         this.thread.start()
         self._round = this
@@ -256,7 +256,7 @@ class Averager:
 
     def _begin(self, tree: Tree) -> _Round:
         self._expect_idle()
-        return _Round(Cargo(self._layout, self._layout.arrays_of(tree), self._donate))
+        return _Round(HostStaging(self._layout, self._layout.arrays_of(tree), self._donate))
 
     def _exchange(self, this: _Round) -> None:
         def start(number: int, values: Values) -> Request:
@@ -273,7 +273,7 @@ class Averager:
             if self._feeds_back:
                 this.finite &= bool(np.isfinite(values).all())
 
-        this.error = attempt(lambda: _stream(self._comm, this.cargo, self._bundles, start, arrived))
+        this.error = attempt(lambda: _stream(self._comm, this.staging, self._bundles, start, arrived))
 
     def _end(self, this: _Round) -> Tree:
         world = self._slices._world
@@ -288,7 +288,7 @@ class Averager:
             self._rounds += 1
         else:
             self._take_back(this)
-        return this.cargo.tree()
+        return this.staging.tree()
 
     @staticmethod
     def _take_back(this: _Round) -> None:

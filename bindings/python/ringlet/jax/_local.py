@@ -12,7 +12,7 @@ import numpy as np
 from ringlet import aggregation
 from ringlet._errors import InvalidArgument
 from ringlet.aggregation import Codecs, Statistics
-from ringlet.jax._cargo import Cargo, Values, empty, pieces_from, tree_from
+from ringlet.jax._staging import HostStaging, Values, empty, pieces_from, tree_from
 from ringlet.jax._layout import Layout, Piece, Tree, agreed_layout, confirm
 from ringlet.jax._slices import Slices
 from ringlet.jax._votes import attempt, decide, share
@@ -29,30 +29,30 @@ class _Lender:
         self._lent: tuple[Piece, Values] | None = None
         self._written = False
         self.lands_at_once = False
-        self.cargo: Cargo | None = None
+        self.staging: HostStaging | None = None
         """It stays after a failure, with what has landed on this host."""
 
     def lend(self, name: str, access: int) -> Values:
-        assert self.cargo
+        assert self.staging
         piece = self._pieces[name]
         if self._lent and self._lent[0] is piece and (access == _READ or self._written):
             return self._lent[1]
         self.take_back()
         if access == _READ:
             if self.lands_at_once:  # The copy that landing needs is made while the links are busy.
-                self.cargo.claim(piece)
-            values = self.cargo.read(piece)
+                self.staging.claim(piece)
+            values = self.staging.read(piece)
         else:
             values = empty(piece.size, self._layout.leaves[piece.leaf].dtype)
             if access != _OVERWRITE:
-                values[:] = self.cargo.read(piece)
+                values[:] = self.staging.read(piece)
         self._lent, self._written = (piece, values), access != _READ
         return values
 
     def take_back(self) -> None:
         lent, self._lent = self._lent, None
-        if lent and self._written and self.cargo:
-            self.cargo.write(*lent)
+        if lent and self._written and self.staging:
+            self.staging.write(*lent)
 
 
 class LocalSGD:
@@ -187,16 +187,16 @@ class LocalSGD:
 
     def _running(self) -> aggregation.LocalSGD:
         core = self._core
-        if self._lender.cargo:
+        if self._lender.staging:
             raise InvalidArgument("a round has failed; call join first")
         return core
 
     def _run(self, params: Tree, call: Callable[[], bool | None]) -> Tree:
         """`call` returns False if it has made no exchange, which is then so on all of the slice."""
         lender, mates = self._lender, self._slices._mates
-        held = lender.cargo
-        cargo = held or Cargo(self._layout, self._layout.arrays_of(params), self._donate)
-        lender.cargo = cargo
+        held = lender.staging
+        staging = held or HostStaging(self._layout, self._layout.arrays_of(params), self._donate)
+        lender.staging = staging
         exchanged = []
         try:
             error = attempt(lambda: exchanged.append(call() is not False))
@@ -205,15 +205,15 @@ class LocalSGD:
             mates.abort(repr(interruption))
             raise
         if isinstance(error, InvalidArgument):
-            lender.cargo = held
+            lender.staging = held
             raise error
         if error or exchanged[0]:
             self._correction = None
             # Each host has agreed with its like in the other slices. All must have succeeded.
             share(mates, error)
-            mates.allreduce(cargo.changed, "logical_or")
-        lender.cargo = None
-        return cargo.tree() if held or cargo.changed.any() else params
+            mates.allreduce(staging.changed, "logical_or")
+        lender.staging = None
+        return staging.tree() if held or staging.changed.any() else params
 
 
 class Scaffold(LocalSGD):
@@ -254,9 +254,9 @@ class Scaffold(LocalSGD):
         self._show(self._layout.arrays_of(grads, any_type=True), core.set_control)
 
     def _show(self, grads: list[jax.Array], take: Callable[[Tree], None]) -> None:
-        cargo = Cargo(self._layout, grads)
+        staging = HostStaging(self._layout, grads)
         for piece in self._layout.pieces:
-            take({piece.name: cargo.read(piece).copy()})
+            take({piece.name: staging.read(piece).copy()})
 
 
 class DiLoCo(LocalSGD):

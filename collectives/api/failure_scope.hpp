@@ -1,0 +1,18 @@
+// What an object makes from a communicator for its own calls fails with that communicator, so the
+// program's abort reaches it.
+#pragma once
+
+#include <ringlet/ringlet.hpp>
+
+namespace ringlet {
+
+class FailureScope {
+ public:
+  /// `part` was made from `whole`, and may be empty.
+  static Communicator tie(Communicator part, const Communicator& whole);
+  /// Fails `whole` with the error of a call on its part, and throws it in terms of whole's ranks.
+  [[noreturn]] static void fail_whole(Communicator& whole, const Communicator& part,
+                                      const Error& error);
+};
+
+}  // namespace ringlet

@@ -1,0 +1,57 @@
+// A call that has been checked and planned, and its way to the end.
+#pragma once
+
+#include <ringlet/ringlet.hpp>
+
+#include "base/settings.hpp"
+#include "collectives/call/sequence.hpp"
+#include "collectives/plan/choice/selector.hpp"
+#include "compression/residual.hpp"
+
+namespace ringlet {
+
+/// The outcome of the jobs that were started as one.
+struct Completion {
+  std::size_t pending = 0;
+  std::optional<Error> error;
+  std::shared_ptr<Batch> batch;  ///< For a non-blocking call: its owner, kept alive until it ends.
+};
+
+struct Job {
+  Collective collective() const { return prepared.signature.collective; }
+  void note_failure() const {
+    if (residual) residual->forget_undo();
+  }
+
+  PreparedPlan
+      prepared;  ///< A send or a receive has only the signature, whose root is the other rank.
+  Binding binding;
+  Script script;  ///< If there is one, its phases are run instead of the prepared's plan.
+  std::shared_ptr<Residual> residual;  ///< Of its error feedback, if it has one.
+  std::uint64_t seed = 0;
+  std::int64_t tag = 0;
+  Status status;  ///< What a receive matched.
+
+  Completion* completion = nullptr;
+  Job* next = nullptr;            ///< In the communicator's queue.
+  std::optional<Duration> since;  ///< When the monitor first saw it under way.
+  std::size_t flight = 0;         ///< A send's or a receive's place in the recorder.
+};
+
+/// What a Request or a Persistent holds.
+struct Batch {
+  std::shared_ptr<Context> context;
+  std::vector<Job> jobs;
+  Completion completion;
+  Callback callback;
+  bool callback_due = false;
+};
+
+/// A rank that a job cannot go on without.
+struct Wait {
+  int rank;               ///< Or kAnySource.
+  Job* job;               ///< Null while the communicator closes.
+  bool disputed = false;  ///< It sent something else than the job expects.
+};
+
+}  // namespace ringlet

@@ -1,0 +1,54 @@
+// A communicator's ranks, and the channels to them.
+#pragma once
+
+#include "base/wire.hpp"
+#include "collectives/group/notice.hpp"
+#include "topology/topology.hpp"
+#include "transport/connect/handshake.hpp"
+
+namespace ringlet {
+
+class Members {
+ public:
+  /// Lane 0 up to this one carry tiles of collectives. This one carries long tagged messages.
+  static constexpr int kTaggedLane = kChannelsPerPeer - 1;
+
+  Members(Roster roster, std::string name);
+
+  const Member& operator[](int rank) const { return members_[rank]; }
+  Flow& peer(int rank) const { return *members_[rank].peer; }
+  /// Negative for a process that is no member.
+  int rank_of(const Flow* peer) const;
+  /// "rank 3 (host1)".
+  std::string describe(int other) const;
+
+  Channel& channel(int rank, int lane) {
+    Channel* open = channels_[rank * kChannelsPerPeer + lane];
+    return open != nullptr ? *open : open_channel(rank, lane);
+  }
+  void close_channels();
+
+  template <class Body>
+  void notify(int rank, Notice notice, const Body& body) const {
+    peer(rank).notify(id, pack(notice, body));
+  }
+
+  const std::uint64_t id;
+  const std::string name;
+  const int rank;
+  const int size;
+  const Topology topology;
+  const std::size_t tile;  ///< The most bytes in one message.
+  const bool uses_network;
+  /// For each rank, whether data has been sent to it or expected from it.
+  std::vector<bool> partners;
+
+ private:
+  Channel& open_channel(int other, int lane);
+
+  std::vector<Member> members_;
+  std::unordered_map<const Flow*, int> ranks_;
+  std::vector<Channel*> channels_;
+};
+
+}  // namespace ringlet

@@ -1,0 +1,222 @@
+#include "collectives/group/monitor.hpp"
+
+#include "base/text.hpp"
+
+namespace ringlet {
+namespace {
+
+using namespace std::chrono_literals;
+
+constexpr Duration kPatience = 100ms;  // Shorter waits are everyday.
+constexpr Duration kDisputeTime = 2s;  // For the reports to explain a message that does not fit.
+constexpr Duration kRollCallTime = 400ms;
+
+bool is_collective(const Job* job) { return job != nullptr && !is_tagged(job->collective()); }
+
+bool is_vote(const Signature& signature) { return signature.root == kVoteRoot; }
+
+std::string what_it_did(const Signature& signature, const Signature& other) {
+  if (is_vote(signature)) return "called agree or shrink";
+  if (is_vote(other)) return fmt::format("called {}", name_of(signature.collective));
+  return "passed " + describe(signature, other);
+}
+
+}  // namespace
+
+void Monitor::on_report(int rank, const Report& theirs) {
+  Report& known = reports_[rank];
+  if (theirs.record.number >= known.record.number) known = theirs;
+  if (const auto watch = watches_.find(rank); watch != watches_.end())
+    watch->second.answered = true;
+  compare(rank, theirs.record);
+  if (theirs.wants_answer != 0) {
+    Report answer = report();
+    answer.knows_you_leave = theirs.leaving;
+    members_.notify(rank, Notice::report, answer);
+  }
+  if (leaving_ && theirs.finished >= journal_.finished() &&
+      (theirs.knows_you_leave != 0 || theirs.leaving != 0)) {
+    std::erase(unconfirmed_, rank);
+  }
+}
+
+// Where the histories differ and the calls do not, the two ranks walk back by turns.
+void Monitor::compare(int rank, const Record& theirs) {
+  const Record* mine = journal_.find(theirs.number);
+  if (mine == nullptr || mine->history == theirs.history) return;
+  const Signature& ours = mine->signature;
+  if (ours != theirs.signature) {
+    throw Error(
+        ErrorCode::mismatch,
+        fmt::format("{} #{} on \"{}\": {} {}, {} {}", name_of_call(ours), mine->number,
+                    members_.name, members_.describe(rank), what_it_did(theirs.signature, ours),
+                    members_.describe(members_.rank), what_it_did(ours, theirs.signature)),
+        {rank, members_.rank});
+  }
+  const Record* earlier = journal_.find(theirs.number - 1);
+  if (earlier == nullptr) {
+    blame(ErrorCode::mismatch, nullptr, {rank},
+          fmt::format("made other calls than rank {} before #{}", members_.rank, theirs.number));
+  }
+  members_.notify(rank, Notice::report, Report{*earlier});
+}
+
+void Monitor::ask(int rank) {
+  Report question = report();
+  question.wants_answer = 1;
+  members_.notify(rank, Notice::report, question);
+}
+
+void Monitor::judge(std::vector<Wait> waits, Duration now) {
+  for (const int rank : unconfirmed_) waits.push_back({rank, nullptr});
+  judge_deadline(waits, now);
+  resolve_any_source(waits);
+
+  std::map<int, Watch> watched;
+  for (const Wait& wait : waits) {
+    if (wait.rank == members_.rank) continue;
+    auto old = watches_.extract(wait.rank);
+    judge_rank(wait, watched.try_emplace(wait.rank, old ? old.mapped() : Watch{now}).first->second,
+               now);
+  }
+  watches_ = std::move(watched);
+}
+
+std::vector<int> Monitor::awaited() const {
+  std::vector<int> ranks;
+  ranks.reserve(watches_.size());
+  for (const auto& [rank, watch] : watches_) ranks.push_back(rank);
+  return ranks;
+}
+
+// Such a receive waits for every rank that is still there, and is hopeless once none is.
+void Monitor::resolve_any_source(std::vector<Wait>& waits) const {
+  const auto any = std::ranges::find(waits, kAnySource, &Wait::rank);
+  if (any == waits.end()) return;
+  Job* job = any->job;
+  std::erase_if(waits, [](const Wait& wait) { return wait.rank == kAnySource; });
+  std::vector<int> gone;
+  for (int rank = 0; rank < members_.size; ++rank) {
+    if (rank == members_.rank) continue;
+    const bool left = has_gone(rank) || members_.peer(rank).may_have_left();
+    left ? gone.push_back(rank) : waits.push_back({rank, job});
+  }
+  if (!gone.empty() && std::ssize(gone) == members_.size - 1)
+    blame(ErrorCode::peer_lost, job, gone, "left");
+}
+
+void Monitor::judge_rank(const Wait& wait, Watch& watch, Duration now) {
+  const Flow& peer = members_.peer(wait.rank);
+  const std::uint64_t finished = report_of(wait.rank).finished;
+  // A rank that did this call and left owes us nothing, unless its call was another.
+  const bool did_its_part = is_collective(wait.job) && finished >= journal_.latest().number;
+  if (has_gone(wait.rank) && !did_its_part) {
+    const bool known = report_of(wait.rank).leaving != 0;
+    if (!known && wait.job == nullptr) return void(std::erase(unconfirmed_, wait.rank));
+    blame(ErrorCode::peer_lost, wait.job, {wait.rank},
+          known ? fmt::format("left after {} collectives", finished) : "left");
+  }
+  if (!peer.fault().empty() && !wait.disputed)
+    blame(ErrorCode::peer_lost, wait.job, {wait.rank}, peer.fault());
+
+  if ((wait.disputed || has_gone(wait.rank)) && !watch.disputed_since) {
+    watch.disputed_since = now;
+    ask(wait.rank);
+  }
+  if (watch.disputed_since && now - *watch.disputed_since > kDisputeTime) {
+    blame(ErrorCode::mismatch, wait.job, {wait.rank}, "made another call");
+  }
+
+  // While leaving, every answer short of the last is followed by a new question.
+  const bool due = watch.last_asked ? now - *watch.last_asked >= settings_.heartbeat
+                                    : now - watch.since >= std::min(kPatience, settings_.heartbeat);
+  if ((due || (leaving_ && (watch.answered || !watch.last_asked))) && !peer.has_backlog()) {
+    watch.last_asked = now;
+    watch.answered = false;
+    ask(wait.rank);
+  }
+}
+
+// The rank waited for may itself be waiting, so a roll call finds those that never came.
+void Monitor::judge_deadline(std::span<const Wait> waits, Duration now) {
+  const Wait* overdue = nullptr;
+  for (const Wait& wait : waits) {
+    std::optional<Duration>& since = wait.job != nullptr ? wait.job->since : leaving_since_;
+    if (!since) since = now;
+    if (settings_.timeout > 0s && now - *since > settings_.timeout && overdue == nullptr)
+      overdue = &wait;
+  }
+  if (overdue == nullptr) return roll_call_since_.reset();
+
+  std::vector<int> absent;
+  if (is_collective(overdue->job)) {
+    for (int rank = 0; rank < members_.size; ++rank) {
+      if (rank == members_.rank) continue;
+      if (!roll_call_since_) ask(rank);
+      if (report_of(rank).record.number < journal_.latest().number) absent.push_back(rank);
+    }
+    if (!roll_call_since_) roll_call_since_ = now;
+    if (now - *roll_call_since_ < kRollCallTime) return;
+  }
+  const std::string limit =
+      fmt::format("within {} (RINGLET_TIMEOUT)", format_duration(settings_.timeout));
+  if (!absent.empty())
+    blame(ErrorCode::timeout, overdue->job, absent, "did not make the call " + limit);
+  if (overdue->rank == kAnySource)
+    blame(ErrorCode::timeout, overdue->job, {}, "no message came " + limit);
+  blame(ErrorCode::timeout, overdue->job, {overdue->rank}, "did not finish its part " + limit);
+}
+
+// With its successor among them, all ranks' calls are compared, also where they never met.
+void Monitor::leave() {
+  leaving_ = true;
+  const int size = members_.size;
+  for (const int next : {(members_.rank + 1) % size, (members_.rank + size - 1) % size}) {
+    if (journal_.finished() > 0) members_.partners[next] = true;
+    // It watches this rank in any case.
+    if (!members_.partners[next] && next != members_.rank)
+      members_.notify(next, Notice::report, report());
+  }
+  for (int rank = 0; rank < size; ++rank) {
+    if (!members_.partners[rank] || rank == members_.rank) continue;
+    const Report& theirs = report_of(rank);
+    compare(rank, theirs.record);
+    if (theirs.leaving == 0 || theirs.finished < journal_.finished()) unconfirmed_.push_back(rank);
+    ask(rank);
+  }
+}
+
+const Report& Monitor::report_of(int rank) const {
+  static constexpr Report kNone;
+  const auto found = reports_.find(rank);
+  return found == reports_.end() ? kNone : found->second;
+}
+
+bool Monitor::has_gone(int rank) const {
+  return report_of(rank).leaving != 0 || members_.peer(rank).said_goodbye;
+}
+
+std::string Monitor::describe(const Job* job) const {
+  if (job == nullptr) return fmt::format("{}\"{}\"", leaving_ ? "closing " : "", members_.name);
+  const std::string detail = is_collective(job)    ? fmt::format("#{}", journal_.latest().number)
+                             : job->tag == kAnyTag ? "with any tag"
+                                                   : fmt::format("with tag {}", job->tag);
+  return fmt::format("{} {} on \"{}\"", name_of_call(job->prepared.signature), detail,
+                     members_.name);
+}
+
+void Monitor::blame(ErrorCode code, const Job* job, std::vector<int> ranks,
+                    std::string_view what) const {
+  constexpr std::size_t kMostNamed = 8;
+  std::vector<std::string> names;
+  for (const int rank : std::span(ranks).first(std::min(ranks.size(), kMostNamed))) {
+    names.push_back(members_.describe(rank));
+  }
+  if (ranks.size() > kMostNamed)
+    names.push_back(fmt::format("and {} more", ranks.size() - kMostNamed));
+  const std::string text = fmt::format("{}: {}{}{}", describe(job), fmt::join(names, ", "),
+                                       names.empty() ? "" : " ", what);
+  throw Error(code, text, std::move(ranks));
+}
+
+}  // namespace ringlet

@@ -1,0 +1,80 @@
+// Finds out why a communicator waits, and sees it closed in good order.
+//
+// A rank that has waited a while for another sends it a report of its own latest call, and asks for
+// one back. The answer shows whether the two agree on their calls. So there are no reports while
+// all goes well, and a waiting rank talks only to those that it waits for.
+#pragma once
+
+#include "collectives/call/job.hpp"
+#include "collectives/group/members.hpp"
+
+namespace ringlet {
+
+struct Report {
+  Record record;
+  std::uint64_t finished = 0;  ///< The last call that the sender has finished.
+  std::uint8_t leaving = 0;    ///< It has closed the communicator, and has nothing under way.
+  std::uint8_t knows_you_leave = 0;
+  std::uint8_t wants_answer = 0;
+  std::array<std::uint8_t, 5> padding{};
+};
+
+/// The root in the signature of the allreduce that `agree` makes. No other allreduce has one.
+inline constexpr int kVoteRoot = -0x766f7465;
+
+inline std::string_view name_of_call(const Signature& signature) {
+  return signature.root == kVoteRoot ? "agree" : name_of(signature.collective);
+}
+
+/// What it finds wrong, it throws as an Error.
+class Monitor {
+ public:
+  Monitor(Members& members, const Journal& journal, const Settings& settings)
+      : members_(members), journal_(journal), settings_(settings) {}
+
+  void on_report(int rank, const Report& theirs);
+  Report report() const { return {journal_.latest(), journal_.finished(), leaving_}; }
+
+  /// Call it every tick, with all that the communicator waits for.
+  void judge(std::vector<Wait> waits, Duration now);
+  /// The ranks that it waited for then.
+  std::vector<int> awaited() const;
+
+  /// Tells the ranks that it has talked to, and then waits until they have finished its calls.
+  void leave();
+  bool leaving() const { return leaving_; }
+  bool has_left() const { return leaving_ && unconfirmed_.empty(); }
+
+  /// `allreduce #412 on "world"`. With no job, the communicator alone.
+  std::string describe(const Job* job) const;
+
+ private:
+  struct Watch {
+    Duration since{};
+    std::optional<Duration> last_asked = {};
+    std::optional<Duration> disputed_since = {};
+    bool answered = false;
+  };
+
+  void compare(int rank, const Record& theirs);
+  void ask(int rank);
+  void resolve_any_source(std::vector<Wait>& waits) const;
+  void judge_rank(const Wait& wait, Watch& watch, Duration now);
+  void judge_deadline(std::span<const Wait> waits, Duration now);
+  const Report& report_of(int rank) const;
+  bool has_gone(int rank) const;
+  [[noreturn]] void blame(ErrorCode code, const Job* job, std::vector<int> ranks,
+                          std::string_view what) const;
+
+  Members& members_;
+  const Journal& journal_;
+  const Settings& settings_;
+  std::map<int, Report> reports_;
+  std::map<int, Watch> watches_;
+  std::optional<Duration> roll_call_since_;
+  bool leaving_ = false;
+  std::optional<Duration> leaving_since_;
+  std::vector<int> unconfirmed_;
+};
+
+}  // namespace ringlet

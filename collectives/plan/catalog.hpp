@@ -1,0 +1,48 @@
+// Every algorithm by name, as a composition of stages.
+#pragma once
+
+#include <ringlet/call.hpp>
+
+#include "collectives/plan/plan.hpp"
+
+namespace ringlet {
+
+/// All that one rank's plan depends on.
+struct Task {
+  const Topology& topology;
+  int rank;
+  int root = 0;
+  int to = kNobody;  ///< For permute.
+  int from = kNobody;
+};
+
+struct Algorithm {
+  enum Limit : std::uint8_t {
+    none,
+    /// Every rank finishes the sum for itself, so under a codec they would get different bits.
+    lossless_only,
+    /// Blocks pass through ranks that know no counts but their own.
+    equal_blocks_only,
+  };
+
+  Collective family;
+  std::string_view name;
+  void (*write)(Plan& plan, const Task& task);
+  Limit limit = none;
+
+  Plan plan(Task task) const;
+};
+
+/// The name that leaves the choice to the cost model.
+inline constexpr std::string_view kAdaptive = "adaptive";
+
+/// Those that can run a collective. Of two that cost the same, the earlier is chosen.
+std::span<const Algorithm> algorithms_for(Collective collective);
+
+/// Its place among those, counted from 1.
+std::uint8_t number_of(const Algorithm& algorithm);
+
+/// Throws, and lists the names, if there is none by this one.
+const Algorithm& algorithm_named(Collective collective, std::string_view name);
+
+}  // namespace ringlet

@@ -1,0 +1,48 @@
+// Prices a collective's algorithms. It is integer arithmetic on what all ranks share, so all ranks
+// reach the same prices.
+#pragma once
+
+#include <map>
+
+#include "collectives/call/signature.hpp"
+#include "collectives/plan/choice/load.hpp"
+#include "compression/registry.hpp"
+#include "kernels/reduce.hpp"
+
+namespace ringlet {
+
+/// A call, as far as its cost depends on it.
+struct Demand {
+  /// Refuses an operator that the type lacks.
+  Demand(const Signature& signature, const Compression& compression, const Topology& topology);
+
+  Collective collective;
+  Reducer reducer;  ///< None for data movement.
+  PricedSize priced;
+  std::optional<Level> encodes_from;  ///< None if the codec has no link to compress.
+};
+
+struct Price : Cost {
+  const Algorithm* algorithm;
+  const Load* load;
+};
+
+class CostModel {
+ public:
+  /// More would let rounding errors grow with the number of ranks.
+  static constexpr int kMostEncodings = 2;
+
+  explicit CostModel(const Topology& topology) : topology_(topology) {}
+
+  /// The algorithms that may be chosen, the cheapest first.
+  std::vector<Price> prices(const Demand& demand);
+  const Load& load(const Algorithm& algorithm, const Demand& demand);
+  /// One latency of the slowest level, or the bytes that must cross some host's link.
+  Picoseconds lower_bound(const Demand& demand) const;
+
+ private:
+  const Topology& topology_;
+  std::map<std::pair<const Algorithm*, std::optional<Level>>, Load> loads_;
+};
+
+}  // namespace ringlet

@@ -1,0 +1,11 @@
+// Start-up with no launcher: rank 0 listens on a TCP port, and the others call it.
+#pragma once
+
+#include "transport/connect/bootstrap/bootstrap.hpp"
+
+namespace ringlet {
+
+/// Returns once all ranks have joined. By then the port is free for the next init.
+Bootstrap bootstrap_from_rendezvous(const Settings& settings, int rank, int size);
+
+}  // namespace ringlet
