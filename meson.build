@@ -65,6 +65,7 @@ subdir('collectives')
 subdir('aggregation')
 subdir('sharding')
 subdir('bindings/c')
+subdir('bindings/released')
 
 internal = {
   'include_directories': all_headers,

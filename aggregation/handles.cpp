@@ -1,5 +1,6 @@
 // The public handles. Each passes on to its core.
 #include "aggregation/aggregator.hpp"
+#include "aggregation/inputs.hpp"
 #include "aggregation/local_steps.hpp"
 #include "aggregation/state_file.hpp"
 
@@ -26,10 +27,16 @@ aggregation::Core& Synchroniser::core() const {
 Synchroniser::State Synchroniser::state() const { return core().meter().state(); }
 Statistics Synchroniser::statistics() const { return core().meter().statistics(); }
 void Synchroniser::join(Communicator& communicator) { core().join(communicator); }
-std::vector<Tensor> Synchroniser::arrays() { return core().arrays(); }
 
-void Synchroniser::restore(std::span<const Tensor> arrays) {
-  core().restore([&] { return arrays; });
+void Synchroniser::arrays_sized(std::size_t size,
+                                const std::function<void(const void* array)>& take) {
+  check_input_size(size, sizeof(Tensor));
+  for (const Tensor& array : core().arrays()) take(&array);
+}
+
+void Synchroniser::restore_sized(SizedInput arrays) {
+  const CurrentSpan<Tensor> current(arrays);
+  core().restore([&] { return *current; });
 }
 
 void Synchroniser::save(const std::string& path) { aggregation::write_state_file(path, arrays()); }
@@ -42,15 +49,16 @@ void Synchroniser::load(const std::string& path) {
   });
 }
 
-Aggregator::Aggregator(Communicator& communicator, std::span<const Tensor> gradients,
-                       const AggregatorOptions& options)
-    : Synchroniser(
-          std::make_unique<aggregation::AggregatorCore>(communicator, gradients, options)) {}
+Aggregator::Aggregator(SizedInput gradients, SizedInput options, Communicator& communicator)
+    : Synchroniser(std::make_unique<aggregation::AggregatorCore>(
+          communicator, *CurrentSpan<Tensor>(gradients), *Current<AggregatorOptions>(options))) {}
 
 void Aggregator::set_weight(double weight) { as_aggregator(core()).set_weight(weight); }
 void Aggregator::submit(std::string_view name) { as_aggregator(core()).submit(name, nullptr); }
-void Aggregator::submit(const Tensor& gradient) {
-  as_aggregator(core()).submit(gradient.name, &gradient);
+void Aggregator::submit_sized(SizedInput gradient) {
+  const Current<Tensor> current(gradient);
+  const Tensor& tensor = *current;
+  as_aggregator(core()).submit(tensor.name, &tensor);
 }
 int Aggregator::wait() { return as_aggregator(core()).wait(); }
 void Aggregator::wait_for(std::string_view name) { as_aggregator(core()).wait(name); }
@@ -59,13 +67,15 @@ void Aggregator::rebuild() { as_aggregator(core()).rebuild(); }
 std::vector<Bucket> Aggregator::buckets() const { return as_aggregator(core()).buckets(); }
 int Aggregator::staleness() const { return as_aggregator(core()).staleness(); }
 
-LocalSteps::LocalSteps(Communicator& communicator, std::span<const Tensor> parameters,
-                       const LocalOptions& options)
-    : Synchroniser(std::make_unique<aggregation::LocalCore>(communicator, parameters, options)) {}
+LocalSteps::LocalSteps(SizedInput parameters, SizedInput options, Communicator& communicator)
+    : Synchroniser(std::make_unique<aggregation::LocalCore>(
+          communicator, *CurrentSpan<Tensor>(parameters), *Current<LocalOptions>(options))) {}
 
-void LocalSteps::correct(std::span<const Tensor> gradients) { as_local(core()).correct(gradients); }
-void LocalSteps::set_control(std::span<const Tensor> gradients) {
-  as_local(core()).set_control(gradients);
+void LocalSteps::correct_sized(SizedInput gradients) {
+  as_local(core()).correct(*CurrentSpan<Tensor>(gradients));
+}
+void LocalSteps::set_control_sized(SizedInput gradients) {
+  as_local(core()).set_control(*CurrentSpan<Tensor>(gradients));
 }
 bool LocalSteps::step(double lr) { return as_local(core()).step(lr); }
 void LocalSteps::synchronise() { as_local(core()).synchronise(); }

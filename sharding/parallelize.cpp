@@ -4,6 +4,7 @@
 #include <numeric>
 
 #include "base/text.hpp"
+#include "sharding/inputs.hpp"
 #include "sharding/prices.hpp"
 
 namespace ringlet {
@@ -121,9 +122,11 @@ void check_step(const TrainingStep& step, std::string_view scheme) {
 }  // namespace
 }  // namespace sharding
 
-Parallelism parallelize(const Cluster& cluster, std::string_view scheme, const TrainingStep& step,
-                        Degrees degrees) {
+Parallelism parallelize_sized(const Cluster& cluster, std::string_view scheme,
+                              SizedInput training_step, Degrees degrees) {
   using namespace sharding;
+  const Current<TrainingStep> current(training_step);
+  const TrainingStep& step = *current;
   check_step(step, scheme);
   std::vector<Sizes> candidates = candidates_for(scheme, cluster, degrees);
   std::erase_if(candidates, [&](const Sizes& sizes) {

@@ -11,6 +11,7 @@ side_by_side = {'priority': 1, 'timeout': 400}
 unit_test = executable('unit_test',
   'base/buffer_pool_test.cpp',
   'base/docs_test.cpp',
+  'base/inputs_test.cpp',
   'base/settings_test.cpp',
   'base/text_test.cpp',
   'base/wire_test.cpp',

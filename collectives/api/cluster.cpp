@@ -5,6 +5,7 @@
 #include <numeric>
 #include <set>
 
+#include "base/inputs.hpp"
 #include "collectives/group/group.hpp"
 #include "topology/blueprint.hpp"
 
@@ -56,8 +57,9 @@ struct Cluster::Model {
   CostModel costs{topology};
 };
 
-Cluster::Cluster(const Blueprint& blueprint)
-    : model_(std::make_shared<Model>(imagine(blueprint))) {}
+Cluster Cluster::imagine_sized(SizedInput blueprint) {
+  return Cluster(std::make_shared<Model>(imagine(*Current<Blueprint>(blueprint))));
+}
 
 Cluster::Cluster(const Communicator& communicator) {
   if (!communicator) fail(ErrorCode::invalid_argument, "the communicator is empty or closed");
@@ -78,8 +80,8 @@ Cluster Cluster::subset(std::span<const int> ranks, bool alongside) const {
   return Cluster(std::make_shared<Model>(model_->topology.subset(ranks, alongside)));
 }
 
-std::vector<Estimate> Cluster::estimate(const Call& call) const {
-  const Demand demand = demand_of(call, model_->topology);
+std::vector<Estimate> Cluster::estimate_sized(SizedInput call) const {
+  const Demand demand = demand_of(*Current<Call>(call), model_->topology);
   const std::lock_guard lock(model_->mutex);
   const std::vector<Price> prices = model_->costs.prices(demand);
   std::vector<Estimate> estimates(prices.size());
@@ -90,8 +92,8 @@ std::vector<Estimate> Cluster::estimate(const Call& call) const {
   return estimates;
 }
 
-double Cluster::lower_bound(const Call& call) const {
-  return seconds_of(model_->costs.lower_bound(demand_of(call, model_->topology)));
+double Cluster::lower_bound_sized(SizedInput call) const {
+  return seconds_of(model_->costs.lower_bound(demand_of(*Current<Call>(call), model_->topology)));
 }
 
 double Cluster::exchange_time(std::span<const Transfer> transfers) const {

@@ -3,6 +3,7 @@
 
 #include <numeric>
 
+#include "base/inputs.hpp"
 #include "collectives/runtime/runtime.hpp"
 
 namespace ringlet {
@@ -119,38 +120,32 @@ Traffic Communicator::traffic() const {
   return context().traffic();
 }
 
-Status Communicator::run(const Call& call) {
+Status Communicator::run_one_sized(const void* call, std::size_t size) {
   Context& self = context();
   const auto lock = self.runtime().lock();
-  return self.runtime().run(self, call);
+  return self.runtime().run(self, *Current<Call>({call, size, 1}));
 }
 
-Status Communicator::run(std::span<const Call> calls) { return prepare(calls).run(); }
+Status Communicator::run_sized(SizedInput calls) { return prepare_sized(calls).run(); }
 
-Request Communicator::start(const Call& call, Callback callback) {
-  return start({&call, 1}, std::move(callback));
-}
-
-Request Communicator::start(std::span<const Call> calls, Callback callback) {
+Request Communicator::start_sized(SizedInput calls, Callback callback) {
   Runtime& runtime = context().runtime();
   std::shared_ptr<Batch> batch;  // If this fails, the callback is destroyed outside the lock.
   const auto lock = runtime.lock();
-  batch = prepare_batch(context_, calls);
+  batch = prepare_batch(context_, *CurrentSpan<Call>(calls));
   batch->callback = std::move(callback);
   runtime.start(batch);
   return Request(batch);
 }
 
-Persistent Communicator::prepare(const Call& call) { return prepare({&call, 1}); }
-
-Persistent Communicator::prepare(std::span<const Call> calls) {
+Persistent Communicator::prepare_sized(SizedInput calls) {
   const auto lock = context().runtime().lock();
-  return Persistent(prepare_batch(context_, calls));
+  return Persistent(prepare_batch(context_, *CurrentSpan<Call>(calls)));
 }
 
-std::string_view Communicator::algorithm_for(const Call& call) {
+std::string_view Communicator::algorithm_for_sized(SizedInput call) {
   const auto lock = context().runtime().lock();
-  return context_->algorithm_for(call).name;
+  return context_->algorithm_for(*Current<Call>(call)).name;
 }
 
 Communicator Communicator::split(int colour, int key) {

@@ -1,6 +1,7 @@
 // The ways to make a first communicator.
 #include <ringlet/ringlet.hpp>
 
+#include "base/inputs.hpp"
 #include "collectives/runtime/runtime.hpp"
 #include "transport/connect/bootstrap/rendezvous.hpp"
 
@@ -32,22 +33,27 @@ Communicator join(const Options& options, MakeBootstrap make_bootstrap) {
 
 }  // namespace
 
-Communicator init(const Options& options) { return join(options, bootstrap_from_environment); }
-
-Communicator init(int rank, int size, const AllGather& all_gather, const Options& options) {
-  return join(options, [&](const Settings&) { return bootstrap_from(rank, size, all_gather); });
+Communicator init_sized(SizedInput options) {
+  return join(*Current<Options>(options), bootstrap_from_environment);
 }
 
-Communicator init(int rank, int size, const Store& store, const Options& options) {
-  return join(options, [&](const Settings&) { return bootstrap_from(rank, size, store); });
+Communicator init_sized(int rank, int size, const AllGather& all_gather, SizedInput options) {
+  return join(*Current<Options>(options),
+              [&](const Settings&) { return bootstrap_from(rank, size, all_gather); });
 }
 
-Communicator init(int rank, int size, std::string_view rendezvous, const Options& options) {
+Communicator init_sized(int rank, int size, SizedInput store, SizedInput options) {
+  const Current<Store> current(store);
+  return join(*Current<Options>(options),
+              [&](const Settings&) { return bootstrap_from(rank, size, *current); });
+}
+
+Communicator init_sized(int rank, int size, std::string_view rendezvous, SizedInput options) {
   if (rank < 0 || rank >= size || size > kMaxRanks) {
     fail(ErrorCode::invalid_argument,
          "init: rank {} of {} is not one of 1 to {} ranks, counted from 0", rank, size, kMaxRanks);
   }
-  return join(options, [&](Settings settings) {
+  return join(*Current<Options>(options), [&](Settings settings) {
     settings.rendezvous = rendezvous;
     return bootstrap_from_rendezvous(settings, rank, size);
   });

@@ -19,6 +19,8 @@ namespace aggregation {
 class Core;
 }
 
+inline namespace RINGLET_INPUTS {
+
 /// A named view of the caller's memory. Gradients and parameters are f16, bf16, f32 or f64.
 struct Tensor {
   std::string name;
@@ -34,6 +36,8 @@ struct Tensor {
     return product;
   }
 };
+
+}  // namespace RINGLET_INPUTS
 
 /// Of this rank, since the object was made.
 struct Statistics {
@@ -76,11 +80,16 @@ class RINGLET_EXPORT Synchroniser {
   /// All that a run needs to go on bit for bit, as views that last until the next call other than
   /// restore. Names begin with "shared/" where all ranks hold the same, and else with "own/".
   /// It waits for rounds in the background, and so for the other ranks.
-  std::vector<Tensor> arrays();
+  std::vector<Tensor> arrays() {
+    std::vector<Tensor> all;
+    arrays_sized(sizeof(Tensor),
+                 [&](const void* array) { all.push_back(*static_cast<const Tensor*>(array)); });
+    return all;
+  }
   /// Collective. Takes such arrays, or none on a rank that is to get the others' state. If any
   /// rank's are refused, nothing changes on any. Residuals are dropped unless the rank and the
   /// number of ranks are as they were.
-  void restore(std::span<const Tensor> arrays);
+  void restore(std::span<const Tensor> arrays) { restore_sized(SizedInput::of(arrays)); }
 
   /// The same, through a file for each rank. It is replaced atomically, and checked before use.
   void save(const std::string& path);
@@ -93,10 +102,15 @@ class RINGLET_EXPORT Synchroniser {
   [[gnu::visibility("hidden")]] aggregation::Core& core() const;
 
  private:
+  /// Lends each array to `take` as the library's Tensor, which begins with the program's.
+  void arrays_sized(std::size_t size, const std::function<void(const void* array)>& take);
+  void restore_sized(SizedInput arrays);
   std::unique_ptr<aggregation::Core> core_;
 };
 
 RINGLET_EXPORT std::string_view name_of(Synchroniser::State state);
+
+inline namespace RINGLET_INPUTS {
 
 struct AggregatorOptions {
   enum class Mode : std::uint8_t {
@@ -121,6 +135,8 @@ struct AggregatorOptions {
   std::string name = "gradients";  ///< For messages and metrics.
 };
 
+}  // namespace RINGLET_INPUTS
+
 /// Tensors that travel in one call. Buckets start in the order of their ids.
 struct Bucket {
   enum class Fill : std::uint8_t { empty, partial, full };
@@ -137,7 +153,8 @@ class RINGLET_EXPORT Aggregator : public Synchroniser {
   /// Collective. Buckets follow rank 0's list, so begin it with the gradients that come first.
   /// A tensor's data may be null until it is submitted.
   Aggregator(Communicator& communicator, std::span<const Tensor> gradients,
-             const AggregatorOptions& options = {});
+             const AggregatorOptions& options = {})
+      : Aggregator(SizedInput::of(gradients), SizedInput::of(options), communicator) {}
 
   /// This rank's weight, from the next round on; at first 1. With 0 it adds nothing and need submit
   /// nothing. A negative or non-finite weight, or an average with no weight at all, makes that
@@ -147,7 +164,7 @@ class RINGLET_EXPORT Aggregator : public Synchroniser {
   /// Takes the tensor from where it last was, and starts the buckets that can start.
   void submit(std::string_view name);
   /// The same from a new place.
-  void submit(const Tensor& gradient);
+  void submit(const Tensor& gradient) { submit_sized(SizedInput::of(gradient)); }
 
   /// Ends the round. Returns how many rounds' results the tensors now hold the sum of: always 1 in
   /// the first two modes. With 0 they hold zeros. Every round is handed over exactly once.
@@ -165,7 +182,13 @@ class RINGLET_EXPORT Aggregator : public Synchroniser {
   std::vector<Bucket> buckets() const;
   /// How many rounds are held back at most, for now.
   int staleness() const;
+
+ private:
+  Aggregator(SizedInput gradients, SizedInput options, Communicator& communicator);
+  void submit_sized(SizedInput gradient);
 };
+
+inline namespace RINGLET_INPUTS {
 
 /// A round moves the shared model x by an outer optimizer, whose gradient is the mean of x - y over
 /// the ranks' parameters y. The defaults are local SGD.
@@ -209,18 +232,23 @@ inline LocalOptions diloco(int local_steps) {
   return {.local_steps = local_steps, .outer_lr = 0.7, .outer_momentum = 0.9};
 }
 
+}  // namespace RINGLET_INPUTS
+
 /// Local SGD, SCAFFOLD and DiLoCo. Parameters are read and written only during calls, and change
 /// only once the ranks have agreed that a round succeeded.
 class RINGLET_EXPORT LocalSteps : public Synchroniser {
  public:
   /// Collective. The parameters must outlive it. All ranks start from rank 0's.
   LocalSteps(Communicator& communicator, std::span<const Tensor> parameters,
-             const LocalOptions& options);
+             const LocalOptions& options)
+      : LocalSteps(SizedInput::of(parameters), SizedInput::of(options), communicator) {}
 
   /// Adds the control variates, if any, to the gradients of these parameters, in place.
-  void correct(std::span<const Tensor> gradients);
+  void correct(std::span<const Tensor> gradients) { correct_sized(SizedInput::of(gradients)); }
   /// For option I: this rank's gradient at x, in place of the first that correct sees in the round.
-  void set_control(std::span<const Tensor> gradients);
+  void set_control(std::span<const Tensor> gradients) {
+    set_control_sized(SizedInput::of(gradients));
+  }
 
   /// Follows each local step; control variates need its size. True if it changed the parameters.
   /// If the round fails, the step has counted all the same.
@@ -235,6 +263,11 @@ class RINGLET_EXPORT LocalSteps : public Synchroniser {
   std::uint64_t rounds() const;
   /// After max_rounds, when step is refused.
   bool finished() const;
+
+ private:
+  LocalSteps(SizedInput parameters, SizedInput options, Communicator& communicator);
+  void correct_sized(SizedInput gradients);
+  void set_control_sized(SizedInput gradients);
 };
 
 /// Splits a global batch so that the ranks take equally long. Give the Aggregator each rank's count

@@ -1,6 +1,7 @@
 // A Call describes one operation. A Communicator runs it, starts it or prepares it.
 #pragma once
 
+#include <ringlet/sized.hpp>
 #include <ringlet/types.hpp>
 
 #include <span>
@@ -18,6 +19,8 @@ struct Layout {
   std::span<const std::size_t> counts = {};
   std::span<const std::size_t> offsets = {};
 };
+
+inline namespace RINGLET_INPUTS {
 
 /// Make one with the functions below. Spans and text need only last until the call has started.
 ///
@@ -201,4 +204,5 @@ constexpr Call receive(void* output, std::size_t count, DataType type, int sourc
           .tag = tag};
 }
 
+}  // namespace RINGLET_INPUTS
 }  // namespace ringlet

@@ -6,6 +6,8 @@
 
 namespace ringlet {
 
+inline namespace RINGLET_INPUTS {
+
 /// An imagined cluster. Ranks fill the hosts in order, and hosts the slices.
 struct Blueprint {
   int hosts = 0;  ///< In all slices. Zero takes it from the pod, the files, or else one a slice.
@@ -17,6 +19,8 @@ struct Blueprint {
   /// A host in hwloc's words, such as "package:2 numa:2 l3:2 core:8 pu:1".
   std::string machine = {};
 };
+
+}  // namespace RINGLET_INPUTS
 
 struct Estimate {
   std::string_view algorithm;
@@ -37,7 +41,8 @@ struct Transfer {
 /// Cheap to copy. Any thread may use it.
 class RINGLET_EXPORT Cluster {
  public:
-  explicit Cluster(const Blueprint& blueprint);
+  explicit Cluster(const Blueprint& blueprint)
+      : Cluster(imagine_sized(SizedInput::of(blueprint))) {}
   /// The same on all the communicator's ranks, and so are its predictions.
   explicit Cluster(const Communicator& communicator);
 
@@ -53,9 +58,11 @@ class RINGLET_EXPORT Cluster {
   /// The algorithms that may be chosen for a call. The first is the cheapest, and so the choice
   /// unless a setting says otherwise. Buffers are not looked at. A sparse codec is priced tile by
   /// tile.
-  std::vector<Estimate> estimate(const Call& call) const;
+  std::vector<Estimate> estimate(const Call& call) const {
+    return estimate_sized(SizedInput::of(call));
+  }
   /// What the links and the latency allow any algorithm.
-  double lower_bound(const Call& call) const;
+  double lower_bound(const Call& call) const { return lower_bound_sized(SizedInput::of(call)); }
   /// Transfers that all start together.
   double exchange_time(std::span<const Transfer> transfers) const;
   /// A local copy of so many bytes, which lie in contiguous runs of `run_bytes`.
@@ -65,6 +72,9 @@ class RINGLET_EXPORT Cluster {
   friend const class Topology& topology_of(const Cluster& cluster);
   struct Model;
   explicit Cluster(std::shared_ptr<Model> model) : model_(std::move(model)) {}
+  static Cluster imagine_sized(SizedInput blueprint);
+  std::vector<Estimate> estimate_sized(SizedInput call) const;
+  double lower_bound_sized(SizedInput call) const;
   std::shared_ptr<Model> model_;
 };
 

@@ -56,6 +56,8 @@ RINGLET_EXPORT Mesh hybrid_mesh(const Cluster& cluster, const std::vector<int>& 
                                 std::vector<int> dcn = {},
                                 std::vector<std::string> axis_names = {});
 
+inline namespace RINGLET_INPUTS {
+
 /// One training step of a stack of like layers. Sizes are those of the unsplit model and batch.
 struct TrainingStep {
   std::size_t parameter_bytes = 0;  ///< Gradients are as large.
@@ -70,6 +72,8 @@ struct TrainingStep {
   std::size_t memory_limit = 0;  ///< For each device. Zero is none.
 };
 
+}  // namespace RINGLET_INPUTS
+
 /// The sizes of a mesh's axes. Zero leaves one open.
 struct Degrees {
   int data = 0;
@@ -83,12 +87,18 @@ struct Parallelism {
   std::size_t memory_bytes = 0;  ///< Predicted for a device.
 };
 
+// What parallelize calls.
+RINGLET_EXPORT Parallelism parallelize_sized(const Cluster& cluster, std::string_view scheme,
+                                             SizedInput training_step, Degrees degrees);
+
 /// Divides a cluster by a scheme:
 /// - "data", "model" or "pipeline": that axis has all the ranks.
 /// - "hybrid": the given degrees. Left open, "model" is a host and "data" takes the rest.
 /// - "adaptive": the open degrees are those of the quickest step that fits the memory limit.
 /// The axis that talks most in `step` gets the fastest links. With no step, that is "model".
-RINGLET_EXPORT Parallelism parallelize(const Cluster& cluster, std::string_view scheme,
-                                       const TrainingStep& step = {}, Degrees degrees = {});
+inline Parallelism parallelize(const Cluster& cluster, std::string_view scheme,
+                               const TrainingStep& step = {}, Degrees degrees = {}) {
+  return parallelize_sized(cluster, scheme, SizedInput::of(step), degrees);
+}
 
 }  // namespace ringlet

@@ -92,19 +92,25 @@ class RINGLET_EXPORT Communicator {
 
   /// Blocks until this rank's part is done. Of several calls, all are checked before any begins,
   /// and sends and receives proceed side by side.
-  Status run(const Call& call);
-  Status run(std::span<const Call> calls);
+  Status run(const Call& call) { return run_one_sized(&call, sizeof call); }
+  Status run(std::span<const Call> calls) { return run_sized(SizedInput::of(calls)); }
 
   /// Returns at once. A progress thread carries the calls on while the caller computes.
-  [[nodiscard]] Request start(const Call& call, Callback callback = {});
-  [[nodiscard]] Request start(std::span<const Call> calls, Callback callback = {});
+  [[nodiscard]] Request start(const Call& call, Callback callback = {}) {
+    return start_sized(SizedInput::of(call), std::move(callback));
+  }
+  [[nodiscard]] Request start(std::span<const Call> calls, Callback callback = {}) {
+    return start_sized(SizedInput::of(calls), std::move(callback));
+  }
 
   /// Local: it sends nothing.
-  Persistent prepare(const Call& call);
-  Persistent prepare(std::span<const Call> calls);
+  Persistent prepare(const Call& call) { return prepare_sized(SizedInput::of(call)); }
+  Persistent prepare(std::span<const Call> calls) { return prepare_sized(SizedInput::of(calls)); }
 
   /// The name of the algorithm that would run this call. Its buffers are not looked at.
-  std::string_view algorithm_for(const Call& call);
+  std::string_view algorithm_for(const Call& call) {
+    return algorithm_for_sized(SizedInput::of(call));
+  }
 
   /// Collective. Ranks of one colour form a communicator, ordered by key and then by rank.
   /// A negative colour gives an empty handle.
@@ -134,9 +140,17 @@ class RINGLET_EXPORT Communicator {
  private:
   friend class Cluster;
   friend class FailureScope;
+  /// The hot path takes no SizedInput, so that its arguments travel in registers.
+  Status run_one_sized(const void* call, std::size_t size);
+  Status run_sized(SizedInput calls);
+  Request start_sized(SizedInput calls, Callback callback);
+  Persistent prepare_sized(SizedInput calls);
+  std::string_view algorithm_for_sized(SizedInput call);
   Context& context() const;
   std::shared_ptr<Context> context_;
 };
+
+inline namespace RINGLET_INPUTS {
 
 /// What a program or a binding chooses. Communicators inherit their parent's.
 struct Options {
@@ -149,27 +163,48 @@ struct Options {
   std::function<void()> while_waiting = {};
 };
 
-/// Joins the job: by RINGLET_RENDEZVOUS if set, else by the launcher's PMIx, else alone as one
-/// rank.
-RINGLET_EXPORT Communicator init(const Options& options = {});
-
-/// Joins those that name the same "host:port", where rank 0 listens. Like every init, it can be
-/// called again: by survivors and a new process, for one.
-RINGLET_EXPORT Communicator init(int rank, int size, std::string_view rendezvous,
-                                 const Options& options = {});
-
-/// Gathers `bytes` from every rank into `all`, in rank order, as MPI_Allgather does.
-using AllGather = std::function<void(const void* mine, void* all, std::size_t bytes)>;
-RINGLET_EXPORT Communicator init(int rank, int size, const AllGather& all_gather,
-                                 const Options& options = {});
-
 /// A key-value store that the ranks share. `get` waits for its key. Each init needs unused keys.
 struct Store {
   std::function<void(const std::string& key, const std::string& value)> set;
   std::function<std::string(const std::string& key)> get;
 };
-RINGLET_EXPORT Communicator init(int rank, int size, const Store& store,
-                                 const Options& options = {});
+
+}  // namespace RINGLET_INPUTS
+
+/// Gathers `bytes` from every rank into `all`, in rank order, as MPI_Allgather does.
+using AllGather = std::function<void(const void* mine, void* all, std::size_t bytes)>;
+
+// What the inline functions named init call.
+RINGLET_EXPORT Communicator init_sized(SizedInput options);
+RINGLET_EXPORT Communicator init_sized(int rank, int size, std::string_view rendezvous,
+                                       SizedInput options);
+RINGLET_EXPORT Communicator init_sized(int rank, int size, const AllGather& all_gather,
+                                       SizedInput options);
+RINGLET_EXPORT Communicator init_sized(int rank, int size, SizedInput store, SizedInput options);
+
+/// Joins the job: by RINGLET_RENDEZVOUS if set, else by the launcher's PMIx, else alone as one
+/// rank.
+inline Communicator init(const Options& options = {}) {
+  return init_sized(SizedInput::of(options));
+}
+
+/// Joins those that name the same "host:port", where rank 0 listens. Like every init, it can be
+/// called again: by survivors and a new process, for one.
+inline Communicator init(int rank, int size, std::string_view rendezvous,
+                         const Options& options = {}) {
+  return init_sized(rank, size, rendezvous, SizedInput::of(options));
+}
+
+/// Joins through an all-gather that the program already has.
+inline Communicator init(int rank, int size, const AllGather& all_gather,
+                         const Options& options = {}) {
+  return init_sized(rank, size, all_gather, SizedInput::of(options));
+}
+
+/// Joins through a key-value store.
+inline Communicator init(int rank, int size, const Store& store, const Options& options = {}) {
+  return init_sized(rank, size, SizedInput::of(store), SizedInput::of(options));
+}
 
 /// Memory that ranks on the same host read in place, which saves large calls a copy. Ranks need not
 /// agree on using it. It is aligned to 64 bytes, and is private memory where /dev/shm has no room.

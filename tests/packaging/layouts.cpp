@@ -9,15 +9,15 @@
 #include <ringlet/sharding.hpp>
 
 #if defined(__x86_64__) && defined(__GLIBCXX__) && !defined(_GLIBCXX_DEBUG)
+// GCC and clang support offsetof in any struct without virtual bases.
+#pragma GCC diagnostic ignored "-Winvalid-offsetof"
+
 namespace ringlet {
 
 static_assert(sizeof(Aggregator) == 16);
-static_assert(sizeof(AggregatorOptions) == 112);
 static_assert(sizeof(Balancer) == 8);
 static_assert(sizeof(Balancer::Share) == 16);
-static_assert(sizeof(Blueprint) == 144);
 static_assert(sizeof(Bucket) == 48);
-static_assert(sizeof(Call) == 192);
 static_assert(sizeof(Chip) == 20);
 static_assert(sizeof(Cluster) == 16);
 static_assert(sizeof(Codec) == 8);
@@ -29,22 +29,18 @@ static_assert(sizeof(ErrorFeedback) == 16);
 static_assert(sizeof(Estimate) == 48);
 static_assert(sizeof(Interval) == 16);
 static_assert(sizeof(Layout) == 32);
-static_assert(sizeof(LocalOptions) == 192);
 static_assert(sizeof(LocalSteps) == 16);
 static_assert(sizeof(Mesh) == 16);
 static_assert(sizeof(Move) == 112);
-static_assert(sizeof(Options) == 80);
 static_assert(sizeof(Parallelism) == 32);
 static_assert(sizeof(Persistent) == 16);
 static_assert(sizeof(Request) == 16);
 static_assert(sizeof(Reshard) == 8);
 static_assert(sizeof(Sharding) == 72);
+static_assert(sizeof(SizedInput) == 24);
 static_assert(sizeof(Statistics) == 48);
 static_assert(sizeof(Status) == 24);
-static_assert(sizeof(Store) == 64);
-static_assert(sizeof(Tensor) == 128);
 static_assert(sizeof(Traffic) == 16);
-static_assert(sizeof(TrainingStep) == 64);
 static_assert(sizeof(Transfer) == 16);
 static_assert(sizeof(metrics::Counter) == 8);
 static_assert(sizeof(metrics::Gauge) == 8);
@@ -64,10 +60,26 @@ static_assert(offsetof(ringlet_local_options, name) == 96);
 static_assert(offsetof(ringlet_options, user) == 32);
 static_assert(offsetof(ringlet_statistics, bytes_received) == 48);
 static_assert(offsetof(ringlet_tensor, codec) == 48);
+#define END_OF(type, field) (offsetof(type, field) + sizeof(type::field))
+static_assert(END_OF(AggregatorOptions, name) == 112);
+static_assert(END_OF(Blueprint, machine) == 144);
+static_assert(END_OF(Call, seed) == 192);
+static_assert(END_OF(LocalOptions, borrow) == 192);
+static_assert(END_OF(Options, while_waiting) == 80);
+static_assert(END_OF(Store, get) == 64);
+static_assert(END_OF(Tensor, codec) == 128);
+static_assert(END_OF(TrainingStep, memory_limit) == 64);
 
 // A later field would take the place of padding at the end, which an older program need not zero.
-#define ENDS_WITH(type, field) \
-  static_assert(offsetof(type, field) + sizeof(type::field) == sizeof(type))
+#define ENDS_WITH(type, field) static_assert(END_OF(type, field) == sizeof(type))
+ENDS_WITH(AggregatorOptions, name);
+ENDS_WITH(Blueprint, machine);
+ENDS_WITH(Call, seed);
+ENDS_WITH(LocalOptions, borrow);
+ENDS_WITH(Options, while_waiting);
+ENDS_WITH(Store, get);
+ENDS_WITH(Tensor, codec);
+ENDS_WITH(TrainingStep, memory_limit);
 ENDS_WITH(ringlet_aggregator_options, name);
 ENDS_WITH(ringlet_blueprint, machine);
 ENDS_WITH(ringlet_call, seed);

@@ -1,0 +1,1 @@
+parts += {'released': files('thunks.cpp')}
