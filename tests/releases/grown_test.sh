@@ -23,6 +23,7 @@ done
 [[ $(cat include/ringlet/*.hpp | grep -c 'added = ') == "${#structs[@]}" ]] ||
   fail "not all of ${structs[*]} have grown"
 sed -i -Ez 's/(\nRINGLET_FIELDS\([^)]*)/\1, added/g' ./*/inputs.hpp
+sed -i 's/] = blueprint;/, added&/' topology/*.cpp # A structured binding names every field.
 sed -i 's/^#define RINGLET_INPUTS .*/&_grown/' include/ringlet/sized.hpp
 
 meson setup build -Doptimization=0 >/dev/null
