@@ -85,13 +85,13 @@ int become(std::vector<std::string>& command) {
   return error == ENOENT ? 127 : 126;
 }
 
-/// The port is free again once they have met. The first meeting has a deadline; the second, which
-/// is to last as long as the job, has none.
+/// The port is free again once they have met. The first meeting has deadlines. The second has none,
+/// since it is to last as long as the job, and to outlast ranks that are stopped.
 Bootstrap meet_supervisors(const Placement& placement) {
   Settings settings = Settings::read();
   settings.rendezvous = address_at(placement, placement.torch_port);
   bootstrap_from_rendezvous(settings, placement.rank, placement.size);
-  settings.timeout = {};
+  settings.timeout = settings.peer_timeout = {};
   return bootstrap_from_rendezvous(settings, placement.rank, placement.size);
 }
 

@@ -77,7 +77,7 @@ std::string address_of(const Card& card, std::span<const NetworkStack> all) {
 std::optional<Placement> agree_on_placement() {
   if (!environment("PMIX_NAMESPACE") || !environment("PMIX_RANK")) return std::nullopt;
   const Settings settings = Settings::read();
-  const auto bootstrap = bootstrap_from_pmix(settings.timeout, "ringlet.exec");
+  const auto bootstrap = bootstrap_from_pmix(settings, "ringlet.exec");
   if (!bootstrap) {
     fail(ErrorCode::startup,
          "PMIX_NAMESPACE is set, but no PMIx server answers; start with Open MPI's mpirun");

@@ -25,6 +25,7 @@ unit_test = executable('unit_test',
   'topology/topology_test.cpp',
   'transport/bootstrap_test.cpp',
   'transport/devices_test.cpp',
+  'transport/rendezvous_test.cpp',
   cpp_args: '-DRINGLET_SOURCE="@0@"'.format(meson.project_source_root()),
   dependencies: [core_dep, gtest_main, dependency('gmock', include_type: 'system')],
   override_options: quick_build)
@@ -139,6 +140,8 @@ conda_env = find_program('support/conda-env')
 # Launch has the time limit. Meson's is only a backstop.
 test('unit', launch,
   args: ['--', unit_test, '--gtest_filter=-*Proof*:On/*'], suite: 'core', timeout: 400, is_parallel: false)
+test('start-up under PMIx', launch,
+  args: ['--placement', '010', '--', unit_test, '--gtest_filter=Pmix.*'], timeout: 400, is_parallel: false)
 test('proofs', unit_test, args: '--gtest_filter=*Proof*', kwargs: side_by_side)
 foreach name, only : {'AVX': 'On/*AVX*', 'other targets': 'On/*-*AVX*'}
   test('kernels, ' + name, unit_test, args: '--gtest_filter=' + only, suite: 'core', kwargs: side_by_side)

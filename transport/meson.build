@@ -10,6 +10,7 @@ parts += {
   ),
   'connect': files(
     'connect/bootstrap/callbacks.cpp',
+    'connect/bootstrap/connections.cpp',
     'connect/bootstrap/environment.cpp',
     'connect/bootstrap/gathered.cpp',
     'connect/bootstrap/pmix.cpp',

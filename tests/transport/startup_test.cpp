@@ -1,6 +1,8 @@
 // The ways to join a job, and the settings that are read then.
+#include <csignal>
 #include <fstream>
 
+#include "tests/support/hosts.hpp"
 #include "tests/support/job.hpp"
 
 namespace ringlet::test {
@@ -110,6 +112,62 @@ TEST(Startup, FailsEverywhereWhenOneRankHasAnotherSetting) {
       EXPECT_TRUE(throws({ErrorCode::startup, {name}}, [] { init(); }));
     });
   }
+}
+
+const Environment kOneSecond = {{"RINGLET_PEER_TIMEOUT", "1s"}};
+
+/// Ranks 0 and 1 meet and `interrupt` runs. Only then does rank 2 arrive.
+void interrupt_the_meeting(const JobShape& shape, const Program& program,
+                           const std::function<void(Job&, const Latch& go_on)>& interrupt) {
+  const Latch started(2), go_on;
+  Job job(shape, [&](int rank) {
+    rank == 2 ? go_on.wait() : started.arrive();
+    program(rank);
+  });
+  started.wait();
+  sleep_for(1s);
+  interrupt(job, go_on);
+}
+
+Expected silence_of(int rank) {
+  return {ErrorCode::startup, {"rank " + std::to_string(rank) + " has been silent for 1s"}};
+}
+
+TEST(Startup, NamesARankThatIsStoppedAfterItsHello) {
+  for (const int victim : {0, 1}) {
+    const auto program = [&](int) { EXPECT_TRUE(throws(silence_of(victim), [] { init(); })); };
+    interrupt_the_meeting({3, kOneSecond}, program, [&](Job& job, const Latch& go_on) {
+      job.signal(victim, SIGSTOP);
+      go_on.arrive();
+      job.finish({victim});
+    });
+  }
+}
+
+TEST(Startup, NamesARankThatIsCutOffAfterItsHello) {
+  NEEDS_TEST_HOSTS();
+  const auto program = [](int rank) {
+    EXPECT_TRUE(throws(silence_of(rank == 1 ? 0 : 1), [] { init(); }));
+  };
+  interrupt_the_meeting({3, kOneSecond, {0, 1, 0}}, program, [](Job& job, const Latch& go_on) {
+    const Change cut("testnet cut host1", "testnet mend host1");
+    go_on.arrive();
+    job.finish();
+  });
+}
+
+TEST(Startup, GoesOnAfterTheWholeJobWasSuspended) {
+  const auto program = [](int) {
+    Communicator world = init();
+    EXPECT_TRUE(works(world));
+  };
+  interrupt_the_meeting({3, kOneSecond}, program, [](Job& job, const Latch& go_on) {
+    for (const int rank : {0, 1}) job.signal(rank, SIGSTOP);
+    sleep_for(2s);
+    for (const int rank : {0, 1}) job.signal(rank, SIGCONT);
+    go_on.arrive();
+    job.finish();
+  });
 }
 
 TEST(Startup, TakesOneSettingInTwoSpellings) {

@@ -1,6 +1,7 @@
 // Start-up through what the caller already has: an all-gather, or a key-value store.
 #include <algorithm>
 
+#include "base/log.hpp"
 #include "base/wire.hpp"
 #include "transport/connect/bootstrap/bootstrap.hpp"
 #include "transport/connect/bootstrap/gathered.hpp"
@@ -40,6 +41,23 @@ std::vector<std::string> exchange_by(const AllGather& all_gather, int rank, int 
   return all;
 }
 
+// Rank 0 publishes this and a rank in place of a round's list. No count of ranks reads like it.
+constexpr std::string_view kGaveUpOn = "gave up on rank ";
+
+// Only the store can end a `get`: its callbacks may need the caller's thread, and must not outlive
+// init. When it does, the other ranks learn whom rank 0 was waiting for.
+std::string collect(const Store& store, int rank, const std::string& key,
+                    const std::string& key_of_all) try {
+  return store.get(key);
+} catch (const std::exception&) {
+  try {
+    log(LogLevel::warning, "the store gave rank 0 no start-up data from rank {}", rank);
+    store.set(key_of_all, fmt::format("{}{}", kGaveUpOn, rank));
+  } catch (const std::exception&) {  // The first error is the one to report.
+  }
+  throw;
+}
+
 // Rank 0 collects and republishes. If each rank read each key, the store would serve size^2 gets.
 std::vector<std::string> exchange_by(const Store& store, int rank, int size, int round,
                                      const std::string& mine) {
@@ -47,11 +65,18 @@ std::vector<std::string> exchange_by(const Store& store, int rank, int size, int
   check_exchange_length(rank, mine.size());
   if (rank != 0) {
     store.set(key(rank), mine);
-    return unpack_gathered(store.get(key("all")), size);
+    const std::string all = store.get(key("all"));
+    if (all.starts_with(kGaveUpOn)) {
+      fail(ErrorCode::startup,
+           "rank 0 {:.24} during start-up, since the store gave it no data from that rank; see "
+           "the output of both",
+           all);
+    }
+    return unpack_gathered(all, size);
   }
   std::vector<std::string> all = {mine};
   for (int r = 1; r < size; ++r) {
-    all.push_back(store.get(key(r)));
+    all.push_back(collect(store, r, key(r), key("all")));
     check_exchange_length(r, all.back().size());
   }
   store.set(key("all"), pack(all));

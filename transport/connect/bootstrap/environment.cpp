@@ -40,7 +40,7 @@ Bootstrap bootstrap_from_environment(const Settings& settings) {
   }
   const bool under_pmix = environment("PMIX_NAMESPACE") && environment("PMIX_RANK");
   if (under_pmix) {
-    if (auto bootstrap = bootstrap_from_pmix(settings.timeout)) return std::move(*bootstrap);
+    if (auto bootstrap = bootstrap_from_pmix(settings)) return std::move(*bootstrap);
   }
   bool known_alone = false;
   for (const char* name : {"PMI_SIZE", "WORLD_SIZE", "SLURM_NTASKS", "OMPI_COMM_WORLD_SIZE"}) {

@@ -12,10 +12,17 @@
 
 #include "base/error.hpp"
 #include "base/log.hpp"
+#include "base/text.hpp"
 #include "transport/connect/bootstrap/gathered.hpp"
 
 namespace ringlet {
 namespace {
+
+using namespace std::chrono_literals;
+
+constexpr Duration kTimeToAnswer = 2s;  // For the server.
+// PMIx carries no heartbeats, so a rank gets this on top of the peer timeout between two rounds.
+constexpr Duration kTimeForLocalWork = 10s;
 
 // Written by the init that starts PMIx in this process. It publishes nothing else.
 std::atomic<pid_t> starter = 0;
@@ -41,8 +48,7 @@ using Value = std::unique_ptr<pmix_value_t, Release>;
 /// Owns one count of PMIx_Init.
 class Client {
  public:
-  Client(const pmix_proc_t& self, bool first, std::string_view prefix)
-      : self_(self), first_(first), prefix_(prefix) {
+  Client(const pmix_proc_t& self, bool first) : self_(self), first_(first) {
     // The launcher takes an exit without PMIx_Finalize for a crash, and PMIx does not reliably
     // start twice. So the first count lasts until exit, where a forked child must leave it alone.
     if (!first) return;
@@ -67,9 +73,9 @@ class Client {
     return static_cast<int>(size);
   }
 
-  std::vector<std::string> exchange(const std::string& mine, int size, Duration timeout) const {
+  std::vector<std::string> exchange(const std::string& key, const std::string& mine, int size,
+                                    Duration timeout) const {
     check_exchange_length(static_cast<int>(self_.rank), mine.size());
-    const std::string key = fmt::format("{}.{}", prefix_, exchanges++);
     put(key, mine);
     fence(timeout);
     std::vector<std::string> all(size);
@@ -80,6 +86,14 @@ class Client {
       std::copy_n(value->data.bo.bytes, length, std::back_inserter(all[rank]));
     }
     return all;
+  }
+
+  /// This needs no fence. It may wait for the key.
+  bool has_published(int rank, const std::string& key) const try {
+    get(rank, key.c_str(), PMIX_BYTE_OBJECT);
+    return true;
+  } catch (const Error&) {
+    return false;
   }
 
  private:
@@ -116,29 +130,70 @@ class Client {
 
   pmix_proc_t self_;
   bool first_;
-  std::string prefix_;
 };
 
-// Across hosts, Open MPI's launchers ignore PMIX_TIMEOUT. So the exchange has a thread of its own,
-// which is left behind if the time runs out.
-std::vector<std::string> exchange_in_time(const std::shared_ptr<Client>& client,
-                                          const std::string& mine, int size, Duration timeout) {
-  constexpr std::chrono::seconds kTimeToAnswer{2};
-  if (timeout.count() == 0) return client->exchange(mine, size, timeout);
-  std::packaged_task task([=] { return client->exchange(mine, size, timeout); });
-  auto result = task.get_future();
-  std::thread thread(std::move(task));
-  if (result.wait_for(timeout + kTimeToAnswer) == std::future_status::timeout) {
-    thread.detach();
-    check(PMIX_ERR_TIMEOUT, "wait for the other ranks");
+/// Across hosts, Open MPI's launchers ignore PMIX_TIMEOUT. So a call that waits has a thread of its
+/// own, which is left behind if the call does not end.
+template <class Result>
+class PendingCall {
+ public:
+  explicit PendingCall(std::function<Result()> call) {
+    std::packaged_task task(std::move(call));
+    result_ = task.get_future();
+    thread_ = std::thread(std::move(task));
   }
-  thread.join();
-  return result.get();
+  ~PendingCall() {
+    if (thread_.joinable()) thread_.detach();
+  }
+
+  /// It counts short waits, so that the time in which this process is stopped is left out.
+  bool ends_within(Duration time) const {
+    for (constexpr Duration kStep = 100ms; time > 0s; time -= kStep) {
+      if (result_.wait_for(kStep) == std::future_status::ready) return true;
+    }
+    return false;
+  }
+  Result result() {
+    thread_.join();
+    return result_.get();
+  }
+
+ private:
+  std::future<Result> result_;
+  std::thread thread_;
+};
+
+void name_a_silent_rank(const std::shared_ptr<Client>& client, const std::string& key, int size,
+                        Duration waited) {
+  for (int rank = 0; rank < size; ++rank) {
+    PendingCall<bool> question([=] { return client->has_published(rank, key); });
+    if (question.ends_within(kTimeToAnswer) && question.result()) continue;
+    fail(ErrorCode::startup,
+         "rank {} has been silent for {} during start-up; check that it runs and can be reached, "
+         "or raise RINGLET_PEER_TIMEOUT",
+         rank, format_duration(waited));
+  }
+}
+
+/// `peer_timeout` is zero for the first round, in which ranks may still be on their way.
+std::vector<std::string> exchange_in_time(const std::shared_ptr<Client>& client,
+                                          const std::string& key, const std::string& mine, int size,
+                                          Duration timeout, Duration peer_timeout) {
+  PendingCall<std::vector<std::string>> call(
+      [=] { return client->exchange(key, mine, size, timeout); });
+  Duration left = timeout > 0s ? timeout + kTimeToAnswer : Duration::max();
+  if (peer_timeout > 0s && peer_timeout < left - kTimeForLocalWork) {
+    const Duration patience = peer_timeout + kTimeForLocalWork;
+    if (!call.ends_within(patience)) name_a_silent_rank(client, key, size, patience);
+    left -= patience;
+  }
+  if (!call.ends_within(left)) check(PMIX_ERR_TIMEOUT, "wait for the other ranks");
+  return call.result();
 }
 
 }  // namespace
 
-std::optional<Bootstrap> bootstrap_from_pmix(Duration timeout, std::string_view prefix) {
+std::optional<Bootstrap> bootstrap_from_pmix(const Settings& settings, std::string_view prefix) {
   if (starter != 0 && starter != getpid()) {
     fail(ErrorCode::startup,
          "a forked child cannot use its parent's launcher; set RINGLET_RENDEZVOUS, RINGLET_RANK "
@@ -152,11 +207,14 @@ std::optional<Bootstrap> bootstrap_from_pmix(Duration timeout, std::string_view 
     unreachable = true;
     return std::nullopt;
   }
-  const auto client = std::make_shared<Client>(self, first, prefix);
+  const auto client = std::make_shared<Client>(self, first);
   const int size = client->job_size();
-  return Bootstrap{static_cast<int>(self.rank), size, [=](const std::string& mine) {
-                     return exchange_in_time(client, mine, size, timeout);
-                   }};
+  const auto exchange = [=, prefix = std::string(prefix),
+                         round = 0](const std::string& mine) mutable {
+    return exchange_in_time(client, fmt::format("{}.{}", prefix, exchanges++), mine, size,
+                            settings.timeout, round++ > 0 ? settings.peer_timeout : 0s);
+  };
+  return Bootstrap{static_cast<int>(self.rank), size, exchange};
 }
 
 }  // namespace ringlet

@@ -1,8 +1,10 @@
 #include "transport/connect/bootstrap/socket.hpp"
 
+#include <linux/sockios.h>
 #include <netdb.h>
 #include <netinet/in.h>
 #include <netinet/tcp.h>
+#include <sys/ioctl.h>
 #include <sys/socket.h>
 
 #include <algorithm>
@@ -158,15 +160,21 @@ Descriptor accept_from(const Descriptor& listener) {
 }
 
 bool send_all(const Descriptor& socket, std::string_view bytes, const Deadline& deadline) {
-  while (!bytes.empty()) {
-    const ssize_t sent = send(socket.get(), bytes.data(), bytes.size(), MSG_NOSIGNAL);
-    if (sent >= 0) {
-      bytes.remove_prefix(sent);
-    } else if (errno != EAGAIN || !deadline.wait(socket, POLLOUT)) {
-      return false;
-    }
+  while (send_some(socket, bytes)) {
+    if (bytes.empty() || !deadline.wait(socket, POLLOUT)) break;
   }
-  return true;
+  return bytes.empty();
+}
+
+bool send_some(const Descriptor& socket, std::string_view& bytes) {
+  const ssize_t sent = send(socket.get(), bytes.data(), bytes.size(), MSG_NOSIGNAL);
+  if (sent > 0) bytes.remove_prefix(sent);
+  return sent >= 0 || errno == EAGAIN;
+}
+
+bool has_undelivered(const Descriptor& socket) {
+  int bytes = 0;
+  return ioctl(socket.get(), SIOCOUTQ, &bytes) == 0 && bytes > 0;
 }
 
 bool receive_some(const Descriptor& socket, std::string& inbox, std::size_t bytes) {

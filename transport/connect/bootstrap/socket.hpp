@@ -48,6 +48,10 @@ Descriptor accept_from(const Descriptor& listener);
 
 /// False if the connection breaks or the deadline passes.
 bool send_all(const Descriptor& socket, std::string_view bytes, const Deadline& deadline);
+/// Sends what there is room for, and removes it from `bytes`. False if the connection has broken.
+bool send_some(const Descriptor& socket, std::string_view& bytes);
+/// Whether the other host has yet to acknowledge some of what was sent.
+bool has_undelivered(const Descriptor& socket);
 /// Appends what has arrived, until `inbox` has `bytes`. False if the connection has ended.
 bool receive_some(const Descriptor& socket, std::string& inbox, std::size_t bytes);
 

@@ -1,0 +1,82 @@
+// The rendezvous's connections. They carry packets, and heartbeats by which each end tells a rank
+// that waits or works from one that is stopped or cut off.
+#pragma once
+
+#include <thread>
+
+#include "transport/connect/bootstrap/socket.hpp"
+
+namespace ringlet {
+
+inline constexpr std::uint64_t kRendezvousMagic = 0x3174656c676e6972;  // "ringlet1"
+
+struct Packet {
+  enum Kind : std::uint64_t {
+    data,
+    failure,      ///< From rank 0, with the message.
+    out_of_time,  ///< To rank 0, which knows who is missing.
+    heartbeat,    ///< With the sender's interval. Ranks with unequal settings use the shortest.
+    ended,        ///< Never sent: the connection closed, or carried something that is not a packet.
+    silent,       ///< Never sent: nothing has arrived for the peer timeout.
+  };
+  /// What goes on the wire.
+  std::string bytes() const;
+
+  Kind kind = ended;
+  std::string body = {};
+};
+
+/// For one thread. Between `hand_over` and `take_back`, that thread must leave it alone.
+class Connections {
+ public:
+  Connections(int ranks, std::size_t longest_body, const Settings& settings);
+  ~Connections() { take_back(); }
+
+  void add(int rank, Descriptor socket);
+  bool has(int rank) const { return bool(all_[rank].socket); }
+
+  /// Queues a packet on every connection. A broken one shows when it is read.
+  void send(const Packet& packet);
+  /// The rank's next packet, if it has arrived. `ended` and `silent` are given again and again.
+  std::optional<Packet> take(int rank);
+  /// Sends and receives what it can. It returns by the deadline, or when one of `others` is ready.
+  void advance(const Deadline& deadline, std::vector<pollfd> others = {});
+  /// Closes each connection once its rank has got what was sent, or is lost.
+  void close(const Deadline& deadline) noexcept;
+
+  /// Lets a thread advance the connections, so that a rank is heard while it does local work.
+  void hand_over();
+  void take_back();
+
+ private:
+  using Time = std::chrono::time_point<std::chrono::steady_clock, Duration>;
+  static Time now() { return std::chrono::floor<Duration>(Time::clock::now()); }
+
+  struct Connection {
+    void write();
+    std::optional<Packet> read(std::size_t longest_body);
+    bool is_lost() const { return packet && packet->kind >= Packet::ended; }
+
+    Descriptor socket;
+    std::vector<std::shared_ptr<const std::string>> outbox = {};
+    std::size_t written = 0;  // Of the first in the outbox.
+    std::string inbox = {};
+    std::optional<Packet> packet = {};  // Until it is taken, nothing more is read.
+    Duration silence = {};
+  };
+
+  void beat(std::span<Connection> connections) const;
+  void receive(Connection& connection);
+
+  std::vector<Connection> all_;  // By rank.
+  std::size_t longest_body_;
+  Duration peer_timeout_;
+  Duration interval_;  // Between heartbeats.
+  Time last_advance_ = now();
+  Time last_beat_ = now();
+  bool closing_ = false;
+  Descriptor stop_;  // An eventfd, for the thread.
+  std::thread thread_;
+};
+
+}  // namespace ringlet
