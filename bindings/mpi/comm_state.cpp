@@ -10,8 +10,8 @@
 namespace ringlet::mpi {
 namespace {
 
-// Written when a state is deleted, since MPI may reuse its handle. The program orders that before
-// the handle's next use, so it publishes nothing.
+// Written when an MpiCommState is deleted, since MPI may reuse its communicator's handle. The
+// program orders that before the handle's next use, so it publishes nothing.
 std::atomic<std::uint64_t> deletions = 1;
 // Written once Ringlet could not start. A hint: the ranks still agree for each communicator.
 std::atomic<bool> given_up = false;
@@ -33,9 +33,9 @@ struct Freeing {
 };
 thread_local const Freeing* freeing = nullptr;
 
-// Attributes' callbacks may make collective calls, before the state is deleted on one rank and
-// after on another. And a state made now would never be deleted, and would serve the handle's next
-// owner.
+// While a communicator is freed, its attributes' callbacks may make collective calls, which MPI
+// must run itself. Our MpiCommState may be gone on one rank and not yet on another. A new one would
+// never be deleted, and would serve the handle's next owner.
 int free_by(int (*release)(MPI_Comm*), MPI_Comm* comm) {
   if (comm == nullptr) return release(comm);
   const Freeing mine{*comm, freeing};

@@ -22,8 +22,8 @@ MpiCommState& state_of(MPI_Comm comm);
 /// Whether MPI is running, and is the one that this library was built for.
 bool mpi_is_usable();
 
-/// Fails the state on all ranks, passes the failure to the communicator's error handler, and
-/// returns its code.
+/// Aborts the Ringlet communicator behind `comm` on all ranks, passes the failure to MPI's error
+/// handler for `comm`, and returns its code.
 int raise(MPI_Comm comm, const std::exception& error) noexcept;
 
 }  // namespace ringlet::mpi

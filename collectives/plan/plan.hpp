@@ -90,7 +90,7 @@ class Plan {
     rounds[level] += count;
     hops[level] += count;
   }
-  /// The same for a chain that leads through a whole group.
+  /// The same for a chain that leads through all the ranks of `g`.
   void goes_round(const RankGroup& g);
 
   /// Ends the writing. A value that is stored and then sent is sent in the same pass over memory,
@@ -121,7 +121,7 @@ struct RankGroup {
   std::vector<int> ranks;
   int size;
   int me;       ///< This rank's position, or `size` if it is no member.
-  Level level;  ///< The slowest link within the group.
+  Level level;  ///< The slowest link between these ranks.
 };
 
 /// The blocks that an algorithm works on, by position, and the areas that it reads and writes.

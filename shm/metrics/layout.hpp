@@ -1,6 +1,6 @@
-// The bytes of a job's store on one host: a StoreLayout, and then a row of seats.
+// The bytes of a job's store on one host: a StoreLayout, and then a row of writer slots.
 //
-// A process writes in one seat, which it alone holds. The next process to take that seat goes on
+// A process writes in one writer slot, which it alone holds. The next process to take it goes on
 // from the counts that it finds there. So nothing is ever folded or moved, a reader writes nothing,
 // and the store is as large as the most writers that lived at once.
 #pragma once
@@ -14,7 +14,8 @@ namespace ringlet::metrics {
 
 inline constexpr std::size_t kLine = 64;
 
-// Slots are written by the threads of the seat's holder, and publish nothing but themselves.
+// Each series has one of these slots within a writer slot. The holder's threads write them, and
+// they publish nothing but themselves.
 
 /// The total is the sum of both. Small whole amounts are added in one instruction, with no retry.
 struct alignas(kLine) CounterSlot {
@@ -40,17 +41,17 @@ struct RecordHead {
   std::uint64_t digest;  ///< Of the description.
 };
 
-/// The start of a seat. Its holder writes all of it. Records follow.
+/// The start of a writer slot. Its holder writes all of it. Records follow.
 struct alignas(kLine) WriterSlotLayout {
   struct alignas(8) Tenancy {
-    std::uint32_t turn;  ///< Odd from taking the seat until leaving it.
+    std::uint32_t turn;  ///< Odd while the writer slot is held.
     std::uint32_t lost;  ///< Earlier holders that never left.
     bool taken() const { return turn % 2 == 1; }
     bool operator==(const Tenancy&) const = default;
   };
   static constexpr std::size_t kStatusWords = 240;
 
-  std::atomic<std::uint64_t> used;  ///< Bytes from the seat's start. It publishes the records.
+  std::atomic<std::uint64_t> used;  ///< Bytes, with this header. It publishes the records.
   std::atomic<Tenancy> tenancy;     ///< It publishes that the earlier holder's gauges are gone.
   CounterSlot dropped;
   /// A packed RankStatus. The version is odd while it changes.
@@ -67,21 +68,23 @@ struct alignas(kLine) StoreLayout {
   static constexpr std::size_t kWriterSlotBytes = std::size_t{256} << 10;
   static constexpr std::size_t kLongestJob = 255;
 
-  /// The file is sparse, so that a seat takes only the pages that it uses.
-  static constexpr std::size_t offset_of(std::size_t seat) { return (seat + 1) * kWriterSlotBytes; }
+  /// The file is sparse, so that a writer slot takes only the pages that it uses.
+  static constexpr std::size_t offset_of(std::size_t index) {
+    return (index + 1) * kWriterSlotBytes;
+  }
 
   // These three stay where they are in every version.
   std::atomic<std::uint64_t> magic;  ///< It publishes all up to `dropped`.
   std::uint32_t version;
   std::uint32_t named;  ///< Whether the user named the job, which then outlasts its writers.
 
-  std::uint32_t seats;
-  std::uint32_t seat_bytes;
+  std::uint32_t writer_slots;
+  std::uint32_t writer_slot_bytes;
   std::uint32_t job_bytes;
   std::array<char, kLongestJob> job;
 
-  CounterSlot dropped;  ///< Written by the processes that found no seat.
-  /// Each is set by a seat's first holder, and publishes the WriterSlotLayout.
+  CounterSlot dropped;  ///< Written by the processes that found no writer slot.
+  /// Each is set by a writer slot's first holder, and publishes the WriterSlotLayout.
   std::array<std::atomic<bool>, kWriterSlots> made;
 };
 

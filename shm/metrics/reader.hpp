@@ -18,8 +18,8 @@ struct RankReading {
 
 struct JobReading {
   std::string name;
-  std::vector<Sample> samples;     ///< WriterSlot by seat, not yet added up.
-  std::vector<RankReading> ranks;  ///< An ended one stays until its seat is taken.
+  std::vector<Sample> samples;     ///< Each writer slot's own, not yet added up.
+  std::vector<RankReading> ranks;  ///< An ended one stays until its writer slot is reused.
   double writers = 0;
   double lost_writers = 0;
   double dropped_updates = 0;
@@ -27,7 +27,7 @@ struct JobReading {
 
 struct HostReading {
   std::vector<JobReading> jobs;
-  double damaged = 0;  ///< Stores and seats that could not be read in full.
+  double damaged = 0;  ///< Stores and writer slots that could not be read in full.
 };
 
 HostReading read_host();

@@ -108,8 +108,9 @@ void SeriesRecord::add(const std::vector<double>& values) const {
     reinterpret_cast<HistogramSlot*>(slot)->buckets[i - 1] += static_cast<std::uint64_t>(values[i]);
 }
 
-bool read_records(std::byte* seat, std::size_t used, std::vector<SeriesRecord>& records) try {
-  const std::string_view bytes(reinterpret_cast<const char*>(seat), used);
+bool read_records(std::byte* writer_slot, std::size_t used,
+                  std::vector<SeriesRecord>& records) try {
+  const std::string_view bytes(reinterpret_cast<const char*>(writer_slot), used);
   for (std::size_t at = sizeof(WriterSlotLayout); at < used;) {
     const auto head = unpack<RecordHead>(bytes.substr(at));
     const std::string_view packed = bytes.substr(at + sizeof head, head.description_bytes);
@@ -119,7 +120,7 @@ bool read_records(std::byte* seat, std::size_t used, std::vector<SeriesRecord>& 
     const std::size_t slot = at + whole_lines(sizeof head + packed.size());
     at = slot + description.slot_bytes();
     if (at > used) return false;
-    records.push_back({std::move(description), seat + slot});
+    records.push_back({std::move(description), writer_slot + slot});
   }
   return true;
 } catch (const Error&) {

@@ -1,4 +1,4 @@
-// A series as it lies in a seat: its description, and then its slot.
+// A series as it lies in a writer slot: its description, and then its slot.
 #pragma once
 
 #include <ringlet/metrics.hpp>
@@ -46,8 +46,8 @@ struct SeriesRecord {
   void add(const std::vector<double>& values) const;
 };
 
-/// Appends those of a seat's first `used` bytes. False if it had to stop at a damaged one.
-bool read_records(std::byte* seat, std::size_t used, std::vector<SeriesRecord>& records);
+/// Appends those of a writer slot's first `used` bytes. False if it stopped at a damaged one.
+bool read_records(std::byte* writer_slot, std::size_t used, std::vector<SeriesRecord>& records);
 
 std::uint64_t digest_of(std::string_view bytes);
 

@@ -1,4 +1,4 @@
-// What a rank is doing now. It keeps one in its seat, for `ringlet top`.
+// What a rank is doing now. It keeps one in its writer slot, for `ringlet top`.
 #pragma once
 
 #include <chrono>

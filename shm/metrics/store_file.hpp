@@ -21,9 +21,9 @@ class StoreFile {
  public:
   /// Each lock is on one byte. Writers share this one, and whoever removes the store has it alone.
   static constexpr std::size_t kMembership = 0;
-  /// A seat is claimed, then cleared of its last holder's gauges, and only then shown as live.
-  static constexpr std::size_t claim_of(std::size_t seat) { return 1 + 2 * seat; }
-  static constexpr std::size_t life_of(std::size_t seat) { return 2 + 2 * seat; }
+  /// A writer slot is claimed, cleared of its last holder's gauges, and only then shown as live.
+  static constexpr std::size_t claim_of(std::size_t index) { return 1 + 2 * index; }
+  static constexpr std::size_t life_of(std::size_t index) { return 2 + 2 * index; }
 
   static std::string name_for(std::string_view job);
   static std::vector<std::string> names();

@@ -37,12 +37,12 @@ Writer::Writer() {
   const auto name = environment("RINGLET_METRICS_JOB");
   named_ = name.has_value();
   job_ = name ? name->substr(0, StoreLayout::kLongestJob) : job_for(random_id());
-  // The child of a fork stays in the job, and takes a seat of its own at its first update.
+  // The child of a fork stays in the job, and takes its own writer slot at its first update.
   pthread_atfork([] { instance().mutex_.lock(); }, [] { instance().mutex_.unlock(); },
                  [] {
                    Writer& child = instance();
                    child.unbind_all();
-                   child.seat_.reset();
+                   child.writer_slot_.reset();
                    child.mutex_.unlock();
                  });
 }
@@ -91,7 +91,8 @@ void Writer::bind(Series& series) {
   if (series.slot != nullptr || series.refused) return;
   const Description& description = series.description;
   const bool unseen = left_ || (muted_ && description.name.starts_with("ringlet_"));
-  std::byte* slot = unseen ? reinterpret_cast<std::byte*>(&nowhere_) : seat().slot_for(description);
+  std::byte* slot =
+      unseen ? reinterpret_cast<std::byte*>(&nowhere_) : writer_slot().slot_for(description);
   if (slot != nullptr) {
     series.inherited = SeriesRecord{description, slot}.values();
     series.slot = slot;
@@ -116,12 +117,12 @@ void Writer::unbind_all() {
   }
 }
 
-WriterSlot& Writer::seat() {
-  if (!seat_) {
-    seat_ = std::make_unique<WriterSlot>(job_, named_);
-    dropped_ = seat_->dropped();
+WriterSlot& Writer::writer_slot() {
+  if (!writer_slot_) {
+    writer_slot_ = std::make_unique<WriterSlot>(job_, named_);
+    dropped_ = writer_slot_->dropped();
   }
-  return *seat_;
+  return *writer_slot_;
 }
 
 std::string Writer::job() {
@@ -142,13 +143,13 @@ void Writer::join(std::uint64_t id, bool with_library_series) {
   const std::lock_guard lock(mutex_);
   muted_ = !with_library_series;
   if (!named_) move_to(job_for(id), false);
-  if (with_library_series && !left_) seat();
+  if (with_library_series && !left_) writer_slot();
 }
 
 // Its gauges go with the process. So do its counts, unless they stay in a job that has a name.
 void Writer::move_to(const std::string& job, bool named) {
   const bool was_named = std::exchange(named_, named);
-  if (std::exchange(job_, job) == job || !seat_ || left_) return;
+  if (std::exchange(job_, job) == job || !writer_slot_ || left_) return;
   std::vector<std::pair<Series*, std::byte*>> bound;
   for (auto& [key, series] : series_) {
     std::byte* slot = series.slot;
@@ -156,8 +157,8 @@ void Writer::move_to(const std::string& job, bool named) {
       bound.emplace_back(&series, slot);
   }
   unbind_all();
-  former_.push_back(std::move(seat_));
-  seat();
+  former_.push_back(std::move(writer_slot_));
+  writer_slot();
   for (const auto& [series, old_slot] : bound) {
     const std::vector<double> inherited = series->inherited;
     bind(*series);
@@ -171,7 +172,7 @@ void Writer::move_to(const std::string& job, bool named) {
 
 void Writer::publish(RankStatus status) {
   const std::lock_guard lock(mutex_);
-  if (!left_) seat().publish(std::move(status));
+  if (!left_) writer_slot().publish(std::move(status));
 }
 
 void Writer::leave() noexcept try {
@@ -181,7 +182,7 @@ void Writer::leave() noexcept try {
     if (++tries == 1000) return;
   }
   left_ = true;
-  if (seat_) seat_->leave();
+  if (writer_slot_) writer_slot_->leave();
 } catch (const std::exception&) {  // Out of memory. The next start removes the store.
 }
 

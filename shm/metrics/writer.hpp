@@ -1,4 +1,4 @@
-// The process's series, and the seat that they are written in. Any thread may call.
+// The process's series, and the writer slot that they are written in. Any thread may call.
 #pragma once
 
 #include <mutex>
@@ -12,7 +12,7 @@ namespace ringlet::metrics {
 struct Series {
   /// Written under the writer's mutex. Null until the next update finds it a slot, or if refused.
   std::atomic<std::byte*> slot = nullptr;
-  std::atomic<bool> refused = false;  ///< Written likewise: the seat has no room for it.
+  std::atomic<bool> refused = false;  ///< Written likewise: its writer slot is full.
   /// A histogram's bounds, with infinity up to a power of two, for a search without branches.
   std::vector<double> edges;
   Description description;
@@ -21,7 +21,7 @@ struct Series {
 
 class Writer {
  public:
-  /// Never destroyed. It leaves its seat after the exit handlers have run.
+  /// Never destroyed. It leaves its writer slot after the exit handlers have run.
   static Writer& instance();
 
   Series* add(Description description);
@@ -41,7 +41,7 @@ class Writer {
   void move_to(const std::string& job, bool named);
   void bind(Series& series);
   void unbind_all();
-  WriterSlot& seat();
+  WriterSlot& writer_slot();
 
   std::mutex mutex_;
   std::string job_;
@@ -49,9 +49,9 @@ class Writer {
   bool muted_ = false;  // For the library's own series.
   bool left_ = false;
   bool warned_ = false;
-  std::unique_ptr<WriterSlot> seat_;  // Taken on first use.
-  std::vector<std::unique_ptr<WriterSlot>>
-      former_;                                   // Another thread may still be in mid-update there.
+  std::unique_ptr<WriterSlot> writer_slot_;  // Taken on first use.
+  // Another thread may still be in mid-update there.
+  std::vector<std::unique_ptr<WriterSlot>> former_;
   std::atomic<CounterSlot*> dropped_ = nullptr;  // Written under the mutex. It lies in the store.
   // By name and labels.
   std::map<std::pair<std::string, std::vector<std::string>>, Series> series_;

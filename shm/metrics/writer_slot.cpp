@@ -13,7 +13,7 @@ WriterSlot::WriterSlot(const std::string& job, bool named) {
     if (!locks_.lock(StoreFile::claim_of(index))) continue;
     if (try_take(index)) return;
     locks_.unlock(StoreFile::claim_of(index));
-    if (!store().made[index]) return;  // There is no memory, for the later seats either.
+    if (!store().made[index]) return;  // There is no memory, for the later ones either.
   }
 }
 
@@ -41,8 +41,8 @@ bool WriterSlot::join(const std::string& job, bool named) {
   if (!ready) {
     store().version = StoreLayout::kVersion;
     store().named = named ? 1 : 0;
-    store().seats = StoreLayout::kWriterSlots;
-    store().seat_bytes = StoreLayout::kWriterSlotBytes;
+    store().writer_slots = StoreLayout::kWriterSlots;
+    store().writer_slot_bytes = StoreLayout::kWriterSlotBytes;
     store().job_bytes = job.copy(store().job.data(), store().job.size());
     store().magic = StoreLayout::kMagic;
   }
@@ -50,18 +50,18 @@ bool WriterSlot::join(const std::string& job, bool named) {
   return true;
 }
 
-// A damaged seat is left as it is, so that what can still be read of it is.
+// A damaged writer slot is left as it is, so that what can still be read of it is.
 bool WriterSlot::try_take(std::size_t index) {
   const std::size_t offset = StoreLayout::offset_of(index);
   const bool made = store().made[index];
   const std::size_t used = made ? file_.word_at(offset) : sizeof(WriterSlotLayout);
   if (used < sizeof(WriterSlotLayout) || used > StoreLayout::kWriterSlotBytes) return false;
   if (made ? file_.size() < offset + used : !file_.reserve(offset, used)) return false;
-  Mapping seat = file_.map(offset, StoreLayout::kWriterSlotBytes, PROT_READ | PROT_WRITE);
+  Mapping memory = file_.map(offset, StoreLayout::kWriterSlotBytes, PROT_READ | PROT_WRITE);
   std::vector<SeriesRecord> records;
-  if (!seat || !read_records(seat.get(), used, records)) return false;
+  if (!memory || !read_records(memory.get(), used, records)) return false;
 
-  seat_ = std::move(seat);
+  memory_ = std::move(memory);
   index_ = index;
   for (const SeriesRecord& record : records) {
     slots_.emplace(record.description.identity(), record.slot);
@@ -81,7 +81,7 @@ bool WriterSlot::try_take(std::size_t index) {
 }
 
 std::byte* WriterSlot::slot_for(const Description& description) {
-  if (!seat_) return nullptr;
+  if (!memory_) return nullptr;
   std::string identity = description.identity();
   auto found = slots_.find(identity);
   if (found == slots_.end()) {
@@ -92,7 +92,7 @@ std::byte* WriterSlot::slot_for(const Description& description) {
         !file_.reserve(StoreLayout::offset_of(index_) + used, bytes)) {
       return nullptr;
     }
-    std::byte* record = seat_.get() + used;
+    std::byte* record = memory_.get() + used;
     std::memset(record, 0, bytes);  // An earlier holder may have died here.
     std::memcpy(record, head.data(), head.size());
     layout().used = used + bytes;
@@ -103,11 +103,11 @@ std::byte* WriterSlot::slot_for(const Description& description) {
 }
 
 CounterSlot* WriterSlot::dropped() const {
-  return seat_ ? &layout().dropped : store_ ? &store().dropped : nullptr;
+  return memory_ ? &layout().dropped : store_ ? &store().dropped : nullptr;
 }
 
 void WriterSlot::publish(RankStatus status) {
-  if (!seat_) return;
+  if (!memory_) return;
   std::string bytes = pack(status);
   for (; bytes.size() > sizeof layout().status; bytes = pack(status)) status.activities.pop_back();
   std::array<std::uint64_t, WriterSlotLayout::kStatusWords> words{};
@@ -121,7 +121,7 @@ void WriterSlot::publish(RankStatus status) {
 
 void WriterSlot::leave() {
   if (!locks_) return;
-  if (seat_) {
+  if (memory_) {
     const WriterSlotLayout::Tenancy tenancy = layout().tenancy;
     layout().tenancy = {tenancy.turn + 1, tenancy.lost};
     // Closing would not do while a child that is about to exec shares the descriptor.

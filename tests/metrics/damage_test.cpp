@@ -14,13 +14,13 @@ using metrics::WriterSlotLayout, metrics::StoreLayout;
 
 constexpr const char* kDamaged = "ringlet_metrics_damaged_parts";
 
-/// Two seats, each with 1 in first_total and then 1 in second_total.
-void fill_two_seats(const std::string& job) {
-  const Latch seated(2);
+/// Two writer slots, each with 1 in first_total and then 1 in second_total.
+void fill_two_writer_slots(const std::string& job) {
+  const Latch written(2);
   run_job(workers(2, job), [&](int) {
     metrics::Counter("first_total", "First.").add();
     metrics::Counter("second_total", "Second.").add();
-    seated.arrive_and_wait();
+    written.arrive_and_wait();
   });
 }
 
@@ -48,9 +48,9 @@ TEST_F(Damage, OfAWriterKilledInMidUpdateLeavesAHistogramWhole) {
 }
 
 TEST_F(Damage, ByTruncationIsCountedAndTheRestIsServed) {
-  fill_two_seats("cut");
+  fill_two_writer_slots("cut");
   const std::filesystem::path store = stores().at(0);
-  fill_two_seats("whole");
+  fill_two_writer_slots("whole");
   struct Cut {
     std::size_t size;
     double first, second, damaged;
@@ -70,16 +70,16 @@ TEST_F(Damage, ByTruncationIsCountedAndTheRestIsServed) {
 }
 
 TEST_F(Damage, ToAWriterSlotIsPassedByNewWriters) {
-  fill_two_seats("test");
+  fill_two_writer_slots("test");
   resize_file(stores().at(0), StoreLayout::offset_of(1));
   overwrite(stores().at(0), StoreLayout::offset_of(0) + sizeof(WriterSlotLayout) + 25, "?");
-  fill_two_seats("test");
+  fill_two_writer_slots("test");
   EXPECT_EQ(total("first_total"), 2);
   EXPECT_EQ(total(kDamaged), 2);
 }
 
 TEST_F(Damage, AnywhereStillGivesWellFormedText) {
-  fill_two_seats("test");
+  fill_two_writer_slots("test");
   const std::filesystem::path store = stores().at(0);
   const std::string whole = read_file(store);
   for (const auto& [start, end] : {std::pair{std::size_t{8}, sizeof(StoreLayout)},
@@ -102,13 +102,13 @@ TEST_F(Damage, AnywhereStillGivesWellFormedText) {
 }
 
 TEST_F(Damage, IncludesAnotherVersionButNoOtherFile) {
-  fill_two_seats("test");
+  fill_two_writer_slots("test");
   overwrite(stores().at(0), offsetof(StoreLayout, version), "\x02");
   must(mkfifo("/dev/shm/ringlet-metrics-0123456789abcdef", 0600), "mkfifo");
   std::ofstream("/dev/shm/ringlet-metrics-notes") << "mine";
   EXPECT_EQ(total("first_total"), std::nullopt);
   EXPECT_EQ(total(kDamaged), 1);
-  fill_two_seats("other");
+  fill_two_writer_slots("other");
   EXPECT_EQ(read_file("/dev/shm/ringlet-metrics-notes"), "mine");
 }
 

@@ -100,7 +100,7 @@ TEST_F(Store, KeepsADeadWorkersCountsAndDropsItsGauges) {
   }
 }
 
-TEST_F(Store, GivesTheChildOfAForkItsOwnSeatInTheParentsJob) {
+TEST_F(Store, GivesTheChildOfAForkItsOwnWriterSlotInTheParentsJob) {
   run_job({1}, [](int) {
     const Counter steps("steps_total", "Steps.");
     const Gauge level("level", "A level.");
@@ -289,7 +289,7 @@ TEST_F(Crowd, OfShortLivedWritersNeverLowersACounterNorGrowsTheStore) {
   EXPECT_EQ(total("steps_total"), kWriters);
   EXPECT_EQ(total("ringlet_metrics_lost_writers_total"), kWriters / 2);
   EXPECT_EQ(total("level"), std::nullopt);
-  // A scrape's time goes by the seats. A writer may pass one that is just being freed.
+  // A scrape's time goes by the writer slots. A writer may pass one that is just being freed.
   struct stat status {};
   must(stat(stores().at(0).c_str(), &status), "stat");
   EXPECT_LE(status.st_blocks * 512, (1 + 2 * kAtOnce) * getpagesize());

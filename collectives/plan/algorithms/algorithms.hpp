@@ -1,13 +1,13 @@
 // The building blocks of all plans. Comments count rounds, and bytes sent by a rank, for n bytes on
-// p ranks with L = ceil(log2 p). A group has two ranks or more, and its root is at position 0.
+// p ranks with L = ceil(log2 p). A RankGroup has two ranks or more, and its root is at position 0.
 #pragma once
 
 #include "collectives/plan/plan.hpp"
 
 namespace ringlet {
 
-/// Writes this rank's steps for one collective on a group. Those with one block a rank give
-/// position i block i; the others work on block 0.
+/// Writes this rank's steps for one collective among the ranks of `g`. Stages with one block a rank
+/// give block i to position i; the others work on block 0.
 using Stage = void(Plan& plan, const RankGroup& g, const Blocks& x);
 
 Stage one_shot_allreduce, one_shot_reduce, one_shot_broadcast;

@@ -17,7 +17,7 @@ inline Picoseconds beyond(Picoseconds amount, Picoseconds free) {
   return amount - std::min(amount, free);
 }
 
-/// The data that a plan is priced for.
+/// The sizes that a plan is priced for, and what a codec makes of them.
 struct PricedSize {
   std::uint64_t bytes = 0;     ///< Of a whole buffer, or else of a block.
   std::uint64_t tile = 0;      ///< The most bytes in a message.

@@ -9,7 +9,7 @@
 
 namespace ringlet {
 
-/// How to run the calls of one signature.
+/// A plan, with all else that is needed to run the calls of one signature.
 struct PreparedPlan {
   Signature signature;
   std::uint64_t digest = 0;
@@ -24,7 +24,7 @@ struct PreparedPlan {
 
 class Selector {
  public:
-  /// For a group within a communicator, `ranks` gives the members' ranks there, and plans use them.
+  /// For some of a communicator's ranks, `ranks` gives their numbers there, and plans use those.
   Selector(Topology topology, int rank, std::size_t longest_message, Overrides overrides,
            std::vector<int> ranks = {})
       : topology_(std::move(topology)),
