@@ -3,7 +3,6 @@
 #include "kernels/reduce.hpp"
 
 #include "kernels/float_mode.hpp"
-#include "kernels/scalar.hpp"
 #include "kernels/targets.hpp"
 
 #undef HWY_TARGET_INCLUDE

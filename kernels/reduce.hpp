@@ -38,6 +38,8 @@ struct Reducer {
 
 /// `combine` is null if the type lacks the operator.
 Reducer find_reducer(DataType type, Op op);
+/// Its part for the reductions that vectors do not help: integer averages and complex products.
+Reducer find_scalar_reducer(DataType type, Op op);
 
 /// The instruction set in use, such as "AVX2".
 std::string_view cpu_target();

@@ -1,7 +1,5 @@
 // Compiled for the baseline alone: where it may, g++ 12 fuses a complex product into FMAs, even
 // under -ffp-contract=off.
-#include "kernels/scalar.hpp"
-
 #include <cmath>
 #include <cstring>
 #include <limits>

@@ -100,8 +100,8 @@ void read_hosts(const Json& list, std::size_t axes, Description& description) {
   std::set<std::string> names;
   std::map<int, std::set<Coordinates>> taken;  // By slice.
   for (const Json& entry : list.items(1, Description::kMostHosts)) {
-    entry.allow(
-        {"name", "slice", "coordinates", "gbit", "ranks"});  // `ringlet topo` notes the ranks.
+    // `ringlet topo` notes the ranks.
+    entry.allow({"name", "slice", "coordinates", "gbit", "ranks"});
     Location& host = description.hosts.emplace_back(entry["name"].text(), Location{}).second;
     if (!names.insert(description.hosts.back().first).second)
       entry["name"].refuse("this host is listed twice");

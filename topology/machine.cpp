@@ -125,9 +125,8 @@ std::vector<CpuLocation> cpu_locations_on(const std::string& machine, int ranks)
   const std::int64_t count = hwloc_get_nbobjs_by_type(hardware.get(), HWLOC_OBJ_PU);
   std::vector<CpuLocation> cpu_locations(ranks);
   for (int rank = 0; rank < ranks; ++rank) {
-    cpu_locations[rank] = locate_cpus(
-        hardware,
-        hwloc_get_obj_by_type(hardware.get(), HWLOC_OBJ_PU, rank * count / ranks)->cpuset);
+    hwloc_obj_t cpu = hwloc_get_obj_by_type(hardware.get(), HWLOC_OBJ_PU, rank * count / ranks);
+    cpu_locations[rank] = locate_cpus(hardware, cpu->cpuset);
   }
   return cpu_locations;
 }

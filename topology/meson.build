@@ -7,5 +7,4 @@ parts += {'topology': files(
   'profile.cpp',
   'tiers.cpp',
   'topology.cpp',
-  'tour.cpp',
 )}

@@ -9,10 +9,9 @@ parts += {
     'links/ucx/ucx_link.cpp',
   ),
   'connect': files(
+    'connect/bootstrap/bootstrap.cpp',
     'connect/bootstrap/callbacks.cpp',
     'connect/bootstrap/connections.cpp',
-    'connect/bootstrap/environment.cpp',
-    'connect/bootstrap/gathered.cpp',
     'connect/bootstrap/pmix.cpp',
     'connect/bootstrap/rendezvous.cpp',
     'connect/bootstrap/socket.cpp',

@@ -26,4 +26,9 @@ Bootstrap bootstrap_from_environment(const Settings& settings);
 Bootstrap bootstrap_from(int rank, int size, const AllGather& all_gather);
 Bootstrap bootstrap_from(int rank, int size, const Store& store);
 
+// Checks on the bytes of an exchange, whatever carried them.
+void check_exchange_length(int rank, std::size_t bytes);
+/// Unpacks the list that rank 0 packed, of one string for each rank.
+std::vector<std::string> unpack_gathered(std::string_view bytes, int size);
+
 }  // namespace ringlet

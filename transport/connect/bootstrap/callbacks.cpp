@@ -4,7 +4,6 @@
 #include "base/log.hpp"
 #include "base/wire.hpp"
 #include "transport/connect/bootstrap/bootstrap.hpp"
-#include "transport/connect/bootstrap/gathered.hpp"
 
 namespace ringlet {
 namespace {

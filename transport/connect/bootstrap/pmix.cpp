@@ -13,7 +13,6 @@
 #include "base/error.hpp"
 #include "base/log.hpp"
 #include "base/text.hpp"
-#include "transport/connect/bootstrap/gathered.hpp"
 
 namespace ringlet {
 namespace {

@@ -13,7 +13,6 @@
 #include "base/text.hpp"
 #include "base/wire.hpp"
 #include "transport/connect/bootstrap/connections.hpp"
-#include "transport/connect/bootstrap/gathered.hpp"
 
 namespace ringlet {
 namespace {
