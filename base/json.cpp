@@ -46,34 +46,27 @@ std::string from_utf16(std::string_view bytes) {
 }
 
 /// A first pass, for what the parser would let through or would word for programmers.
-class Screening : public nlohmann::json::json_sax_t {
+class Screening : public nlohmann::detail::json_sax_acceptor<nlohmann::json> {
  public:
-  bool null() override { return true; }
-  bool boolean(bool /*value*/) override { return true; }
-  bool number_integer(std::int64_t /*value*/) override { return true; }
-  bool number_unsigned(std::uint64_t /*value*/) override { return true; }
-  bool number_float(double /*value*/, const std::string& /*text*/) override { return true; }
-  bool string(std::string& /*value*/) override { return true; }
-  bool binary(binary_t& /*value*/) override { return true; }
-  bool start_array(std::size_t size) override { return start_object(size); }
-  bool end_array() override { return end_object(); }
-  bool start_object(std::size_t /*size*/) override {
+  bool start_array(std::size_t size) { return start_object(size); }
+  bool end_array() { return end_object(); }
+  bool start_object(std::size_t /*size*/) {
     keys_.emplace_back();
     if (keys_.size() > Json::kMostDepth)
       problem = fmt::format("it nests deeper than {} levels", Json::kMostDepth);
     return problem.empty();
   }
-  bool end_object() override {
+  bool end_object() {
     keys_.pop_back();
     return true;
   }
-  bool key(std::string& name) override {
+  bool key(std::string& name) {
     if (!keys_.back().insert(name).second)
       problem = fmt::format("the field {} stands twice", json_text(name));
     return problem.empty();
   }
   bool parse_error(std::size_t /*position*/, const std::string& /*token*/,
-                   const nlohmann::detail::exception& error) override {
+                   const nlohmann::detail::exception& error) {
     const std::string_view text = error.what();
     problem = text.substr(text.find("] ") + 2, 300);
     return false;
@@ -125,10 +118,10 @@ Json Json::field(std::string_view key, const nlohmann::json& value) const {
 
 void Json::allow(std::span<const std::string_view> keys) const {
   expect(value_->is_object(), "an object");
-  for (auto entry = value_->begin(); entry != value_->end(); ++entry) {
-    if (std::ranges::count(keys, entry.key()) > 0) continue;
-    const std::string key = entry.key().substr(0, 80);
-    field(key, *entry).refuse(fmt::format("unknown field; did you mean {}?", nearest(key, keys)));
+  for (const auto& [name, value] : value_->items()) {
+    if (std::ranges::count(keys, name) > 0) continue;
+    const std::string key = name.substr(0, 80);
+    field(key, value).refuse(fmt::format("unknown field; did you mean {}?", nearest(key, keys)));
   }
 }
 
@@ -156,8 +149,7 @@ std::vector<std::pair<std::string, Json>> Json::fields(std::size_t most) const {
   expect(value_->is_object() && value_->size() <= most,
          fmt::format("an object of at most {} fields", most));
   std::vector<std::pair<std::string, Json>> all;
-  for (auto entry = value_->begin(); entry != value_->end(); ++entry)
-    all.emplace_back(entry.key(), field(entry.key(), *entry));
+  for (const auto& [key, value] : value_->items()) all.emplace_back(key, field(key, value));
   return all;
 }
 

@@ -83,12 +83,11 @@ Cluster Cluster::subset(std::span<const int> ranks, bool alongside) const {
 std::vector<Estimate> Cluster::estimate_sized(SizedInput call) const {
   const Demand demand = demand_of(*Current<Call>(call), model_->topology);
   const std::lock_guard lock(model_->mutex);
-  const std::vector<Price> prices = model_->costs.prices(demand);
-  std::vector<Estimate> estimates(prices.size());
-  std::ranges::transform(prices, estimates.begin(), [](const Price& price) {
-    return Estimate{price.algorithm->name, seconds_of(price.total), seconds_of(price.path),
-                    seconds_of(price.cpu), seconds_of(price.wire)};
-  });
+  std::vector<Estimate> estimates;
+  for (const Price& price : model_->costs.prices(demand)) {
+    estimates.push_back({price.algorithm->name, seconds_of(price.total), seconds_of(price.path),
+                         seconds_of(price.cpu), seconds_of(price.wire)});
+  }
   return estimates;
 }
 
@@ -107,10 +106,8 @@ double Cluster::exchange_time(std::span<const Transfer> transfers) const {
     const LinkCost& link = profile.links[level];
     const Picoseconds tiles = (Picoseconds{bytes} + kUsualMessage - 1) / kUsualMessage;
     const Picoseconds copy = Picoseconds{bytes} * profile.copy_per_kib / 1024;
-    for (const int rank : {from, to})
-      cpus[rank] +=
-          copy +
-          (from == to ? 0 : tiles * link.per_message + Picoseconds{bytes} * link.per_kib / 1024);
+    const Picoseconds passing = tiles * link.per_message + Picoseconds{bytes} * link.per_kib / 1024;
+    for (const int rank : {from, to}) cpus[rank] += copy + (from == to ? 0 : passing);
     if (from == to || bytes == 0) continue;
     latency = std::max<Picoseconds>(latency, link.latency + profile.per_call);
     if (!is_network(level)) continue;

@@ -60,7 +60,7 @@ std::uint64_t digest_of(std::string_view bytes) {
 Description Description::checked(Kind kind, std::string_view name, std::string_view help,
                                  const Labels& labels, const std::vector<double>& bounds) {
   Description series{kind, std::string(name), std::string(help), {}, bounds};
-  LabelMap sorted;
+  std::map<std::string, std::string> sorted;
   for (const Label& label : labels) {
     if (!sorted.emplace(label.name, label.value).second)
       fail(ErrorCode::invalid_argument, "the metric '{}' has the label '{}' twice", name,

@@ -12,8 +12,6 @@ namespace ringlet::metrics {
 enum class Kind : std::uint8_t { counter, gauge, histogram };
 std::string_view name_of(Kind kind);
 
-using LabelMap = std::map<std::string, std::string>;
-
 /// The label that the reader gives every series.
 inline constexpr std::string_view kJobLabel = "ringlet_job";
 

@@ -14,7 +14,6 @@ class WriterSlot {
  public:
   /// Makes the store if need be, and takes its first free writer slot. That may fail.
   WriterSlot(const std::string& job, bool named);
-  explicit operator bool() const { return memory_ != nullptr; }
 
   /// Finds or adds a series. Null if there is no room.
   std::byte* slot_for(const Description& description);

@@ -10,7 +10,6 @@ namespace {
 /// What stands before and after the first separator. With none, all of it stands before.
 std::pair<std::string_view, std::string_view> cut_at(char separator, std::string_view text) {
   const std::size_t at = std::min(text.find(separator), text.size());
-
   return {trim(text.substr(0, at)), trim(text.substr(std::min(at + 1, text.size())))};
 }
 
