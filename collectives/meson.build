@@ -69,6 +69,3 @@ parts += {
     'api/memory.cpp',
   ),
 }
-
-# For the command and the tests.
-proof_sources = files('plan/proof/strided.cpp', 'plan/proof/verifier.cpp')

@@ -1,4 +1,4 @@
-#include "collectives/plan/proof/strided.hpp"
+#include "cli/proof/strided.hpp"
 
 namespace ringlet {
 namespace {
