@@ -16,9 +16,9 @@ from ringlet._errors import InvalidArgument
 from ringlet.aggregation import Codecs
 from ringlet.compression import ErrorFeedback
 from ringlet.jax import _layout
-from ringlet.jax._staging import HostStaging, Values, empty, pieces_from, tree_from
 from ringlet.jax._layout import Layout, Piece, Tree, agreed_layout, confirm
 from ringlet.jax._slices import Slices
+from ringlet.jax._staging import HostStaging, Values, empty, pieces_from, tree_from
 from ringlet.jax._votes import attempt, decide, text_from
 
 _IN_FLIGHT = 3
@@ -273,7 +273,9 @@ class Averager:
             if self._feeds_back:
                 this.finite &= bool(np.isfinite(values).all())
 
-        this.error = attempt(lambda: _stream(self._comm, this.staging, self._bundles, start, arrived))
+        this.error = attempt(
+            lambda: _stream(self._comm, this.staging, self._bundles, start, arrived)
+        )
 
     def _end(self, this: _Round) -> Tree:
         world = self._slices._world
