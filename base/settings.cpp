@@ -35,23 +35,23 @@ std::size_t parse_tile(Text text) {
 
 constexpr Setting kSettings[] = {
     {"RINGLET_TIMEOUT", "30m", "A call's deadline. 0 is none.",
-     [](Text text, Settings& s) { s.timeout = parse_duration(text); }},
+     [](Text text, Settings& s) { s.timeout = parse_duration(text); }, "0"},
     {"RINGLET_PEER_TIMEOUT", "30s", "Silence until a peer counts as lost. 0 is never.",
-     [](Text text, Settings& s) { s.peer_timeout = parse_duration(text); }},
+     [](Text text, Settings& s) { s.peer_timeout = parse_duration(text); }, "0"},
     {"RINGLET_HEARTBEAT", "1s",
      "How often a rank pings a silent peer. At most a quarter of the peer timeout.",
-     [](Text text, Settings& s) { s.heartbeat = parse_duration(text); }},
+     [](Text text, Settings& s) { s.heartbeat = parse_duration(text); }, "365d"},
     {"RINGLET_ALGORITHM", "adaptive",
      "An algorithm for all collectives that have it, or a list such as tree,allreduce:1M-=ring.",
-     [](Text text, Settings& s) { s.algorithm = text; },
+     [](Text text, Settings& s) { s.algorithm = text; }, "",
      [](const Settings& s) { return s.algorithm; }},
     {"RINGLET_TUNE", "off",
      "On tries the likeliest algorithms on the job's own calls, and keeps the fastest.",
-     [](Text text, Settings& s) { s.tune = parse_switch(text); },
+     [](Text text, Settings& s) { s.tune = parse_switch(text); }, "",
      [](const Settings& s) { return std::string(s.tune ? "on" : "off"); }},
     {"RINGLET_TOPOLOGY", "from the environment",
      "A topology file, or a pod's shape such as 4x4. All ranks need the same contents.",
-     [](Text text, Settings& s) { s.topology = text; }},
+     [](Text text, Settings& s) { s.topology = text; }, "none"},
     {"RINGLET_PROFILE", "none",
      "A file from `ringlet calibrate`. All ranks need the same contents.",
      [](Text text, Settings& s) { s.profile = text; }},
@@ -62,19 +62,19 @@ constexpr Setting kSettings[] = {
      "The network devices for UCX, such as eth0 or mlx5_0:1, with commas between them.",
      [](Text text, Settings& s) { s.interface = text; }},
     {"RINGLET_SHM", "on", "Off sends everything through UCX, also within a host.",
-     [](Text text, Settings& s) { s.shared_memory = parse_switch(text); }},
+     [](Text text, Settings& s) { s.shared_memory = parse_switch(text); }, "off"},
     {"RINGLET_SINGLE_COPY", "off",
      "On reads large messages straight from the neighbours' private memory, where allowed.",
      [](Text text, Settings& s) { s.single_copy = parse_switch(text); }},
     {"RINGLET_TILE", "by the caches and links", "The most bytes in one message, from 256 to 256k.",
-     [](Text text, Settings& s) { s.tile = parse_tile(text); },
+     [](Text text, Settings& s) { s.tile = parse_tile(text); }, "",
      [](const Settings& s) { return s.tile == 0 ? "" : std::to_string(s.tile); }},
     {"RINGLET_MPI_CODEC", "none",
      "A quantising codec, such as int8, for an MPI program's large f32 sums.",
-     [](Text text, Settings& s) { s.mpi_codec = text; },
+     [](Text text, Settings& s) { s.mpi_codec = text; }, "",
      [](const Settings& s) { return s.mpi_codec; }},
     {"RINGLET_METRICS", "on", "Off keeps the library's own metrics out of shared memory.",
-     [](Text text, Settings& s) { s.metrics = parse_switch(text); }},
+     [](Text text, Settings& s) { s.metrics = parse_switch(text); }, "off"},
     {"RINGLET_METRICS_JOB", "an id that the ranks share",
      "The job's name in the metrics. Processes with one name are added up.",
      [](Text /*text*/, Settings& /*s*/) {}},  // Read where a process may not have joined a job.
@@ -83,7 +83,7 @@ constexpr Setting kSettings[] = {
     {"RINGLET_TRACE", "none", "A folder where each rank writes a trace of its calls, for Perfetto.",
      [](Text text, Settings& s) { s.trace = text; }},
     {"RINGLET_LOG", "warning", "One of off, warning, info and debug.",
-     [](Text text, Settings& s) { s.log = parse_level(text); }},
+     [](Text text, Settings& s) { s.log = parse_level(text); }, "off"},
     {"RINGLET_RENDEZVOUS", "none", "With no launcher: the host:port where rank 0 listens.",
      [](Text text, Settings& s) { s.rendezvous = text; }},
     {"RINGLET_RANK", "none", "With a rendezvous: this process's rank.",
@@ -111,7 +111,7 @@ std::span<const Setting> all_settings() { return kSettings; }
 
 std::optional<std::string> environment(std::string_view name) {
   const char* value = std::getenv(std::string(name).c_str());
-  if (value == nullptr || *value == '\0') return std::nullopt;
+  if (value == nullptr || trim(value).empty()) return std::nullopt;
   return value;
 }
 
@@ -121,8 +121,10 @@ Settings Settings::read(const Options& options, std::string* problem) {
   settings.peer_timeout = options.peer_timeout;
   settings.heartbeat = 1s;
   for (const Setting& setting : kSettings) {
+    std::string value = environment(setting.name).value_or("");
+    if (is_off(value)) value = setting.off;
     try {
-      if (const auto text = environment(setting.name)) setting.parse(*text, settings);
+      if (!value.empty()) setting.parse(value, settings);
     } catch (const Error& error) {
       const std::string text = fmt::format("{}: {}", setting.name, error.what());
       if (problem == nullptr) throw Error(ErrorCode::startup, text);

@@ -42,13 +42,14 @@ struct Setting {
   std::string_view fallback;
   std::string_view meaning;
   void (*parse)(std::string_view text, Settings& settings);
+  std::string_view off = {};  ///< The text that none and off stand for. Empty is as if unset.
   /// For a setting that all ranks must share, its value in one spelling. Null for the others.
   std::string (*shared_value)(const Settings& settings) = nullptr;
 };
 
 std::span<const Setting> all_settings();
 
-/// A variable's text. Empty counts as unset.
+/// A variable's text. Empty or blank counts as unset.
 std::optional<std::string> environment(std::string_view name);
 
 }  // namespace ringlet

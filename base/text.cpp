@@ -15,19 +15,13 @@ struct Unit {
   double factor;
 };
 
-std::string lower(std::string_view text) {
-  std::string result(text);
-  for (char& c : result) c = c >= 'A' && c <= 'Z' ? static_cast<char>(c - 'A' + 'a') : c;
-  return result;
-}
-
-std::uint64_t parse_quantity(std::string_view text, std::initializer_list<Unit> units, double most,
+std::uint64_t parse_quantity(std::string_view text, std::span<const Unit> units, double most,
                              std::string_view example) {
   text = trim(text);
   double number = 0;
   const auto [end, error] = std::from_chars(text.begin(), text.end(), number);
-  const std::string suffix = lower(trim({end, text.end()}));
-  const auto* unit = std::ranges::find(units, suffix, &Unit::name);
+  const std::string suffix = as_word({end, text.end()});
+  const auto unit = std::ranges::find(units, suffix, &Unit::name);
   if (error != std::errc{} || unit == units.end() || !(number >= 0)) {
     fail(ErrorCode::invalid_argument, "'{}' is not {}", text, example);
   }
@@ -49,12 +43,6 @@ std::size_t edit_distance(std::string_view a, std::string_view b) {
 }
 
 }  // namespace
-
-std::string_view trim(std::string_view text) {
-  constexpr std::string_view kBlanks = " \t\r\n";
-  text.remove_prefix(std::min(text.find_first_not_of(kBlanks), text.size()));
-  return text.substr(0, text.find_last_not_of(kBlanks) + 1);
-}
 
 std::vector<std::string_view> split(std::string_view text, char separator) {
   std::vector<std::string_view> pieces;
@@ -79,30 +67,21 @@ int parse_int(std::string_view text, int least, int most) {
 
 std::size_t parse_bytes(std::string_view text) {
   constexpr double k = 0x1p10, m = 0x1p20, g = 0x1p30;
-  return parse_quantity(text,
-                        {{"", 1},
-                         {"b", 1},
-                         {"k", k},
-                         {"kb", k},
-                         {"kib", k},
-                         {"m", m},
-                         {"mb", m},
-                         {"mib", m},
-                         {"g", g},
-                         {"gb", g},
-                         {"gib", g}},
-                        0x1p50, "a size such as 4096, 64k or 1.5G");
+  constexpr Unit kUnits[] = {{"", 1},   {"b", 1},   {"k", k}, {"kb", k}, {"kib", k}, {"m", m},
+                             {"mb", m}, {"mib", m}, {"g", g}, {"gb", g}, {"gib", g}};
+  return parse_quantity(text, kUnits, 0x1p50, "a size such as 4096, 64k or 1.5G");
 }
 
 std::chrono::milliseconds parse_duration(std::string_view text) {
-  return std::chrono::milliseconds(parse_quantity(
-      text, {{"", 1e3}, {"ms", 1}, {"s", 1e3}, {"m", 6e4}, {"min", 6e4}, {"h", 36e5}, {"d", 864e5}},
-      1e12, "a time such as 500ms, 30s, 10m or 2h"));
+  constexpr Unit kUnits[] = {{"", 1e3},    {"ms", 1},   {"s", 1e3},  {"m", 6e4},
+                             {"min", 6e4}, {"h", 36e5}, {"d", 864e5}};
+  return std::chrono::milliseconds(
+      parse_quantity(text, kUnits, 1e12, "a time such as 500ms, 30s, 10m or 2h"));
 }
 
 std::size_t parse_choice(std::string_view text, std::span<const std::string_view> names,
                          std::string_view what) {
-  const auto found = std::ranges::find(names, lower(trim(text)));
+  const auto found = std::ranges::find(names, as_word(text));
   if (found == names.end()) {
     fail(ErrorCode::invalid_argument, "unknown {} '{}'; choose from {}", what, text,
          fmt::join(names, ", "));

@@ -1,6 +1,7 @@
 // Reading what users type. Bad text is an invalid_argument Error that shows a good example.
 #pragma once
 
+#include <algorithm>
 #include <chrono>
 #include <span>
 #include <string>
@@ -10,7 +11,24 @@
 namespace ringlet {
 
 /// Without surrounding blanks.
-std::string_view trim(std::string_view text);
+inline std::string_view trim(std::string_view text) {
+  constexpr std::string_view kBlanks = " \t\r\n";
+  text.remove_prefix(std::min(text.find_first_not_of(kBlanks), text.size()));
+  return text.substr(0, text.find_last_not_of(kBlanks) + 1);
+}
+
+/// Trimmed and in lower case, as words are compared.
+inline std::string as_word(std::string_view text) {
+  std::string word(trim(text));
+  for (char& c : word) c = c >= 'A' && c <= 'Z' ? static_cast<char>(c - 'A' + 'a') : c;
+  return word;
+}
+
+/// The words that turn any setting off. Inline, since the MPI drop-in links none of base/.
+inline bool is_off(std::string_view text) {
+  return as_word(text) == "none" || as_word(text) == "off";
+}
+
 /// The non-empty pieces between separators, without surrounding blanks.
 std::vector<std::string_view> split(std::string_view text, char separator);
 

@@ -4,13 +4,15 @@
 
 #include <cstdlib>
 
+#include "base/text.hpp"
+
 namespace ringlet::mpi {
 
 std::string_view chosen_codec() {
   // Never destroyed, since a program may reduce while it exits.
   static const std::string* const chosen = [] {
     const char* setting = std::getenv("RINGLET_MPI_CODEC");
-    const std::string text = setting != nullptr ? setting : "";
+    const std::string text(setting == nullptr || is_off(setting) ? "" : trim(setting));
     try {
       if (!codec_named(text).traits().sparse) return new std::string(text);
     } catch (const Error& error) {

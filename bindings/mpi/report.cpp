@@ -1,12 +1,13 @@
 #include "bindings/mpi/report.hpp"
 
 #include <mpi.h>
-#include <strings.h>
 
 #include <array>
 #include <atomic>
 #include <cstdio>
 #include <cstdlib>
+
+#include "base/text.hpp"
 
 namespace ringlet::mpi {
 namespace {
@@ -37,7 +38,7 @@ constexpr std::size_t kCounters = kCalls.size() * kRoutes.size();
 
 bool log_level_is(const char* name) {
   const char* level = std::getenv("RINGLET_LOG");
-  return level != nullptr && strcasecmp(level, name) == 0;
+  return level != nullptr && as_word(level) == name;
 }
 
 const bool reporting = log_level_is("info") || log_level_is("debug");

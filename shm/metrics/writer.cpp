@@ -10,6 +10,7 @@
 #include "base/hash.hpp"
 #include "base/log.hpp"
 #include "base/settings.hpp"
+#include "base/text.hpp"
 
 namespace ringlet::metrics {
 namespace {
@@ -35,8 +36,8 @@ Writer& Writer::instance() {
 
 Writer::Writer() {
   const auto name = environment("RINGLET_METRICS_JOB");
-  named_ = name.has_value();
-  job_ = name ? name->substr(0, StoreLayout::kLongestJob) : job_for(random_id());
+  named_ = name && !is_off(*name);
+  job_ = named_ ? name->substr(0, StoreLayout::kLongestJob) : job_for(random_id());
   // The child of a fork stays in the job, and takes its own writer slot at its first update.
   pthread_atfork([] { instance().mutex_.lock(); }, [] { instance().mutex_.unlock(); },
                  [] {

@@ -11,6 +11,9 @@ class SettingsTest : public testing::Test {
   void TearDown() override { clear(); }
 
   static void set(const char* name, const char* value) { setenv(name, value, 1); }
+  static void set_all(const char* value) {
+    for (const Setting& setting : all_settings()) set(std::string(setting.name).c_str(), value);
+  }
   static void clear() {
     for (const Setting& setting : all_settings()) unsetenv(std::string(setting.name).c_str());
   }
@@ -33,8 +36,45 @@ TEST_F(SettingsTest, FromTheEnvironmentWinOverOptions) {
 }
 
 TEST_F(SettingsTest, ThatAreEmptyCountAsUnset) {
-  set("RINGLET_TIMEOUT", "");
-  EXPECT_EQ(Settings::read().timeout, 30min);
+  for (const char* text : {"", " \t"}) {
+    set_all(text);
+    const Settings settings = Settings::read();
+    EXPECT_EQ(settings.timeout, 30min);
+    EXPECT_TRUE(settings.shared_memory);
+    EXPECT_EQ(settings.topology + settings.trace, "");
+  }
+}
+
+TEST_F(SettingsTest, AreAllTurnedOffByNoneAndOff) {
+  for (const char* text : {"none", "off", "None", " OFF\n"}) {
+    SCOPED_TRACE(text);
+    set_all(text);
+    const Settings s = Settings::read({.timeout = 1min, .peer_timeout = 2min});
+    EXPECT_EQ(s.timeout, 0s);
+    EXPECT_EQ(s.peer_timeout, 0s);
+    EXPECT_GT(s.heartbeat, 24h);
+    EXPECT_FALSE(s.tune || s.shared_memory || s.single_copy || s.metrics || s.rank || s.size);
+    EXPECT_EQ(s.log, LogLevel::off);
+    EXPECT_EQ(s.topology, "none");
+    EXPECT_EQ(s.memory, MemoryPolicy());
+    EXPECT_EQ(s.tile, 0);
+    EXPECT_EQ(s.algorithm + s.profile + s.interface + s.mpi_codec + s.dump + s.trace, "");
+    EXPECT_EQ(s.rendezvous + s.job, "");
+  }
+  clear();
+  Settings::read();  // Restores the process's log level.
+}
+
+TEST_F(SettingsTest, KeepPathsThatOnlyResembleNone) {
+  for (const char* text : {"./none", "Offline", "0"}) {
+    set("RINGLET_TRACE", text);
+    EXPECT_EQ(Settings::read().trace, text);
+  }
+}
+
+TEST_F(SettingsTest, KeepTheHeartbeatsThatThePeerTimeoutNeeds) {
+  set("RINGLET_HEARTBEAT", "off");
+  EXPECT_EQ(Settings::read().heartbeat, 7500ms);
 }
 
 TEST_F(SettingsTest, KeepTheHeartbeatWellUnderThePeerTimeout) {

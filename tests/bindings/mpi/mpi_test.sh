@@ -56,6 +56,8 @@ case $2 in
     expect 'warning: .*RINGLET_MPI_CODEC.*topk.* is sparse'
     on_hosts 010 env RINGLET_MPI_CODEC=int9 "$program" --gtest_filter=Codec.*
     expect 'warning: .*RINGLET_MPI_CODEC.*int9.*unknown name'
+    on_hosts 010 env 'RINGLET_MPI_CODEC= Off' 'RINGLET_LOG=Info ' "$program" --gtest_filter=Reductions.*
+    expect_taken Allreduce
     ;;
   hpcc)
     cp /usr/share/doc/hpcc/examples/_hpccinf.txt hpccinf.txt
