@@ -12,6 +12,11 @@ constexpr std::uint64_t mix(std::uint64_t digest, std::uint64_t value) {
   return x ^ (x >> 32);
 }
 
+/// For the values from `offset` on: mix(seed_at(seed, offset), i) equals mix(seed, offset + i).
+constexpr std::uint64_t seed_at(std::uint64_t seed, std::uint64_t offset) {
+  return seed + offset * 0xf1de83e19937733d;  // The inverse of the digest's factor in mix.
+}
+
 /// Not zero, and in practice unlike any other.
 std::uint64_t random_id();
 

@@ -41,6 +41,12 @@ bool goes_dense(std::size_t entries, std::size_t count) {
 
 }  // namespace
 
+void check_sparse_length(std::size_t count) {
+  if (count <= kLongestSparse) return;
+  fail(ErrorCode::invalid_argument, "a sparse codec takes at most {} values, not {}",
+       kLongestSparse, count);
+}
+
 Entries sum_of(std::vector<Entries> vectors) {
   for (std::size_t gap = 1; gap < vectors.size(); gap *= 2) {
     for (std::size_t i = 0; i + gap < vectors.size(); i += 2 * gap) {

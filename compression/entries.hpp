@@ -19,6 +19,8 @@ using Entries = std::vector<Entry>;
 
 /// The length of the longest vector that entries can describe.
 inline constexpr std::size_t kLongestSparse = std::numeric_limits<std::uint32_t>::max();
+/// Refuses a longer one.
+void check_sparse_length(std::size_t count);
 
 /// The sum, with the one usual NaN.
 inline float plus(float a, float b) {

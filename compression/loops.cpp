@@ -190,11 +190,6 @@ void round_to_steps(std::span<const float> values, float step, std::byte* codes,
   }
 }
 
-template <int kBits>
-void round_nearest(std::span<const float> values, float step, std::byte* codes) {
-  round_to_steps<kBits, false>(values, step, codes, 0);
-}
-
 template <int kBits, bool kAdd>
 void expand(const std::byte* codes, float step, std::span<float> values) {
   const auto codes_at = [=](auto d, std::size_t at) HWY_ATTR {
@@ -224,7 +219,7 @@ void expand(const std::byte* codes, float step, std::span<float> values) {
 }
 
 template <int kBits>
-constexpr QuantiserLoops kQuantiserLoops{round_nearest<kBits>, round_to_steps<kBits, true>,
+constexpr QuantiserLoops kQuantiserLoops{round_to_steps<kBits, false>, round_to_steps<kBits, true>,
                                          expand<kBits, false>, expand<kBits, true>};
 
 const CodecLoops* target_loops() {

@@ -27,9 +27,10 @@ struct CastLoops {
 /// Between values and whole numbers of steps. Values are finite, and the step is above zero and
 /// large enough for them.
 struct QuantiserLoops {
-  void (*round_nearest)(std::span<const float> values, float step, std::byte* codes);
-  void (*round_randomly)(std::span<const float> values, float step, std::byte* codes,
-                         std::uint32_t key);
+  using Round = void(std::span<const float> values, float step, std::byte* codes,
+                     std::uint32_t key);
+  Round* round_nearest;  ///< It ignores the key.
+  Round* round_randomly;
   void (*expand)(const std::byte* codes, float step, std::span<float> values);
   void (*expand_add)(const std::byte* codes, float step, std::span<float> values);
 };

@@ -10,8 +10,7 @@ namespace ringlet {
 
 ParsedParameters::ParsedParameters(std::string_view text) {
   const std::size_t colon = std::min(text.find(':'), text.size());
-  const auto names = split(text.substr(0, colon), ':');
-  if (!names.empty()) name_ = names[0];
+  name_ = trim(text.substr(0, colon));
   for (const std::string_view pair : split(text.substr(std::min(colon + 1, text.size())), ',')) {
     const auto sides = split(pair, '=');
     if (sides.size() != 2) {

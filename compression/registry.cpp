@@ -67,6 +67,7 @@ class GuardedCodec final : public Codec {
 
 struct NamedCodec {
   std::unique_ptr<Codec> codec;
+  std::unique_ptr<Codec> for_tiles;  ///< If there is one, the executor uses it instead.
   Compression compression;
 };
 
@@ -119,9 +120,12 @@ class CodecRegistry {
     const std::string canonical = parameters.canonical();
     const auto* sparsifier = dynamic_cast<const Sparsifier*>(codec.get());
     codec = std::make_unique<GuardedCodec>(std::move(codec), canonical);
-    if (parameters.name() == "none") return {std::move(codec), {}};
-    Compression compression{codec.get(), sparsifier, links, canonical, checksum_of(canonical) | 1};
-    return {std::move(codec), std::move(compression)};
+    if (parameters.name() == "none") return {std::move(codec), {}, {}};
+    std::unique_ptr<Codec> tiled = sparsifier != nullptr ? sparsifier->for_tiles() : nullptr;
+    if (tiled) tiled = std::make_unique<GuardedCodec>(std::move(tiled), canonical);
+    Compression compression{(tiled ? tiled : codec).get(), sparsifier, links, canonical,
+                            checksum_of(canonical) | 1};
+    return {std::move(codec), std::move(tiled), std::move(compression)};
   }
 
   std::mutex mutex_;

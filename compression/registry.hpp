@@ -15,7 +15,7 @@ struct Compression {
   /// Null for none. It computes in the default floating-point mode, keeps to its max_bytes, and
   /// throws nothing but Error.
   const Codec* codec = nullptr;
-  /// The same codec, if it is a built-in sparse one.
+  /// For whole tensors, if the codec is a built-in sparse one.
   const Sparsifier* sparsifier = nullptr;
   Links links = Links::hosts;
   std::string text = "none";  ///< The same for all ways to write it.

@@ -3,7 +3,6 @@
 #include <algorithm>
 #include <array>
 
-#include "base/error.hpp"
 #include "base/hash.hpp"
 
 namespace ringlet {
@@ -32,23 +31,6 @@ Cutoff cutoff_of(std::vector<Magnitude> sizes, std::size_t k) {
   return {sizes[0], k};
 }
 
-void append_at_least(std::span<const float> values, Magnitude least, Entries& entries) {
-  if (values.size() > kLongestSparse) {
-    fail(ErrorCode::invalid_argument, "it takes at most {} values", kLongestSparse);
-  }
-  const auto find = codec_loops().find;
-  std::array<std::uint32_t, 4096> places;
-  for (std::size_t at = 0; at < values.size(); at += places.size()) {
-    const auto part = values.subspan(at, std::min(places.size(), values.size() - at));
-    const std::size_t found = find(part, least, places.data());
-    entries.resize(entries.size() + found);
-    const std::span<Entry> added = std::span(entries).last(found);
-    for (std::size_t i = 0; i < found; ++i) {
-      added[i] = {static_cast<std::uint32_t>(at + places[i]), part[places[i]]};
-    }
-  }
-}
-
 /// From a sample: a magnitude that k values very likely reach, and not many more.
 Magnitude likely_floor(std::span<const float> values, std::size_t k) {
   const std::size_t stride = std::max<std::size_t>(64, values.size() / 8192);
@@ -65,17 +47,27 @@ Magnitude likely_floor(std::span<const float> values, std::size_t k) {
 
 }  // namespace
 
-Entries at_least(std::span<const float> values, Magnitude least) {
+Entries at_least(std::span<const float> values, Magnitude least, std::size_t expected) {
+  check_sparse_length(values.size());
   Entries entries;
-  append_at_least(values, least, entries);
+  entries.reserve(expected);
+  const auto find = codec_loops().find;
+  std::array<std::uint32_t, 4096> places;
+  for (std::size_t at = 0; at < values.size(); at += places.size()) {
+    const auto part = values.subspan(at, std::min(places.size(), values.size() - at));
+    const std::size_t found = find(part, least, places.data());
+    entries.resize(entries.size() + found);
+    const std::span<Entry> added = std::span(entries).last(found);
+    for (std::size_t i = 0; i < found; ++i) {
+      added[i] = {static_cast<std::uint32_t>(at + places[i]), part[places[i]]};
+    }
+  }
   return entries;
 }
 
 Entries top_of(std::span<const float> values, std::size_t k) {
   const Magnitude least = likely_floor(values, k);
-  Entries entries;
-  entries.reserve(std::min(2 * k, values.size()));
-  append_at_least(values, least, entries);
+  Entries entries = at_least(values, least, std::min(2 * k, values.size()));
   if (entries.size() < k && least > 1) entries = at_least(values, 1);
   keep_top(entries, k);
   return entries;

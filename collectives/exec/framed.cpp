@@ -123,7 +123,7 @@ Payload Operation::encode(const Lane& lane, std::size_t items, bool finish, std:
   const auto values =
       coder_->sum({operands_.data(), operands}, {payloads_.data(), operands}, items, finish);
   const std::size_t offset = binding_->input.block(lane.step->shape.block).offset + lane.first_item;
-  const Payload payload = coder_->encode(values, mix(mix(seed_, members_.rank), offset), room);
+  const Payload payload = coder_->encode(values, seed_at(mix(seed_, members_.rank), offset), room);
   if (dropped_ != nullptr) coder_->note_loss(values, payload, finish, dropped_ + offset);
   return payload;
 }

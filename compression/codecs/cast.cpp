@@ -5,7 +5,7 @@
 namespace ringlet {
 namespace {
 
-class CastCodec final : public Codec {
+class CastCodec final : public BuiltInCodec {
  public:
   explicit CastCodec(DataType type) : type_(type) {}
 
@@ -21,18 +21,14 @@ class CastCodec final : public Codec {
     narrow(values, type_, payload);
     return max_bytes(values.size());
   }
-  void decode(std::span<const std::byte> payload, std::span<float> values,
-              std::uint64_t /*seed*/) const override {
-    expect_bytes(payload, max_bytes(values.size()));
-    widen(payload.data(), type_, values);
-  }
-  void decode_add(std::span<const std::byte> payload, std::span<float> values,
-                  std::uint64_t /*seed*/) const override {
-    expect_bytes(payload, max_bytes(values.size()));
-    widen_add(payload.data(), type_, values);
-  }
 
  private:
+  void read(Bytes payload, std::span<float> values, std::uint64_t /*seed*/,
+            bool add) const override {
+    expect_bytes(payload, max_bytes(values.size()));
+    add ? widen_add(payload.data(), type_, values) : widen(payload.data(), type_, values);
+  }
+
   DataType type_;
 };
 

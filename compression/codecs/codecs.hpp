@@ -7,6 +7,22 @@
 
 namespace ringlet {
 
+/// Decodes and adds by one function.
+class BuiltInCodec : public Codec {
+ public:
+  using Bytes = std::span<const std::byte>;
+
+  void decode(Bytes payload, std::span<float> values, std::uint64_t seed) const final {
+    read(payload, values, seed, false);
+  }
+  void decode_add(Bytes payload, std::span<float> values, std::uint64_t seed) const final {
+    read(payload, values, seed, true);
+  }
+
+ private:
+  virtual void read(Bytes payload, std::span<float> values, std::uint64_t seed, bool add) const = 0;
+};
+
 std::unique_ptr<Codec> make_cast(DataType type);
 std::unique_ptr<Codec> make_quantiser(int bits, CodecParameters& parameters);
 std::unique_ptr<Codec> make_dynamic(CodecParameters& parameters);

@@ -1,5 +1,4 @@
 // topk and threshold keep the large values, and send them as packed entries.
-#include "compression/codecs/codecs.hpp"
 #include "compression/codecs/sparsifier.hpp"
 #include "compression/select.hpp"
 
@@ -17,8 +16,7 @@ class ByMagnitude : public Sparsifier {
   }
 
  private:
-  Entries unpack(std::span<const std::byte> payload, std::size_t count,
-                 std::uint64_t /*seed*/) const final {
+  Entries unpack(Bytes payload, std::size_t count, std::uint64_t /*seed*/) const final {
     return unpack_entries(payload, count);
   }
 };
@@ -53,7 +51,6 @@ class Threshold final : public ByMagnitude {
   CodecTraits traits() const override {
     return {.sparse = true, .ratio = 0.1, .encode_picoseconds = 80, .decode_picoseconds = 40};
   }
-  std::size_t most_kept(std::size_t count) const override { return count; }
   Entries select(std::span<const float> values, std::uint64_t /*seed*/) const override {
     return at_least(values, least_);
   }

@@ -12,8 +12,6 @@
 namespace ringlet {
 namespace {
 
-using Payload = std::span<const std::byte>;
-
 /// Blocks of one width.
 class BlockFormat {
  public:
@@ -39,10 +37,8 @@ class BlockFormat {
     std::byte* codes = out + sizeof step;
     if (!(step > 0)) {
       std::memset(codes, 0, bytes(block.size()) - sizeof step);
-    } else if (key) {
-      loops_.round_randomly(block, step, codes, *key);
     } else {
-      loops_.round_nearest(block, step, codes);
+      (key ? loops_.round_randomly : loops_.round_nearest)(block, step, codes, key.value_or(0));
     }
   }
 
@@ -62,23 +58,13 @@ class BlockFormat {
 };
 
 /// What the two codecs below share.
-class BlockCodec : public Codec {
- public:
-  void decode(Payload payload, std::span<float> values, std::uint64_t /*seed*/) const final {
-    read(payload, values, false);
-  }
-  void decode_add(Payload payload, std::span<float> values, std::uint64_t /*seed*/) const final {
-    read(payload, values, true);
-  }
-
+class BlockCodec : public BuiltInCodec {
  protected:
   explicit BlockCodec(CodecParameters& parameters) {
     const double block = parameters.number("block", 128, 2, 1 << 16);
     block_ = static_cast<std::size_t>(block);
     if (block != std::floor(block)) fail(ErrorCode::invalid_argument, "block is no whole number");
   }
-
-  virtual void read(Payload payload, std::span<float> values, bool add) const = 0;
 
   template <class T>
   std::span<T> block_at(std::span<T> values, std::size_t at) const {
@@ -125,7 +111,7 @@ class Quantiser final : public BlockCodec {
       const float step = std::exchange(next_step, step_at(at + block_));
       const auto block = block_at(values, at);
       std::optional<std::uint32_t> key;
-      if (stochastic_) key = mix(seed, at);
+      if (stochastic_) key = mix(seed, at);  // With seed_at, it is the same in any tile.
       format.write(block, step, out, key);
       out += format.bytes(block.size());
     }
@@ -133,7 +119,8 @@ class Quantiser final : public BlockCodec {
   }
 
  private:
-  void read(Payload payload, std::span<float> values, bool add) const override {
+  void read(Bytes payload, std::span<float> values, std::uint64_t /*seed*/,
+            bool add) const override {
     expect_bytes(payload, max_bytes(values.size()));
     const BlockFormat format(bits_, codec_loops());
     const std::byte* in = payload.data();
@@ -192,7 +179,8 @@ class DynamicQuantiser final : public BlockCodec {
     return 1 + block.size_bytes();
   }
 
-  void read(Payload payload, std::span<float> values, bool add) const override {
+  void read(Bytes payload, std::span<float> values, std::uint64_t /*seed*/,
+            bool add) const override {
     const CodecLoops& loops = codec_loops();
     const auto take = [&](std::size_t bytes) {
       if (bytes > payload.size()) fail_payload("it is cut short");

@@ -1,9 +1,9 @@
 // randomk keeps values at places that follow from the seed, so the payload is the values alone.
+// It chooses from the whole tensor, or in tiles from each run of about max(100, 1 / ratio) values.
 #include <array>
 #include <cstring>
 
 #include "base/hash.hpp"
-#include "compression/codecs/codecs.hpp"
 #include "compression/codecs/sparsifier.hpp"
 #include "compression/convert.hpp"
 
@@ -22,21 +22,30 @@ class RandomK final : public Sparsifier {
     return {.sparse = true,
             .ratio = share_.ratio(),
             .encode_picoseconds = 20 + placing,
-            .decode_picoseconds = 20 + placing};
+            .decode_picoseconds = 20 + placing,
+            .block = run_ == kLongestSparse ? 1 : run_};
   }
-  std::size_t most_kept(std::size_t count) const override { return share_.of(count); }
+  std::size_t most_kept(std::size_t count) const override {
+    return count / run_ * share_.of(run_) + share_.of(count % run_);
+  }
   bool follows_seed() const override { return true; }
+  std::unique_ptr<Codec> for_tiles() const override {
+    auto tiled = std::make_unique<RandomK>(*this);
+    tiled->run_ = share_.values_for(share_.of(100));
+    return tiled;
+  }
   std::size_t max_bytes(std::size_t count) const override {
     return most_kept(count) * sizeof(float);
   }
 
   Entries select(std::span<const float> values, std::uint64_t seed) const override {
     Entries entries = places(values.size(), seed);
-    if (entries.empty()) return entries;
-    const float factor =
-        scaled_ ? static_cast<float>(values.size()) / static_cast<float>(entries.size()) : 1;
-    for (Entry& entry : entries) entry.value = plus(values[entry.index] * factor, 0);
-    if (!all_finite(values)) entries[0].value = std::numeric_limits<float>::quiet_NaN();
+    for (Entry& entry : entries) entry.value = plus(values[entry.index] * entry.value, 0);
+    if (all_finite(values)) return entries;
+    for (std::size_t at = 0; at < values.size(); at += run_) {
+      if (all_finite(values.subspan(at, std::min(run_, values.size() - at)))) continue;
+      entries[most_kept(at)].value = std::numeric_limits<float>::quiet_NaN();
+    }
     return entries;
   }
 
@@ -50,8 +59,7 @@ class RandomK final : public Sparsifier {
   }
 
  private:
-  Entries unpack(std::span<const std::byte> payload, std::size_t count,
-                 std::uint64_t seed) const override {
+  Entries unpack(Bytes payload, std::size_t count, std::uint64_t seed) const override {
     expect_bytes(payload, max_bytes(count));
     Entries entries = places(count, seed);
     for (std::size_t i = 0; i < entries.size(); ++i) {
@@ -60,28 +68,31 @@ class RandomK final : public Sparsifier {
     return entries;
   }
 
-  /// One place in each of k nearly equal stretches, which are turned by a random distance. So all
-  /// differ, and each index is taken with the chance k / count.
+  /// One place in each of a run's k nearly equal stretches, which are turned by a random distance.
+  /// So all differ, and each index is taken with the chance k / length. Values are factors.
   Entries places(std::size_t count, std::uint64_t seed) const {
-    if (count > kLongestSparse) {
-      fail(ErrorCode::invalid_argument, "it takes at most {} values", kLongestSparse);
-    }
-    Entries entries(most_kept(count));
-    const std::size_t k = entries.size();
-    if (k == 0) return entries;
-    const std::uint64_t key = mix(seed, count);
-    std::size_t start = mix(key, k) % count;
-    for (std::size_t i = 0; i < k; ++i) {
-      const std::size_t width = count / k + (i < count % k ? 1 : 0);
-      const std::size_t place = start + ((mix(key, i) >> 32) * width >> 32);
-      entries[i].index = place < count ? place : place - count;
-      start += width;
+    check_sparse_length(count);
+    Entries entries;
+    entries.reserve(most_kept(count));
+    for (std::size_t at = 0; at < count; at += run_) {
+      const std::size_t length = std::min(run_, count - at);
+      const std::size_t k = share_.of(length);
+      const std::uint64_t key = mix(seed_at(seed, at), length);
+      const float factor = scaled_ ? static_cast<float>(length) / static_cast<float>(k) : 1;
+      std::size_t start = mix(key, k) % length;
+      for (std::size_t i = 0; i < k; ++i) {
+        const std::size_t width = length / k + (i < length % k ? 1 : 0);
+        const std::size_t place = start + ((mix(key, i) >> 32) * width >> 32);
+        entries.push_back({static_cast<std::uint32_t>(at + place % length), factor});
+        start += width;
+      }
     }
     return entries;
   }
 
   KeptShare share_;
   bool scaled_;
+  std::size_t run_ = kLongestSparse;  ///< It chooses within each run of so many values.
 };
 
 }  // namespace

@@ -234,6 +234,19 @@ TEST_F(Sparse, RandomKFollowsTheSeed) {
   EXPECT_TRUE(is_the_same_everywhere(unseeded));
 }
 
+TEST_F(Sparse, RandomKInTilesKeepsItsShareAndEveryNaN) {
+  if (size == 1) GTEST_SKIP() << "no link to compress";
+  Floats input(70000, 1);
+  Floats output(input.size());
+  const Call call = broadcast(input.data(), output.data(), input.size(), DataType::f32, 0);
+  run(call, "randomk:ratio=0.1,links=all");
+  EXPECT_EQ(std::ranges::count(output, 10), 7000);
+  EXPECT_EQ(std::ranges::count(output, 0), 63000);
+  input[54321] = FloatLimits::quiet_NaN();
+  run(call, "randomk:ratio=0.1,links=all");
+  EXPECT_FALSE(is_finite(output));
+}
+
 /// It keeps the first value, as it is shown the whole tensor.
 class FirstOnly final : public Codec {
   CodecTraits traits() const override { return {.sparse = true, .ratio = 0.01}; }
