@@ -20,6 +20,12 @@ struct SavedResidual {
   fail(ErrorCode::invalid_argument, "cannot restore error feedback: {}", why);
 }
 
+void expect_length(std::size_t length, std::size_t count) {
+  if (length == 0 || length == count) return;
+  fail(ErrorCode::invalid_argument,
+       "the error feedback is for {} values, not {}; each tensor needs its own", length, count);
+}
+
 }  // namespace
 
 const std::shared_ptr<Residual>& Residual::of(const ErrorFeedback& feedback) {
@@ -27,25 +33,22 @@ const std::shared_ptr<Residual>& Residual::of(const ErrorFeedback& feedback) {
   return feedback.residual_;
 }
 
-void Residual::expect(std::size_t count) {
+std::shared_ptr<const std::size_t> Residual::claim(std::size_t count) {
   const std::lock_guard lock(mutex_);
-  if (!values_.empty() && values_.size() != count) {
-    fail(ErrorCode::invalid_argument,
-         "the error feedback is for {} values, not {}; each tensor needs its own", values_.size(),
-         count);
-  }
+  auto held = claim_.lock();
+  expect_length(values_.empty() && held ? *held : values_.size(), count);
+  if (!held || *held != count) claim_ = held = std::make_shared<const std::size_t>(count);
+  return held;
 }
 
 std::vector<float> Residual::begin(std::span<float> values) {
-  expect(values.size());
   const std::lock_guard lock(mutex_);
-  if (values_.size() == values.size()) {
-    widen_add(reinterpret_cast<const std::byte*>(values_.data()), DataType::f32, values);
-  }
+  expect_length(values_.size(), values.size());  // It may have been replaced since the claim.
+  widen_add(reinterpret_cast<const std::byte*>(values_.data()), DataType::f32,
+            values.first(values_.size()));
   can_undo_ = false;
-  std::vector<float> next = std::move(before_);
-  next.assign(values.size(), 0);
-  return next;
+  before_.assign(values.size(), 0);
+  return std::move(before_);
 }
 
 void Residual::commit(std::vector<float> next) {
@@ -54,8 +57,9 @@ void Residual::commit(std::vector<float> next) {
   can_undo_ = true;
 }
 
-void Residual::forget_undo() {
+void Residual::note_failure() {
   const std::lock_guard lock(mutex_);
+  claim_.reset();
   can_undo_ = false;
 }
 
@@ -76,11 +80,14 @@ void ErrorFeedback::set_residual(std::span<const float> values) {
   const std::lock_guard lock(Residual::of(*this)->mutex_);
   residual_->values_.assign(values.begin(), values.end());
   residual_->can_undo_ = false;
+  residual_->claim_.reset();
 }
 
 void ErrorFeedback::undo() {
   const std::lock_guard lock(Residual::of(*this)->mutex_);
-  if (std::exchange(residual_->can_undo_, false)) residual_->values_.swap(residual_->before_);
+  if (!std::exchange(residual_->can_undo_, false)) return;
+  residual_->values_.swap(residual_->before_);
+  residual_->claim_.reset();
 }
 
 std::string ErrorFeedback::save() const {

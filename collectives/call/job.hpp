@@ -20,14 +20,19 @@ struct Completion {
 struct Job {
   Collective collective() const { return prepared.signature.collective; }
   void note_failure() const {
-    if (residual) residual->forget_undo();
+    if (residual) residual->note_failure();
+  }
+  /// Refuses the job if its error feedback is for another length. It may be called again.
+  void claim_feedback() {
+    if (residual) claim = residual->claim(binding.input.total);
   }
 
   PreparedPlan
       prepared;  ///< A send or a receive has only the signature, whose root is the other rank.
   Binding binding;
   Script script;  ///< If there is one, its phases are run instead of the prepared's plan.
-  std::shared_ptr<Residual> residual;  ///< Of its error feedback, if it has one.
+  std::shared_ptr<Residual> residual;        ///< Of its error feedback, if it has one.
+  std::shared_ptr<const std::size_t> claim;  ///< On the residual's length.
   std::uint64_t seed = 0;
   std::int64_t tag = 0;
   Status status;  ///< What a receive matched.

@@ -25,8 +25,10 @@ void Preparer::prepare(const Call& call, Job& job) {
     bind(call, members_.rank, members_.size,
          job.prepared.plan != nullptr ? job.prepared.plan->blocks : 1, job.binding);
     job.seed = call.seed;
+    if (signature.codec == 0) return;
     if (call.feedback != nullptr) job.residual = Residual::of(*call.feedback);
-    if (signature.codec != 0) job.script = script_for(call, compression_of(call), surroundings_);
+    job.script = script_for(call, surroundings_, selector_);
+    job.claim_feedback();
   } catch (const Error& error) {
     fail(error.code(), "{} on \"{}\", rank {}: {}", name_of(call.collective), members_.name,
          members_.rank, error.what());

@@ -217,6 +217,65 @@ TEST_F(Feedback, ASumThatOverflowsItsTypeIsNotKept) {
   EXPECT_EQ(feedback.size(), 0);
 }
 
+TEST_F(Feedback, ASecondLengthIsRefusedWhileTheFirstCallIsUnderWay) {
+  for (const std::string& text : texts()) {
+    ErrorFeedback feedback;
+    Floats values = gradient(0, rank);
+    Floats other(7 * size);
+    Call call = allreduce(values.data(), values.data(), kCount, DataType::f32);
+    Call second = reduce_scatter(other.data(), &other[7 * rank], 7, DataType::f32);
+    call.codec = second.codec = text;
+    call.feedback = second.feedback = &feedback;
+    Communicator gate = world.duplicate();
+    if (rank != 0) gate.run(barrier());  // So rank 0's first call cannot have ended.
+    Request first = world.start(call);
+    EXPECT_TRUE(throws({ErrorCode::invalid_argument, {"is for 1001 values"}}, [&] {
+      world.start(second).wait();
+    })) << text;
+    if (rank == 0) gate.run(barrier());
+    first.wait();
+    EXPECT_EQ(feedback.size(), kCount) << text;
+  }
+}
+
+TEST_F(Feedback, GetsNoLengthFromACallThatNeverRuns) {
+  ErrorFeedback feedback;
+  Floats values(kCount);
+  const auto of_length = [&](std::size_t count) {
+    Call call = allreduce(values.data(), values.data(), count, DataType::f32);
+    call.feedback = &feedback;
+    return call;
+  };
+  EXPECT_TRUE(throws({ErrorCode::invalid_argument, {"is for 5 values, not 6"}}, [&] {
+    world.run(std::vector{of_length(5), of_length(6)});
+  }));
+  {
+    const Persistent dropped = world.prepare(of_length(7));
+    EXPECT_TRUE(throws({ErrorCode::invalid_argument, {"is for 7 values, not 8"}},
+                       [&] { world.prepare(of_length(8)); }));
+  }
+  Communicator doomed = world.duplicate();
+  Persistent failed = doomed.prepare(of_length(9));
+  doomed.abort("on purpose");
+  EXPECT_TRUE(throws({ErrorCode::aborted}, [&] { failed.run(); }));
+  EXPECT_EQ(feedback.size(), 0);
+  world.run(of_length(10));
+  EXPECT_EQ(feedback.size(), 10);
+}
+
+TEST_F(Feedback, TakesANewLengthOnceItIsEmptyThoughOldRequestsAreKept) {
+  ErrorFeedback feedback;
+  Floats values(kCount);
+  std::vector<Request> kept;
+  for (const std::size_t count : {5, 6, 7}) {
+    Call call = allreduce(values.data(), values.data(), count, DataType::f32);
+    call.feedback = &feedback;
+    kept.emplace_back(world.start(call)).wait();
+    EXPECT_EQ(feedback.size(), count);
+    count == 5 ? feedback.undo() : feedback.set_residual({});
+  }
+}
+
 TEST_F(Feedback, IsRefusedByNameWhereItMakesNoSense) {
   Floats values(size * 8);
   float* x = values.data();

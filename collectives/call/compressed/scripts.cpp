@@ -6,7 +6,6 @@
 
 #include "base/error.hpp"
 #include "collectives/call/compressed/sparse.hpp"
-#include "collectives/call/shape.hpp"
 #include "compression/convert.hpp"
 #include "compression/default_mode.hpp"
 #include "compression/entries.hpp"
@@ -53,10 +52,10 @@ struct CompressedSum {
     return values.subspan(std::reduce(counts.begin(), own), *own);
   }
 
-  Call in_place_on(std::span<float> values) const {
+  Call as_f32(const float* input = nullptr, float* output = nullptr) const {
     Call dense = call;
-    dense.input = values.data();
-    dense.output = own_part(values).data();
+    dense.input = input;
+    dense.output = output;
     dense.type = DataType::f32;
     dense.input_layout =
         call.collective == Collective::reduce_scatter_v ? Layout{counts} : Layout{};
@@ -100,6 +99,7 @@ Sequence reduce_compressed(const CompressedSum& sum, std::uint64_t seed) {
     scratch = sum.surroundings.buffers.take(sum.total * sizeof(float));
   }
   const std::span values(reinterpret_cast<float*>(scratch ? scratch.get() : output), sum.total);
+  const std::span<float> result = sum.own_part(values);
   sum.read_input(values);
   std::vector<float> dropped;
   if (sum.residual) dropped = sum.residual->begin(values);
@@ -109,10 +109,9 @@ Sequence reduce_compressed(const CompressedSum& sum, std::uint64_t seed) {
     while (const Phase* phase = inner.next()) co_yield *phase;
     sum.finish(values);
   } else {
-    const Phase phase{.call = sum.in_place_on(values), .dropped = dropped.data()};
+    const Phase phase{.call = sum.as_f32(values.data(), result.data()), .dropped = dropped.data()};
     co_yield phase;
   }
-  const std::span<float> result = sum.own_part(values);
   narrow(result, type, output);
   if (!sum.residual) co_return;
 
@@ -142,50 +141,30 @@ Sequence run_compressed(std::shared_ptr<const CompressedSum> sum, std::uint64_t 
   while (const Phase* phase = next_in_default_mode(inner)) co_yield *phase;
 }
 
-bool is_a_sum(const Call& call) {
-  return call.op == Op::sum || call.op == Op::average || call.op == Op::scaled_sum;
-}
-
-void check_feedback(const Call& call) {
-  const auto refuse_feedback = [](std::string_view wanted, std::string_view given) {
-    fail(ErrorCode::invalid_argument, "error feedback is for {}, not {}", wanted, given);
-  };
-  if (call.collective != Collective::allreduce && call.collective != Collective::reduce_scatter &&
-      call.collective != Collective::reduce_scatter_v) {
-    refuse_feedback("allreduce and reduce_scatter", name_of(call.collective));
-  }
-  if (!is_a_sum(call)) refuse_feedback("sum, avg and scaled_sum", name_of(call.op));
-  if (!is_compressible(call.type)) refuse_feedback("f32, bf16 and f16", name_of(call.type));
-}
-
 }  // namespace
 
-Script script_for(const Call& call, const Compression& compression,
-                  const Surroundings& surroundings) {
-  if (call.feedback != nullptr) check_feedback(call);
+Script script_for(const Call& call, const Surroundings& surroundings, Selector& selector) {
+  if (call.feedback != nullptr && !shape_of(call.collective).reduces) {
+    fail(ErrorCode::invalid_argument, "error feedback is for allreduce and reduce_scatter, not {}",
+         name_of(call.collective));
+  }
+  const Compression& compression = compression_of(call);
   std::optional<SparseGroups> groups;
-  if (compression.codec != nullptr && compression.codec->traits().sparse) {
-    if (shape_of(call.collective).reduces && !is_a_sum(call)) {
-      fail(ErrorCode::invalid_argument, "codec '{}' is sparse, so it can sum but not take the {}",
-           compression.text, name_of(call.op));
-    }
-    if (call.collective == Collective::allreduce && is_compressible(call.type)) {
-      if (call.count > kLongestSparse) {
-        fail(ErrorCode::invalid_argument, "a sparse allreduce takes at most {} values, not {}",
-             kLongestSparse, call.count);
-      }
-      groups.emplace(compression, surroundings.topology, surroundings.rank);
-      if (groups->leaders.size() == 1) groups.reset();
-    }
+  if (call.collective == Collective::allreduce && compression.codec != nullptr &&
+      compression.codec->traits().sparse) {
+    check_sparse_length(call.count);
+    groups.emplace(compression, surroundings.topology, surroundings.rank);
+    if (groups->leaders.size() == 1) groups.reset();
   }
   if (call.feedback == nullptr && !groups) return {};
 
   const auto sum = std::make_shared<CompressedSum>(
       call, call.feedback != nullptr ? with_feedback(compression) : compression, surroundings);
   sum->groups = std::move(groups);
-  if (call.feedback != nullptr) {
-    sum->residual = Residual::of(*call.feedback);
-    sum->residual->expect(sum->total);
+  if (call.feedback != nullptr) sum->residual = Residual::of(*call.feedback);
+  if (!sum->groups) {  // The dense phase is another call, in f32. If it is refused, let it be now.
+    const Call dense = sum->as_f32();
+    selector.prepare(signature_of(dense, selector.size()), dense);
   }
   return [sum](std::uint64_t seed) { return run_compressed(sum, seed); };
 }

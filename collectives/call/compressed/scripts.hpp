@@ -2,13 +2,12 @@
 #pragma once
 
 #include "collectives/call/sequence.hpp"
-#include "compression/registry.hpp"
+#include "collectives/plan/choice/selector.hpp"
 
 namespace ringlet {
 
 /// For a checked call with a codec or with error feedback. It copies what it needs from the call.
 /// The script is empty where the executor does it all. What cannot be done is an invalid_argument.
-Script script_for(const Call& call, const Compression& compression,
-                  const Surroundings& surroundings);
+Script script_for(const Call& call, const Surroundings& surroundings, Selector& selector);
 
 }  // namespace ringlet

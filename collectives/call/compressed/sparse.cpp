@@ -167,13 +167,10 @@ Sequence sparse_sum(const Compression& compression, const SparseGroups& groups,
     Entries entries = kept_by(compression, values, seed);
     add_entries(entries, -1, dropped);
     const Sparsifier* sparsifier = compression.sparsifier;
-    Sequence inner;
-    if (sparsifier != nullptr && sparsifier->follows_seed()) {
-      inner = sum_in_place(groups, entries);
-    } else {
-      const std::size_t k = sparsifier != nullptr ? sparsifier->most_kept(count) : count;
-      inner = sum_by_region(groups, count, k, entries, dropped);
-    }
+    const std::size_t k = sparsifier != nullptr ? sparsifier->most_kept(count) : count;
+    Sequence inner = sparsifier != nullptr && sparsifier->follows_seed()
+                         ? sum_in_place(groups, entries)
+                         : sum_by_region(groups, count, k, entries, dropped);
     while (const Phase* phase = inner.next()) co_yield *phase;
     std::ranges::fill(values, 0);
     for (const Entry& entry : entries) values[entry.index] = entry.value;
