@@ -9,6 +9,7 @@
 #include <map>
 #include <set>
 
+#include "bindings/python/exit.hpp"
 #include "bindings/python/module.hpp"
 
 namespace ringlet::python {
@@ -52,7 +53,7 @@ class Turnstile {
  public:
   template <class Body>
   auto pass(const Body& body) {
-    const nb::gil_scoped_release released;
+    const ReleasedGil released;
     const std::lock_guard lock(mutex_);
     if (inside_) refuse("it is in mid-call; a signal handler should only set a flag");
     inside_ = true;
@@ -70,9 +71,13 @@ struct PythonSync {
   PythonSync() = default;
   PythonSync(const PythonSync&) = delete;
   ~PythonSync() {
+    if (is_dropped_by_exit()) {
+      keep_until_exit();
+      return;
+    }
     const nb::error_scope unwinding;
     {
-      const nb::gil_scoped_release released;
+      const ReleasedGil released;
       core.reset();
     }
     if (PyErr_Occurred() != nullptr) PyErr_WriteUnraisable(nullptr);  // Ctrl-C.
@@ -81,6 +86,19 @@ struct PythonSync {
   template <class Kind = Synchroniser, class Body>
   auto with(const Body& body) {
     return turnstile.pass([&] { return body(static_cast<Kind&>(*core)); });
+  }
+
+  /// Its calls go on, and the exit status decides whether they are waited for.
+  void keep_until_exit() {
+    struct Kept {
+      NamedArrays parameters;
+      nb::object borrow;
+      std::multimap<std::string, NamedArrays> gradients;
+      std::unique_ptr<Synchroniser> core;
+      StartedCall started{{}, [this] { core.reset(); }};
+    };
+    // NOLINTNEXTLINE(clang-analyzer-cplusplus.NewDeleteLeaks): freeing arrays needs Python.
+    new Kept{std::move(parameters), std::move(borrow), std::move(gradients), std::move(core)};
   }
 
   NamedArrays parameters;
@@ -168,8 +186,9 @@ std::unique_ptr<PythonLocalSteps> make_local_steps(const PythonCommunicator& com
     self->parameters = NamedArrays(parameters, Array::write, codecs);
   } else {
     options.borrow = [borrow = nb::handle(self->borrow)](std::string_view name, auto access) {
-      const nb::gil_scoped_acquire gil;
-      const nb::object array = borrow(std::string(name), static_cast<int>(access));
+      const AcquiredGil gil;
+      const nb::object array =
+          call_python(borrow, nb::make_tuple(std::string(name), static_cast<int>(access)));
       return Array::view(array, Array::read).data();
     };
   }
@@ -220,7 +239,7 @@ nb::dict state_dict(PythonSync& self) {
   nb::dict state;
   self.with([&](Synchroniser& core) {
     const std::vector<Tensor> arrays = core.arrays();
-    const nb::gil_scoped_acquire gil;
+    const AcquiredGil gil;
     for (const Tensor& array : arrays) {
       if (array.name.starts_with(kParameters)) continue;
       const bool real = array.type >= DataType::f16;

@@ -2,10 +2,11 @@
 
 #include <cstring>
 
+#include "bindings/python/interpreter.hpp"
+
 namespace ringlet::python {
 namespace {
 
-using namespace nb::literals;
 using Code = nb::dlpack::dtype_code;
 
 [[noreturn]] void refuse_read_only() {
@@ -51,14 +52,23 @@ std::optional<DataType> type_for(std::string_view format, std::size_t bytes) {
   return std::nullopt;
 }
 
+/// NumPy names a type by Python code.
+bool is_bfloat16(nb::handle object) {
+  const nb::str wanted("bfloat16");
+  const nb::tuple type = nb::make_tuple(nb::getattr(object, "dtype", nb::none()));
+  return call_python(wanted.type(), type).equal(wanted);
+}
+
 nb::object export_dlpack(nb::handle object) {
   const nb::object method = object.attr("__dlpack__");
+  const nb::dict keywords;
+  keywords["max_version"] = nb::make_tuple(1, 0);  // Only this can say "read-only".
   try {
-    return method("max_version"_a = nb::make_tuple(1, 0));  // Only this can say "read-only".
+    return call_python(method, nb::tuple(), keywords);
   } catch (const nb::python_error& error) {
     if (!error.matches(PyExc_TypeError)) throw;
   }
-  return method();
+  return call_python(method);
 }
 
 }  // namespace
@@ -128,7 +138,7 @@ bool Array::borrow_buffer(nb::handle object) {
   std::optional<DataType> type;
   if (has_format) {
     type = type_for(buffer_->format != nullptr ? buffer_->format : "B", buffer_->itemsize);
-  } else if (nb::str(nb::getattr(object, "dtype", nb::none())).equal(nb::str("bfloat16"))) {
+  } else if (is_bfloat16(object)) {
     type = type_for(Code::Bfloat, buffer_->itemsize);
   }
   if (!type) refuse_type(object);

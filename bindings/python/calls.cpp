@@ -185,7 +185,7 @@ object Calls::issue(Call call, Operands& operands, std::string_view algorithm) c
   Status status;
   Request request;
   {
-    const nb::gil_scoped_release released;
+    const ReleasedGil released;
     if (blocking) {
       status = communicator->use()->run(call);
       operands.output.write_back();
@@ -193,8 +193,11 @@ object Calls::issue(Call call, Operands& operands, std::string_view algorithm) c
       request = communicator->use()->start(call);
     }
   }
-  if (!blocking) return nb::cast(PendingCall(std::move(request), std::move(operands)));
-  return call.collective == Collective::receive ? nb::cast(status) : nb::none();
+  const bool receives = call.collective == Collective::receive;
+  if (blocking) return receives ? nb::cast(status) : nb::none();
+  PendingCall pending(std::move(request), std::move(operands));
+  if (!receives) pending.finish_at_exit(communicator);
+  return nb::cast(std::move(pending));
 }
 
 void define_calls(nb::module_& module) {

@@ -27,7 +27,7 @@ python.install_sources('_ringlet_entry.py')
 install_subdir('ringlet', install_dir: python.get_install_dir(), exclude_directories: ['__pycache__', 'jax/__pycache__', 'torch/__pycache__'])
 
 # The PyTorch backend ships as source, to be compiled for whichever torch it meets.
-python.install_sources('shared_communicator.hpp', 'signals.hpp',
+python.install_sources('exit.hpp', 'gil.hpp', 'shared_communicator.hpp', 'signals.hpp',
   subdir: 'ringlet/src/bindings/python')
 install_subdir('c10d', install_dir: package_dir / 'src/bindings/python')
 

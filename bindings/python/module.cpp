@@ -38,13 +38,14 @@ Communicator init_interruptibly(std::function<Communicator()> join) {
 Store store_from(nb::handle store) {
   return {.set =
               [store](const std::string& key, const std::string& value) {
-                const nb::gil_scoped_acquire gil;
-                store.attr("set")(key, nb::bytes(value.data(), value.size()));
+                const AcquiredGil gil;
+                call_python(store.attr("set"),
+                            nb::make_tuple(key, nb::bytes(value.data(), value.size())));
               },
           .get =
               [store](const std::string& key) {
-                const nb::gil_scoped_acquire gil;
-                const nb::bytes value(store.attr("get")(key));
+                const AcquiredGil gil;
+                const nb::bytes value(call_python(store.attr("get"), nb::make_tuple(key)));
                 return std::string(value.c_str(), value.size());
               }};
 }
@@ -61,7 +62,7 @@ PythonCommunicator init(std::optional<int> rank, std::optional<int> size, nb::ha
   if (rank.has_value() != numbered || size.has_value() != numbered || (by_store && rendezvous)) {
     refuse("init: pass all of rank, size and store or rendezvous, or none");
   }
-  const nb::gil_scoped_release released;
+  const ReleasedGil released;
   if (by_store) return PythonCommunicator(ringlet::init(*rank, *size, store_from(store), options));
   return PythonCommunicator(init_interruptibly([=] {
     return rendezvous ? ringlet::init(*rank, *size, *rendezvous, options) : ringlet::init(options);
@@ -75,6 +76,13 @@ PythonCommunicator adopt(const nb::capsule& capsule) {
   return PythonCommunicator(std::move(*static_cast<Communicator*>(held)));
 }
 
+/// Whether it is the exception of sys.exit() or sys.exit(0).
+bool is_normal_exit(nb::handle error) {
+  if (PyErr_GivenExceptionMatches(error.ptr(), PyExc_SystemExit) == 0) return false;
+  const nb::object code = error.attr("code");
+  return code.is_none() || (PyLong_Check(code.ptr()) != 0 && code.equal(nb::int_(0)));
+}
+
 void define_communicator(nb::module_& module) {
   using Self = const PythonCommunicator&;
   const auto split = [](Self self, std::optional<int> colour, int key) {
@@ -85,12 +93,12 @@ void define_communicator(nb::module_& module) {
   const auto agree = [](Self self, nb::handle vote) {
     const int yes = PyObject_IsTrue(vote.ptr());
     if (yes < 0) throw nb::python_error();
-    const nb::gil_scoped_release released;
+    const ReleasedGil released;
     return self.communicator->use()->agree(yes != 0);
   };
-  const auto leave = [](Self self, nb::handle type, nb::handle, nb::handle) {
-    const bool failed = !type.is_none();
-    const nb::gil_scoped_release released;
+  const auto leave = [](Self self, nb::handle type, nb::handle error, nb::handle) {
+    const bool failed = !type.is_none() && !is_normal_exit(error);
+    const ReleasedGil released;
     // The other ranks may be waiting in a call that this one will now never make.
     if (failed) self.communicator->abort("it raised an exception");
     self.communicator->close();
@@ -164,7 +172,8 @@ void translate(const std::exception_ptr& thrown, void* /*payload*/) {
   } catch (const Error& error) {
     const nb::object type =
         nb::module_::import_("ringlet._errors").attr("BY_CODE")[nb::int_(int(error.code()))];
-    PyErr_SetObject(type.ptr(), type(error.what(), error.ranks()).ptr());
+    PyErr_SetObject(type.ptr(),
+                    call_python(type, nb::make_tuple(error.what(), error.ranks())).ptr());
   }
 }
 
@@ -196,6 +205,8 @@ void define_module(nb::module_& module) {
       "algorithms", [](std::string_view name) { return algorithms(collective_named(name)); },
       "collective"_a);
   module.def("_adopt", adopt);
+  module.def("_abort_started", StartedCall::abort_all, WithoutGil());
+  module.def("_python_ends", [] { finalising_thread = std::this_thread::get_id(); });
   module.def("allocate", allocate_array, "bytes"_a);
   module.def("trim_memory", trim_memory, WithoutGil());
   module.def("version", version);

@@ -2,10 +2,11 @@
 #pragma once
 
 #include "bindings/python/calls.hpp"
+#include "bindings/python/interpreter.hpp"
 
 namespace ringlet::python {
 
-using WithoutGil = nb::call_guard<nb::gil_scoped_release>;
+using WithoutGil = nb::call_guard<ReleasedGil>;
 
 struct PythonCommunicator : Calls {
   explicit PythonCommunicator(Communicator from) : Calls{nullptr, from.rank(), from.size(), true} {

@@ -3,6 +3,10 @@
 
 #include <ringlet/ringlet.hpp>
 
+#include <optional>
+
+#include "bindings/python/exit.hpp"
+#include "bindings/python/interpreter.hpp"
 #include "bindings/python/operands.hpp"
 
 namespace ringlet::python {
@@ -10,38 +14,65 @@ namespace ringlet::python {
 class PendingCall {
  public:
   PendingCall(Request request, Operands operands)
-      : operands_(std::move(operands)), request_(std::move(request)) {}
+      : state_(std::make_unique<State>(std::move(operands), std::move(request))) {}
   PendingCall(PendingCall&&) = default;
 
-  /// Waits as a Request does, since the arrays may be freed next.
+  /// Waits as a Request does, since the arrays may be freed next. At exit it keeps them instead.
   ~PendingCall() {
-    if (!operands_.input && !operands_.output) request_.detach();
+    if (!state_) return;
+    if (state_->started && is_dropped_by_exit()) {
+      state_.release()->dropped = true;
+      return;
+    }
+    state_->started.reset();
+    const auto& [input, output, in_place] = state_->operands;
+    if (!input && !output) state_->request.detach();
     const nb::error_scope unwinding;
     {
-      const nb::gil_scoped_release released;
-      request_ = {};
+      const ReleasedGil released;
+      state_->request = {};
     }
     if (PyErr_Occurred() != nullptr) PyErr_WriteUnraisable(nullptr);  // Ctrl-C.
-    operands_.output.write_back();
+    output.write_back();
+  }
+
+  /// Not for a receive, which the exit withdraws.
+  void finish_at_exit(const std::shared_ptr<SharedCommunicator>& communicator) {
+    state_->started.emplace(communicator, [&state = *state_] {
+      if (state.dropped) {
+        state.request = {};  // Unlike a wait, this leaves a mismatch for the core to log.
+      } else {
+        state.request.wait();  // A daemon thread holds it, and may be waiting too.
+      }
+      state.operands.output.write_back();
+    });
   }
 
   bool wait_for(std::chrono::nanoseconds time) {
     {
-      const nb::gil_scoped_release released;
-      if (!request_.wait_for(time)) return false;
+      const ReleasedGil released;
+      if (!state_->request.wait_for(time)) return false;
     }
-    std::exchange(operands_, {}).output.write_back();
+    state_->started.reset();
+    std::exchange(state_->operands, {}).output.write_back();
     return true;
   }
 
   Status wait() {
     wait_for(std::chrono::nanoseconds::max());
-    return request_.wait();
+    return state_->request.wait();
   }
 
  private:
-  Operands operands_;
-  Request request_;
+  struct State {
+    State(Operands arrays, Request call) : operands(std::move(arrays)), request(std::move(call)) {}
+    Operands operands;
+    Request request;
+    std::optional<StartedCall> started;
+    bool dropped = false;
+  };
+
+  std::unique_ptr<State> state_;
 };
 
 }  // namespace ringlet::python

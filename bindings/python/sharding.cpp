@@ -125,7 +125,7 @@ void define_mesh(nb::module_& module) {
   };
   const auto communicator = [](const Mesh& self, const PythonCommunicator& world, nb::handle axes) {
     const MeshAxes along = mesh_axes_from(axes, "axes");
-    const nb::gil_scoped_release released;
+    const ReleasedGil released;
     return unless_empty(self.communicator(*world.communicator->use(), along));
   };
   const auto pickled = [](const Mesh& self) {
@@ -228,7 +228,7 @@ struct PythonReshard {
     }
     if (std::exchange(running, true)) refuse("this Reshard is running; each thread needs its own");
     try {
-      const nb::gil_scoped_release released;
+      const ReleasedGil released;
       reshard.run(arrays.in().data(), arrays.output.data());
     } catch (...) {
       running = false;
@@ -255,7 +255,7 @@ void define_reshard(nb::module_& module) {
                               ? data_type_named(nb::cast<std::string>(dtype))
                               : Array::view(dtype, Array::read).type();
     Reshard planned = [&] {
-      const nb::gil_scoped_release released;
+      const ReleasedGil released;
       return Reshard(*world.communicator->use(), from, to, shape, type);
     }();
     new (self) PythonReshard{std::move(planned), type, local_shape_on(from, shape, world.rank),
@@ -290,7 +290,7 @@ void define_parallelize(nb::module_& module) {
                          Bytes saved, int layers, int batch, int microbatches, int allreduces,
                          double seconds, Bytes limit) {
     const Cluster cluster = cluster_from(ranks);
-    const nb::gil_scoped_release released;
+    const ReleasedGil released;
     return parallelize(cluster, scheme,
                        {parameters, optimizer, activation, saved, layers, batch, microbatches,
                         allreduces, seconds, limit},

@@ -1,11 +1,10 @@
 // Lets Ctrl-C end a wait. Both extension modules use it.
 #pragma once
 
-#include <Python.h>
-#include <unistd.h>
-
 #include <chrono>
 #include <exception>
+
+#include "bindings/python/gil.hpp"
 
 namespace ringlet::python {
 
@@ -25,10 +24,8 @@ inline void check_signals() {
   next = now + kSignalPeriod;
   if (gettid() != getpid() || Py_IsInitialized() == 0) return;
 
-  const PyGILState_STATE state = PyGILState_Ensure();
-  const bool raised = PyErr_CheckSignals() != 0;
-  PyGILState_Release(state);
-  if (raised) throw Interrupted();
+  const AcquiredGil gil;
+  if (PyErr_CheckSignals() != 0) throw Interrupted();
 }
 
 }  // namespace ringlet::python

@@ -17,7 +17,7 @@ class Backend : public c10d::Backend {
 
   explicit Backend(Communicator communicator)
       : c10d::Backend(communicator.rank(), communicator.size()),
-        communicator_(std::move(communicator)) {}
+        communicator_(std::make_shared<python::SharedCommunicator>(std::move(communicator))) {}
 
   // NOLINTNEXTLINE(readability-const-return-type): torch's signature.
   const std::string getBackendName() const override { return "ringlet"; }
@@ -38,7 +38,7 @@ class Backend : public c10d::Backend {
                 "ringlet: sparse tensors can only be summed");
     const auto work =
         c10::make_intrusive<Work>(rank_, OpType::_ALLREDUCE_SPARSE, "ringlet:all_reduce", tensors);
-    translating([&] { sum_sparse(*communicator_.use(), only(tensors)); });
+    translating([&] { sum_sparse(*communicator_->use(), only(tensors)); });
     ++sequence_;
     work->staging.report(tensors[0]);
     work->end(nullptr);
@@ -171,17 +171,17 @@ class Backend : public c10d::Backend {
   std::uint64_t getSequenceNumberForGroup() override { return sequence_; }
 
   Communicator duplicate() {
-    return translating([&] { return communicator_.use()->duplicate(); });
+    return translating([&] { return communicator_->use()->duplicate(); });
   }
 
   void abort() override {
-    translating([&] { communicator_.abort("torch aborted the process group"); });
+    translating([&] { communicator_->abort("torch aborted the process group"); });
   }
 
   void shutdown() override {
     translating([&] {
       try {
-        communicator_.close();
+        communicator_->close();
       } catch (const Error& error) {
         // Programs clean up after a failure too, and need no second one. A mismatch is news.
         if (error.code() == ErrorCode::mismatch) throw;
@@ -220,16 +220,16 @@ class Backend : public c10d::Backend {
     const bool blocking = !options.asyncOp || (collective && Work::in_callback);
     translating([&] {
       if (blocking && options.timeout <= kNoTimeout) {
-        work->run(*communicator_.use(), calls.list());
+        work->run(*communicator_->use(), calls.list());
       } else {
-        work->start(*communicator_.use(), calls.list(), options.timeout);
+        work->start(communicator_, calls.list(), options.timeout);
         if (blocking) work->wait(kNoTimeout);
       }
     });
     return work;
   }
 
-  python::SharedCommunicator communicator_;
+  std::shared_ptr<python::SharedCommunicator> communicator_;
   std::atomic<std::uint64_t> sequence_ = 0;  // Any caller adds. It publishes nothing.
 };
 

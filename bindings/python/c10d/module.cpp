@@ -31,7 +31,7 @@ c10::intrusive_ptr<c10d::Backend> create_backend(const c10::intrusive_ptr<c10d::
 pybind11::capsule duplicate(const c10::intrusive_ptr<c10d::Backend>& backend) {
   auto copy = std::make_unique<Communicator>();
   {
-    const pybind11::gil_scoped_release released;
+    const python::ReleasedGil released;
     *copy = dynamic_cast<Backend&>(*backend).duplicate();
   }
   return {copy.release(), "ringlet::Communicator",
@@ -47,6 +47,6 @@ PYBIND11_MODULE(ringlet_c10d, module) {
   const py::call_guard<py::gil_scoped_release> without_gil;
   module.def("create_backend", create_backend, without_gil);
   module.def("duplicate", duplicate);
-  py::module_::import("atexit").attr("register")(
-      py::cpp_function(Work::stop_callbacks, without_gil));
+  module.def("abort_started", ringlet::python::StartedCall::abort_all, without_gil);
+  module.def("python_ends", Work::stop_callbacks, without_gil);
 }

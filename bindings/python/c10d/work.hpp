@@ -6,7 +6,9 @@
 #include <ringlet/ringlet.hpp>
 #include <torch/csrc/distributed/c10d/Work.hpp>
 
+#include "bindings/python/c10d/callers.hpp"
 #include "bindings/python/c10d/staging.hpp"
+#include "bindings/python/exit.hpp"
 #include "bindings/python/signals.hpp"
 
 namespace ringlet::torch_backend {
@@ -18,6 +20,7 @@ inline c10::DistBackendError to_torch(const std::string& message) {
 /// Runs something that calls the core, and throws what torch and Python expect.
 template <class Body>
 auto translating(Body body) {
+  const Visit visit;
   try {
     return body();
   } catch (const Error& error) {
@@ -44,17 +47,24 @@ class Work : public c10d::Work {
   }
 
   /// The calls go on if torch drops this. `limit` is for a wait that names no time.
-  void start(Communicator& communicator, std::span<const Call> calls,
-             std::chrono::milliseconds limit) {
+  void start(const std::shared_ptr<python::SharedCommunicator>& communicator,
+             std::span<const Call> calls, std::chrono::milliseconds limit) {
     limit_ = limit;
     auto self = c10::intrusive_ptr<Work>::reclaim_copy(this);
-    request_ = communicator.start(calls, [self = std::move(self)](const Error* error) mutable {
+    std::shared_ptr<python::StartedCall> started;  // The exit withdraws a receive.
+    if (opType_ != c10d::OpType::RECV && opType_ != c10d::OpType::RECVANYSOURCE) {
+      started = std::make_shared<python::StartedCall>(communicator, [this] { request_.wait(); });
+    }
+    auto callback = [self = std::move(self),
+                     started = std::move(started)](const Error* error) mutable {
       const std::lock_guard lock(callback_mutex);
-      if (python_exits) return static_cast<void>(self.release());
+      if (python::python_has_ended()) return static_cast<void>(self.release());
       in_callback = true;
       std::exchange(self, {})->end(error);
       in_callback = false;
-    });
+      started.reset();
+    };
+    request_ = communicator->use()->start(calls, std::move(callback));
   }
 
   void end(const Error* error) {
@@ -103,10 +113,13 @@ class Work : public c10d::Work {
   }
 
   /// Callbacks take the GIL, to run hooks and to free tensors. A thread that asks for it while
-  /// Python shuts down is killed on the spot, which aborts the process.
+  /// Python shuts down is killed on the spot, which aborts the process. So the calls that end from
+  /// now on keep their tensors, and run no hooks.
   static void stop_callbacks() {
-    const std::lock_guard lock(callback_mutex);
-    python_exits = true;
+    std::unique_lock lock(callback_mutex);
+    python::finalising_thread = std::this_thread::get_id();
+    lock.unlock();
+    Visit::wait_for_callers();
   }
 
   /// True while this thread runs what was chained to a future.
@@ -118,7 +131,6 @@ class Work : public c10d::Work {
   }
 
   static inline std::mutex callback_mutex;
-  static inline bool python_exits = false;
 
   mutable Request request_;
   std::chrono::milliseconds limit_ = kNoTimeout;

@@ -5,6 +5,9 @@
 """
 
 from ringlet import _runtime, metrics  # noqa: F401
+
+# isort: split
+from ringlet import _core, _exit
 from ringlet._core import Communicator, Request, Status, algorithms, allocate, init, trim_memory
 from ringlet._core import version as _version
 from ringlet._core.cluster import Cluster, Estimate
@@ -34,6 +37,8 @@ from ringlet.sharding import (
 )
 
 __version__ = _version()
+
+_exit.watch(_core._abort_started, _core._python_ends)
 
 __all__ = [
     "Aborted",

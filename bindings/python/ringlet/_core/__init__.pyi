@@ -68,7 +68,7 @@ class Communicator(Calls[None, Status]):
 
     def __enter__(self) -> Self: ...
     def __exit__(self, kind: object, error: object, traceback: object, /) -> None:
-        """Closes, and aborts first if the block raised."""
+        """Closes, and aborts first if the block raised anything but sys.exit(0)."""
 
 def init(
     *,
@@ -82,6 +82,8 @@ def init(
 ) -> Communicator:
     """Joins the launcher's job, or with rank and size, those who share the store or "host:port"."""
 
+def _abort_started() -> None: ...
+def _python_ends() -> None: ...
 def _adopt(capsule: object, /) -> Communicator: ...
 def algorithms(collective: str) -> list[str]:
     """The names that `algorithm` accepts for a collective."""

@@ -9,6 +9,7 @@ from typing import Any
 import torch
 import torch.distributed as dist
 
+from ringlet import _exit
 from ringlet._core import Communicator, _adopt
 from ringlet._errors import InvalidArgument
 from ringlet.torch._build import MODULE, build
@@ -40,4 +41,5 @@ def _extension() -> ModuleType:
     assert spec is not None and spec.loader is not None
     module = importlib.util.module_from_spec(spec)
     spec.loader.exec_module(module)
+    _exit.watch(module.abort_started, module.python_ends)
     return module

@@ -46,3 +46,10 @@ def port():
     with socket.socket() as probe:
         probe.bind(("127.0.0.1", 0))
         return probe.getsockname()[1]
+
+
+@pytest.fixture
+def start_rank(spawn, port):
+    return lambda rank, program: spawn(
+        program, RINGLET_RENDEZVOUS=f"127.0.0.1:{port}", RINGLET_RANK=rank, RINGLET_SIZE=2
+    )

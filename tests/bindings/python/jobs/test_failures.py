@@ -7,13 +7,6 @@ import pytest
 import ringlet
 
 
-@pytest.fixture
-def start_rank(spawn, port):
-    return lambda rank, program: spawn(
-        program, RINGLET_RENDEZVOUS=f"127.0.0.1:{port}", RINGLET_RANK=rank, RINGLET_SIZE=2
-    )
-
-
 def test_a_killed_rank_is_named(start_rank, output_of):
     program = """
         import os, ringlet
@@ -48,6 +41,18 @@ def test_a_bad_setting_is_a_startup_error(monkeypatch):
     monkeypatch.setenv("RINGLET_TIMEOUT", "soon")
     with pytest.raises(ringlet.StartupError, match="RINGLET_TIMEOUT"):
         ringlet.init()
+
+
+def test_settings_that_are_turned_off_make_no_files(spawn, output_of, tmp_path):
+    names = "PROFILE TOPOLOGY TRACE DUMP TIMEOUT HEARTBEAT MEMORY RANK RENDEZVOUS METRICS_JOB"
+    program = f"""
+        import os, ringlet
+        os.chdir("{tmp_path}")
+        ringlet.init().barrier()
+        print(ringlet.metrics.text())
+    """
+    output = output_of(spawn(program, **{f"RINGLET_{name}": " None" for name in names.split()}))
+    assert "None" not in output and not list(tmp_path.iterdir())
 
 
 def test_a_stores_exception_passes_through_init():

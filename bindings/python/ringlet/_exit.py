@@ -1,0 +1,40 @@
+"""Tells the extension modules how the interpreter ends. exit.hpp and gil.hpp act on it."""
+
+import atexit
+import contextlib
+import sys
+import threading
+from collections.abc import Callable
+
+
+def watch(abort_started: Callable[[], None], python_ends: Callable[[], None]) -> None:
+    """Calls the first after an uncaught exception, and the second just before finalisation."""
+    hook = _Hook(abort_started, python_ends)
+    atexit.register(hook)
+    # This runs before threads are joined and before any atexit function, both of which may wait
+    # for a started call. It is private, so the hook above looks too.
+    with contextlib.suppress(AttributeError, RuntimeError):
+        threading._register_atexit(_abort_if_raised, abort_started)  # type: ignore[attr-defined]
+
+
+def _abort_if_raised(abort_started: Callable[[], None]) -> None:
+    traceback = getattr(sys, "last_traceback", None)
+    # A prompt or a test runner also notes exceptions there, and then goes on.
+    if traceback and not traceback.tb_frame.f_back and not hasattr(sys, "ps1"):
+        abort_started()
+
+
+class _Hook:
+    """atexit drops its functions after the last has run. Until then, threads may be needed."""
+
+    def __init__(self, abort_started: Callable[[], None], python_ends: Callable[[], None]) -> None:
+        self._abort_started = abort_started
+        self._python_ends = python_ends
+
+    def __call__(self) -> None:
+        _abort_if_raised(self._abort_started)
+
+    def __del__(self) -> None:
+        # multiprocessing also clears the functions, in a child that has only begun.
+        if not threading.main_thread().is_alive():
+            self._python_ends()
