@@ -83,7 +83,8 @@ core_dep = declare_dependency(
 exports = meson.project_source_root() / 'packaging/exports.map'
 libringlet = shared_library('ringlet',
   link_whole: libraries,
-  link_args: '-Wl,--version-script=' + exports,
+  # Its threads and its exit handler outlast a dlclose.
+  link_args: ['-Wl,--version-script=' + exports, '-Wl,-z,nodelete'],
   link_depends: exports,
   dependencies: core_dependencies,
   # A wheel holds no symbolic links, so there the file is named for its soname.

@@ -52,6 +52,7 @@ BufferPool::~BufferPool() {
 }
 
 void BufferPool::follow(const MemoryPolicy& policy) {
+  const std::lock_guard lock(mutex_);
   if (std::exchange(policy_, policy) == policy) return;
   reserved_.clear();
   rejoin(0);
@@ -60,6 +61,7 @@ void BufferPool::follow(const MemoryPolicy& policy) {
 
 Buffer BufferPool::take(std::size_t bytes) {
   const int size_class = std::max<int>(std::bit_width(bytes - (bytes > 0)), kSmallestClass);
+  const std::lock_guard lock(mutex_);
   std::byte* memory = cut(size_class);
   if (memory == nullptr) {
     const int chunk = std::max(size_class, kSmallestChunk);
@@ -81,12 +83,16 @@ Buffer BufferPool::copy_of(const std::byte* data, std::size_t bytes) {
   return buffer;
 }
 
-void BufferPool::trim(std::size_t keep) { rejoin(std::max(keep, policy_.reserve)); }
+void BufferPool::trim(std::size_t keep) {
+  const std::lock_guard lock(mutex_);
+  rejoin(std::max(keep, policy_.reserve));
+}
 
 void BufferPool::tick(std::chrono::milliseconds now) {
+  const std::lock_guard lock(mutex_);
   if (policy_.trim.count() == 0 || now - last_trim_ < policy_.trim) return;
   last_trim_ = now;
-  trim(std::exchange(recent_peak_, in_use_));
+  rejoin(std::max(std::exchange(recent_peak_, in_use_), policy_.reserve));
 }
 
 std::byte* BufferPool::pop(int size_class) {

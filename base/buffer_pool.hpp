@@ -3,10 +3,12 @@
 #pragma once
 
 #include <array>
+#include <atomic>
 #include <chrono>
 #include <cstdint>
 #include <map>
 #include <memory>
+#include <mutex>
 #include <string>
 #include <vector>
 
@@ -32,13 +34,14 @@ class OutOfMemory : public std::bad_alloc {
   std::string text_;
 };
 
-/// Not thread-safe. It must outlive its buffers.
+/// Any thread may call. It must outlive its buffers.
 class BufferPool {
  public:
   struct Recycle {
     BufferPool* pool;
     int size_class;
     void operator()(std::byte* memory) const {
+      const std::lock_guard lock(pool->mutex_);
       pool->push(memory, size_class);
       pool->in_use_ -= std::size_t{1} << size_class;
     }
@@ -71,11 +74,12 @@ class BufferPool {
   void grow(int size_class, bool for_reserve);
   void rejoin(std::size_t keep);
 
+  std::mutex mutex_;
   MemoryPolicy policy_;
   std::map<std::byte*, int> chunks_;  // With their size classes, which are logarithms.
   std::vector<std::byte*> reserved_;
   std::array<std::byte*, 64> idle_{};  // A list for each class, linked through the buffers.
-  std::size_t held_ = 0;
+  std::atomic<std::size_t> held_ = 0;  // Written under the mutex. It publishes nothing.
   std::size_t in_use_ = 0;
   std::size_t recent_peak_ = 0;
   std::chrono::milliseconds last_trim_{};

@@ -1,8 +1,11 @@
 #pragma once
 
+#include <sys/eventfd.h>
 #include <unistd.h>
 
+#include <string_view>
 #include <utility>
+#include <vector>
 
 namespace ringlet {
 
@@ -26,5 +29,16 @@ class Descriptor {
  private:
   int fd_ = -1;
 };
+
+inline constexpr std::string_view kFewDescriptors =
+    "the process has too few file descriptors left; raise ulimit -n";
+
+inline bool has_spare_descriptors(std::size_t count) {
+  std::vector<Descriptor> spare;
+  while (spare.size() < count) {
+    if (!spare.emplace_back(eventfd(0, EFD_CLOEXEC))) return false;
+  }
+  return true;
+}
 
 }  // namespace ringlet

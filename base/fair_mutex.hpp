@@ -27,10 +27,11 @@ class FairMutex {
  private:
   bool try_take() { return !held_.exchange(true, std::memory_order_acquire); }
   [[gnu::noinline]] void queue_up() {
-    constexpr int kYields = 20;
+    constexpr int kSpins = 100, kYields = kSpins + 20;
     queued_.fetch_add(1, std::memory_order_relaxed);
     const std::lock_guard next(turnstile_);
     for (int tries = 0; !try_take(); ++tries) {
+      if (tries < kSpins) continue;
       tries < kYields ? std::this_thread::yield()
                       : std::this_thread::sleep_for(std::chrono::microseconds(20));
     }

@@ -41,6 +41,13 @@ constexpr Setting kSettings[] = {
     {"RINGLET_HEARTBEAT", "1s",
      "How often a rank pings a silent peer. At most a quarter of the peer timeout.",
      [](Text text, Settings& s) { s.heartbeat = parse_duration(text); }, "365d"},
+    {"RINGLET_QUORUM", "living",
+     "Going on takes most of the living ranks, or with `all` most of all ranks, dead or not.",
+     [](Text text, Settings& s) {
+       constexpr Text kNames[] = {"living", "all"};
+       s.majority_only = parse_choice(text, kNames, "quorum") == 1;
+     },
+     "", [](const Settings& s) { return std::string(s.majority_only ? "all" : "living"); }},
     {"RINGLET_ALGORITHM", "adaptive",
      "An algorithm for all collectives that have it, or a list such as tree,allreduce:1M-=ring.",
      [](Text text, Settings& s) { s.algorithm = text; }, "",

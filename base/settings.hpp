@@ -13,6 +13,7 @@ struct Settings {
   Duration timeout{};       ///< Zero is no limit.
   Duration peer_timeout{};  ///< Zero is no limit.
   Duration heartbeat{};
+  bool majority_only = false;
   std::string algorithm;
   bool tune = false;
   std::string topology;

@@ -25,7 +25,6 @@ class Borrower {
   bool may_read_private_memory() const { return read({}, nullptr, 0); }
   /// Tries once to map its heap, as soon as it has one. True if that has just worked.
   bool map_new_heap();
-  void unmap_heap() { heap_.reset(); }
   /// A loan from its heap. Null if there is no such place.
   const std::byte* find(const Loan& loan, std::size_t bytes) const;
   /// Copies a loan of private memory.

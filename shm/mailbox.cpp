@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <bit>
+#include <cstring>
 
 namespace ringlet {
 namespace {
@@ -51,6 +52,7 @@ bool Mailbox::reserve_pool(std::size_t processes) {
     if (segment().reserve(shared.pool.data(), count * bytes)) {
       shared.slot_bytes = bytes;
       shared.slot_count = static_cast<int>(count);
+      while (holds_.size() < count) holds_.push_back(std::make_shared<int>());
       return true;
     }
   }
@@ -61,27 +63,31 @@ QueueWriter* Mailbox::writer_to(std::uint64_t reader) {
   if (const auto known = neighbours_.find(reader); known != neighbours_.end()) {
     return &known->second.writer;
   }
-  const std::size_t index = neighbours_.size();
-  if (index == MailboxLayout::kMaxNeighbours) return nullptr;
-  Queue& queue = layout().queues[index];
-  if (!segment().reserve(&queue, sizeof queue)) return nullptr;
-  layout().readers[index].store(reader);
-  return &neighbours_.emplace(reader, Neighbour{QueueWriter(queue)}).first->second.writer;
+  Queue* queue = queue_to(0);  // No process has this id.
+  if (queue == nullptr || !segment().reserve(queue, sizeof *queue)) return nullptr;
+  std::memset(static_cast<void*>(queue), 0, sizeof *queue);
+  layout().readers[queue - layout().queues.data()].store(reader);
+  return &neighbours_.emplace(reader, Neighbour{QueueWriter(*queue)}).first->second.writer;
 }
-
-void Mailbox::forget(std::uint64_t reader) { neighbours_.at(reader).ended = true; }
 
 void Mailbox::evict(std::uint64_t reader) {
-  neighbours_.at(reader).writer.queue().evicted = true;
+  Neighbour& neighbour = neighbours_.at(reader);
+  neighbour.writer.queue().evicted = true;
   full_fence();  // Before any of its slots is written.
-  forget(reader);
+  neighbour.is_evicted = true;
 }
 
-int Mailbox::free_slot() {
+void Mailbox::remove(std::uint64_t reader) {
+  layout().readers[queue_to(reader) - layout().queues.data()].store(0);
+  neighbours_.erase(reader);
+}
+
+int Mailbox::take_slot() {
   if (free_ == 0) {
-    free_ = ~std::uint64_t{0} >> (MailboxLayout::kMaxSlots - layout().slot_count);
+    for (std::size_t slot = 0; slot < holds_.size(); ++slot)
+      free_ |= std::uint64_t{holds_[slot].use_count() == 1} << slot;
     for (const auto& [id, neighbour] : neighbours_) {
-      if (!neighbour.ended) free_ &= ~neighbour.writer.slots_held();
+      if (!neighbour.is_evicted) free_ &= ~neighbour.writer.slots_held();
     }
     // The rest are for bursts. If all took turns, every neighbour would map and cache them all.
     free_ = lowest_bits(free_, kMinSlots);
@@ -89,7 +95,7 @@ int Mailbox::free_slot() {
       layout().dry.store(dry, std::memory_order_relaxed);
     }
   }
-  return free_ == 0 ? -1 : std::countr_zero(free_);
+  return free_ == 0 ? -1 : std::countr_zero(std::exchange(free_, free_ & (free_ - 1)));
 }
 
 }  // namespace ringlet

@@ -4,7 +4,7 @@
 
 #include <map>
 #include <optional>
-#include <span>
+#include <vector>
 
 #include "shm/doorbell.hpp"
 #include "shm/queue.hpp"
@@ -65,22 +65,24 @@ class Mailbox : public MailboxView {
   bool reserve_pool(std::size_t processes);
   /// The queue to a neighbour, made on first use. Null if there is no room.
   QueueWriter* writer_to(std::uint64_t reader);
-  /// Takes back the slots of a neighbour that has ended.
-  void forget(std::uint64_t reader);
-  /// The same, for good, of one that may wake. It must ask Queue::evicted after reading a slot.
+  /// Takes back a neighbour's slots for good. It must ask Queue::evicted after reading one.
   void evict(std::uint64_t reader);
+  /// Frees the queue of a neighbour that has ended.
+  void remove(std::uint64_t reader);
 
-  /// A free slot, the same one until it is marked used. Negative if the pool is dry.
-  int free_slot();
-  void mark_used(int slot) { free_ &= ~(std::uint64_t{1} << slot); }
+  /// A slot that is neither held nor with any neighbour. Negative if the pool is dry.
+  int take_slot();
+  /// The slot is held while a copy of this exists.
+  const std::shared_ptr<int>& hold(int slot) const { return holds_[slot]; }
 
  private:
   struct Neighbour {
     QueueWriter writer;
-    bool ended = false;
+    bool is_evicted = false;
   };
   std::map<std::uint64_t, Neighbour> neighbours_;
   std::uint64_t free_ = 0;  // Some that were free at the last look at the queues.
+  std::vector<std::shared_ptr<int>> holds_;
 };
 
 }  // namespace ringlet

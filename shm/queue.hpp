@@ -1,10 +1,12 @@
 // A lock-free queue from one process to another. All zeros is an empty queue.
 #pragma once
 
+#include <algorithm>
 #include <array>
 #include <atomic>
 #include <cstddef>
 #include <cstdint>
+#include <string>
 
 namespace ringlet {
 
@@ -18,6 +20,30 @@ inline void prefetch_to_write(const void* address) {
   __builtin_prefetch(address, 1);
 #endif
 }
+
+/// Carries control messages, so that they never wait behind data.
+struct ByteRing {
+  static constexpr std::uint32_t kBytes = 1024;
+
+  std::size_t write(std::string_view text) {
+    const std::uint32_t first = written;
+    text = text.substr(0, kBytes - (first - taken));
+    for (std::uint32_t i = first; const char byte : text) bytes[i++ % kBytes] = byte;
+    written = first + static_cast<std::uint32_t>(text.size());
+    return text.size();
+  }
+  void read(std::string& text) {
+    const std::uint32_t first = taken;
+    const std::uint32_t count = std::min(written - first, kBytes);
+    for (std::uint32_t i = 0; i < count; ++i) text += bytes[(first + i) % kBytes];
+    if (count > 0) taken = first + count;
+  }
+
+  std::atomic<std::uint32_t> written;  // By the writer. It publishes the bytes.
+  std::atomic<std::uint32_t> taken;    // By the reader.
+  std::atomic<bool> is_complete;  // By the writer: it has written all that the reader must know.
+  std::array<char, kBytes> bytes;
+};
 
 struct Queue {
   static constexpr std::uint64_t kCells = 32;
@@ -42,6 +68,7 @@ struct Queue {
   std::atomic<bool> reads_heap;
   // Written once by the writer, before it uses the reader's slots again. It publishes nothing.
   std::atomic<bool> evicted;
+  alignas(kLinePair) ByteRing control;
 };
 
 class QueueWriter {

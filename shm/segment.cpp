@@ -121,11 +121,6 @@ void Segment::make_private() {
     madvise(data_, bytes_, MADV_DONTDUMP);
 }
 
-void Segment::let_go() {
-  const int flags = MAP_PRIVATE | MAP_ANONYMOUS | MAP_FIXED | MAP_NORESERVE;
-  if (mmap(data_, bytes_, PROT_READ | PROT_WRITE, flags, -1, 0) != MAP_FAILED) file_ = {};
-}
-
 void Segment::unlink() const { shm_unlink(name_.c_str()); }
 
 }  // namespace ringlet

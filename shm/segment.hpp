@@ -40,8 +40,6 @@ class Segment {
   void disown() { lock_ = {}; }
   /// From now on, this process's writes stay its own.
   void make_private();
-  /// Lets go of the memory and the descriptor. The addresses stay valid, and hold zeros.
-  void let_go();
 
  private:
   Segment(std::string name, Descriptor file, std::byte* data, std::size_t bytes)

@@ -55,6 +55,7 @@ ranks_test = executable('ranks_test',
 # Each of these starts jobs of its own.
 job_test = executable('job_test',
   'collectives/failures_test.cpp',
+  'collectives/isolation_test.cpp',
   'collectives/loans_test.cpp',
   'compression/tiles_test.cpp',
   'support/hosts.cpp',
@@ -64,6 +65,7 @@ job_test = executable('job_test',
   'transport/lost_ranks_test.cpp',
   'transport/machines_test.cpp',
   'transport/process_test.cpp',
+  'transport/resources_test.cpp',
   'transport/startup_test.cpp',
   dependencies: [black_box, gtest_main, dependency('libseccomp', include_type: 'system')],
   override_options: quick_build)
@@ -117,12 +119,13 @@ runs = {
   'hosts 1+2+3, shuffled': {'placement': '212021', 'only': light + ':Communicators.*'},
   'threads': {'placement': '001', 'only': threaded, 'env': ['TEST_SEED=3'], 'suite': 'threads'},
 
-  'start-up and exit': {'only': 'Joining*:Startup*:Guest*:Shutdown*', 'suite': 'core'},
+  'start-up and exit': {'only': 'Joining*:Startup*:Guest.*:Shutdown*', 'suite': 'core'},
   'mismatches': {'only': 'Mismatch*', 'suite': 'core'},
   'aborts and deadlines': {'only': 'Abort*:Deadline*', 'suite': ['core', 'threads']},
+  'isolation': {'only': 'Isolation*:MemoryCaps*', 'suite': ['core', 'threads']},
   'lost ranks': {'only': '*LostRank*', 'suite': 'core'},
   # All the other job tests, so that a new one is never left out.
-  'machines': {'only': '-Joining*:Startup*:Guest*:Shutdown*:Mismatch*:Abort*:Deadline*:*LostRank*'},
+  'machines': {'only': '-Joining*:Startup*:Guest.*:Shutdown*:Mismatch*:Abort*:Deadline*:*LostRank*:Isolation*:MemoryCaps*'},
 
   '2 GiB': {'ranks': 2, 'only': 'Huge.*', 'suite': 'full'},
   '2 GiB across hosts': {'placement': '01', 'only': 'Huge.*', 'suite': 'full'},
@@ -132,7 +135,7 @@ runs = {
   '8 ranks in full': {'ranks': 8, 'only': broad, 'env': tiles, 'suite': 'full'},
   'hosts 1+2+3 in full': {'placement': '212021', 'only': broad, 'env': tiles, 'suite': 'full'},
   'Open MPI 5, UCX 1.22': {'placement': '0110', 'only': everything, 'conda': true, 'suite': 'full'},
-  'lost ranks, UCX 1.22': {'only': lost + ':Guest*:Startup*', 'conda': true, 'suite': 'full'},
+  'lost ranks, UCX 1.22': {'only': lost + ':Guest.*:Startup*', 'conda': true, 'suite': 'full'},
 }
 
 launch = find_program('support/launch')
@@ -221,6 +224,7 @@ test('bytes on the links', find_program('topology/bytes_test.sh'),
 
 subdir('bindings/jax')
 subdir('faults')
+subdir('simulator')
 subdir('metrics')
 subdir('compression')
 subdir('aggregation')

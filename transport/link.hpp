@@ -1,24 +1,25 @@
-// A link carries messages to and from one other process, in order. It never blocks.
+// A link carries messages to and from one other process. It never blocks.
 #pragma once
 
+#include <array>
 #include <cstdint>
+#include <functional>
 #include <string_view>
-#include <utility>
 
 #include "base/buffer_pool.hpp"
 
 namespace ringlet {
 
+/// Random, and so different for every process. A process that is started again has a new one.
+using ProcessId = std::uint64_t;
+
 enum class Kind : std::uint8_t {
-  data,         ///< For a channel.
-  loan,         ///< The same, but its bytes stay in the sender's memory.
-  credit,       ///< Returns a channel's credits, and as many loans as its label says.
-  tagged,       ///< A short tagged message, whole.
-  notice,       ///< A control message, or its last part.
-  notice_part,  ///< An earlier part.
-  ping,         ///< Asks for a sign of life.
-  pong,         ///< Has the label of the latest ping.
-  expulsion,    ///< The sender has given the receiver up, for good.
+  data,     ///< For a channel.
+  loan,     ///< The same, but its bytes stay in the sender's memory.
+  credit,   ///< Returns a channel's credits, and as many loans as its label says.
+  tagged,   ///< A short tagged message, whole.
+  notice,   ///< A report, or a step in matching a tagged message.
+  goodbye,  ///< The sender is exiting.
 };
 
 struct Header {
@@ -30,31 +31,56 @@ struct Header {
   Kind kind = Kind::data;
 };
 
-/// A message this short needs no slot, so no third process can hold it up.
+/// A link between hosts may lose or reorder messages, so it carries one of these with each.
+struct Stamp {
+  std::uint64_t number = 0;    ///< Counts from 1. Zero is a bare acknowledgement.
+  std::uint64_t received = 0;  ///< The sender has all messages up to this number.
+};
+
+/// A message this short needs no room from its link, so no third process can hold it up.
 inline constexpr std::size_t kInlineBytes = 224;
 
-/// A shorter message is copied sooner than a loan comes back.
-inline constexpr std::size_t kShortestLoan = std::size_t{32} << 10;
+/// The longest message between hosts. It fits one TCP segment of UCX, so it is never reassembled,
+/// and two of the kernel's offloaded packets at any usual MTU. Much longer ones overrun the
+/// sockets' buffers, and halve the rate.
+inline constexpr std::size_t kLongestRemoteMessage = std::size_t{120} << 10;
 
 /// A channel's key is its communicator's id plus a lane below this.
 inline constexpr std::uint64_t kChannelsPerPeer = 8;
 constexpr std::uint64_t communicator_of(std::uint64_t key) { return key - key % kChannelsPerPeer; }
 
-/// A message where it lies. Null if there is none.
-struct Arrival {
-  const Header* header;
-  const std::byte* data;  ///< For a loan, pass it to Link::borrow.
-  explicit operator bool() const { return header != nullptr; }
+/// Where a message's bytes lie.
+struct Region {
+  static Region from(BufferPool& buffers, std::size_t bytes) {
+    auto buffer = std::make_shared<Buffer>(buffers.take(bytes));
+    return {buffer->get(), -1, std::move(buffer)};
+  }
+
+  std::byte* data = nullptr;
+  int slot = -1;                     ///< In the sender's shared memory.
+  std::shared_ptr<void> owner = {};  ///< Keeps memory of this process from being used again.
 };
 
-/// A message that has left its link. Its bytes are in a buffer of ours, or in the sender's slot.
+/// Why a message that has arrived cannot be used.
+enum class Flaw : std::uint8_t { none, withdrawn, damaged, no_memory };
+
 struct Message {
+  const std::byte* data() const { return region.data != nullptr ? region.data : small.data(); }
+
   Header header;
-  const std::byte* data = nullptr;
-  Buffer buffer;
-  int slot = -1;
+  Flaw flaw = Flaw::none;
+  Stamp stamp;
+  Region region;                              ///< Empty for a loan and for an inline message.
+  std::array<std::byte, kInlineBytes> small;  ///< An inline message, or where a loan lies.
 };
 
+struct LinkState {
+  std::size_t sending = 0;    ///< The latest so many messages need more polls to leave.
+  bool wants_memory = false;  ///< The other side is short of the room that our arrivals hold.
+  std::string_view down;      ///< Why the connection has broken, or empty.
+};
+
+/// The data lock guards it, but for `fetch`.
 class Link {
  public:
   Link() = default;
@@ -62,43 +88,27 @@ class Link {
   Link& operator=(const Link&) = delete;
   virtual ~Link() = default;
 
-  /// Room for the next message, or null if there is none now. Reserving binds to nothing.
-  /// To send one message to many, reserve on all links, fill each distinct address, then commit.
-  virtual std::byte* reserve(std::size_t bytes) = 0;
-  virtual void commit(const Header& header) = 0;
-  /// Stands for all that has been committed so far.
-  virtual std::uint64_t mark() const { return 0; }
-  /// Whether the messages before a mark arrive with no more work by this process.
-  virtual bool settled(std::uint64_t /*mark*/) const { return true; }
+  /// Room to compute into, or none for now. Any link of the same kind can send it, many times.
+  virtual Region acquire(std::size_t bytes) = 0;
+  /// Sends acquired room, a loan, or a copy of up to kInlineBytes. False if it must be tried again.
+  virtual bool send(const Header& header, const Region& region, Stamp stamp) = 0;
+  /// False if nothing has arrived.
+  virtual bool receive(Message& message) = 0;
+  /// Call it once a message is read. False if the sender withdrew it, and may have changed it.
+  virtual bool release(const Message& /*message*/) { return true; }
+  /// Ends all that was sent. A link between hosts connects again at the next send.
+  virtual void cancel() = 0;
+  virtual LinkState poll() = 0;
 
-  /// The oldest message. Follow with `pop` once it is read, or with `take` to read it later.
-  virtual Arrival front() = 0;
-  virtual void pop() = 0;
-  virtual Message take() = 0;
-  /// Ends a taken message's hold on the sender's memory.
-  virtual void give_back(Message& /*message*/) {}
-  /// Whether the sender is short of the memory that taken messages hold.
-  virtual bool wants_memory_back() const { return false; }
-
-  /// Whether the other process can read this memory of ours in place. Then `lend` takes the place
-  /// of `commit`, after reserving kInlineBytes. If it is to be summed, it must be mapped there.
+  /// Whether the other process can read this memory in place. To be summed, it must be mapped.
   virtual bool can_lend(const std::byte* /*data*/, bool /*summed*/) const { return false; }
-  virtual void lend(Header /*header*/, const std::byte* /*data*/) {}
-  /// A loan's bytes, mapped or else copied to `spare`. Null if the link is broken.
-  virtual const std::byte* borrow(Arrival /*loan*/, std::byte* /*spare*/) { return nullptr; }
-  /// Ask after reading. False if the lender has given up its call, and may have changed the bytes.
-  virtual bool still_stands(Arrival /*loan*/) const { return false; }
+  /// A loan's bytes, mapped or else copied to `spare`. Null if they cannot be read.
+  virtual const std::byte* fetch(const Message& /*loan*/, std::byte* /*spare*/) const {
+    return nullptr;
+  }
 
-  /// Takes back, for good, the memory that the other process holds of ours. It may still live.
-  virtual void evict() {}
-  /// Ask after reading a message that is not inline. If so, what was read is worthless.
-  virtual bool is_evicted() const { return false; }
-
-  /// Why the other process is certainly out of reach, or empty. If it has ended, what it held of
-  /// ours is taken back. This may make a system call.
-  virtual std::string_view check_health() = 0;
-  /// Whether what check_health has found proves that the process has ended.
-  virtual bool proves_death() const = 0;
+  /// A link between hosts calls this at each arrival, since idle ones are not asked.
+  std::function<void()> on_arrival;
 };
 
 }  // namespace ringlet

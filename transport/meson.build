@@ -2,8 +2,8 @@ parts += {
   'transport': files(
     'flow/flow.cpp',
     'flow/transport.cpp',
-    'flow/vitals.cpp',
     'links/shm_link.cpp',
+    'links/tcp_streams.cpp',
     'links/ucx/library.cpp',
     'links/ucx/network.cpp',
     'links/ucx/ucx_link.cpp',

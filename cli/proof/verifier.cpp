@@ -3,7 +3,7 @@
 #include "cli/proof/strided.hpp"
 #include "cli/proof/symbols.hpp"
 #include "collectives/call/arguments.hpp"
-#include "transport/flow/flow.hpp"
+#include "transport/flow/channel.hpp"
 
 namespace ringlet {
 namespace {

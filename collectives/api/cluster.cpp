@@ -6,7 +6,7 @@
 #include <set>
 
 #include "base/inputs.hpp"
-#include "collectives/group/group.hpp"
+#include "collectives/runtime/runtime.hpp"
 #include "topology/blueprint.hpp"
 
 namespace ringlet {
@@ -62,6 +62,7 @@ Cluster Cluster::imagine_sized(SizedInput blueprint) {
 }
 
 Cluster::Cluster(const Communicator& communicator) {
+  const std::lock_guard lock(data_mutex);
   if (!communicator) fail(ErrorCode::invalid_argument, "the communicator is empty or closed");
   model_ = std::make_shared<Model>(communicator.context_->members().topology);
 }

@@ -1,4 +1,7 @@
-// The public handles. Each takes the runtime's lock and passes on.
+// The public handles. Each takes the data lock and passes on.
+//
+// Another thread may close a communicator at any time. So its handle is read under the lock, and a
+// call that lets go of the lock keeps the context alive itself.
 #include <ringlet/ringlet.hpp>
 
 #include <numeric>
@@ -9,6 +12,14 @@
 namespace ringlet {
 namespace {
 
+using Lock = std::lock_guard<FairMutex>;
+
+Runtime& runtime_of(const Context& context) {
+  if (context.runtime.forked)
+    fail(ErrorCode::invalid_argument, "a communicator cannot be used in the child of a fork");
+  return context.runtime;
+}
+
 Status status_of(std::span<const Job> jobs) {
   Status status;
   for (const Job& job : jobs) {
@@ -17,18 +28,39 @@ Status status_of(std::span<const Job> jobs) {
   return status;
 }
 
-std::shared_ptr<Batch> prepare_batch(const std::shared_ptr<Context>& context,
-                                     std::span<const Call> calls) {
+Status run_jobs(Context& context, std::span<Job> jobs) {
+  if (const std::optional<Error> error = runtime_of(context).attempt(context, jobs)) {
+    context.mark_reported();
+    throw Error(*error);
+  }
+  return status_of(jobs);
+}
+
+[[gnu::noinline]] Status run_the_rest(const std::shared_ptr<Context>& handle, const Call& call,
+                                      Group::Start start) {
+  const std::shared_ptr<Context> context = handle;  // NOLINT(performance-unnecessary-copy-*)
+  Job job;
+  context->prepare_rest(call, start, job);
+  return run_jobs(*context, {&job, 1});
+}
+
+std::shared_ptr<Batch> prepare_batch(const std::shared_ptr<Context>& context, SizedInput given) {
+  const CurrentSpan<Call> calls(given);
   auto batch = std::make_shared<Batch>();
   batch->context = context;
-  batch->jobs.resize(calls.size());
-  for (std::size_t i = 0; i < calls.size(); ++i) context->prepare(calls[i], batch->jobs[i]);
+  batch->jobs.reserve((*calls).size());
+  for (const Call& call : *calls) context->preparer().prepare(call, batch->jobs.emplace_back());
   return batch;
 }
 
 Batch& not_empty(const std::shared_ptr<Batch>& batch) {
   if (!batch) fail(ErrorCode::invalid_argument, "the handle is empty");
   return *batch;
+}
+
+Communicator derive(Context& context, std::span<const int> ranks, std::uint64_t key,
+                    std::string_view kind) {
+  return Communicator(runtime_of(context).add(context.derive(ranks, key, kind)));
 }
 
 }  // namespace
@@ -39,11 +71,11 @@ Request& Request::operator=(Request&& other) noexcept {
 }
 
 Request::~Request() {
-  if (!batch_ || batch_->context->runtime().forked()) return;
+  if (!batch_) return;
   try {
-    Runtime& runtime = batch_->context->runtime();
-    const auto lock = runtime.lock();
-    if (batch_->completion.pending > 0) batch_->context->withdraw(&batch_->completion);
+    const Lock lock(data_mutex);
+    Runtime& runtime = runtime_of(*batch_->context);
+    if (batch_->completion.pending > 0) batch_->context->withdraw(batch_->jobs);
     runtime.wait(*batch_);
   } catch (...) {  // An interrupted wait has aborted the calls.
   }
@@ -56,12 +88,8 @@ Status Request::wait() {
 
 bool Request::wait_for(std::chrono::nanoseconds time) {
   if (!batch_) return true;
-
-  const auto deadline =
-      time > std::chrono::years(100) ? Runtime::kNever : Runtime::Clock::now() + time;
-  Runtime& runtime = batch_->context->runtime();
-  const auto lock = runtime.lock();
-  if (!runtime.wait(*batch_, deadline)) return false;
+  const Lock lock(data_mutex);
+  if (!runtime_of(*batch_->context).wait(*batch_, time)) return false;
   if (!batch_->completion.error) return true;
   batch_->context->mark_reported();
   throw Error(*batch_->completion.error);
@@ -70,18 +98,17 @@ bool Request::wait_for(std::chrono::nanoseconds time) {
 void Request::detach() { batch_.reset(); }
 
 Status Persistent::run() {
-  Context& context = *not_empty(batch_).context;
-  const auto lock = context.runtime().lock();
-  context.runtime().run(context, batch_->jobs);
-  return status_of(batch_->jobs);
+  const Lock lock(data_mutex);
+  std::ranges::for_each(not_empty(batch_).jobs, &Job::claim_feedback);
+  return run_jobs(*batch_->context, batch_->jobs);
 }
 
 Request Persistent::start(Callback callback) {
-  Runtime& runtime = not_empty(batch_).context->runtime();
-  auto batch =
-      std::make_shared<Batch>(Batch{batch_->context, batch_->jobs, {}, std::move(callback)});
-  const auto lock = runtime.lock();
-  runtime.start(batch);
+  auto batch = std::make_shared<Batch>(
+      Batch{not_empty(batch_).context, batch_->jobs, {}, std::move(callback)});
+  std::ranges::for_each(batch->jobs, &Job::claim_feedback);
+  const Lock lock(data_mutex);
+  runtime_of(*batch->context).start(batch);
   return Request(batch);
 }
 
@@ -91,12 +118,13 @@ Communicator& Communicator::operator=(Communicator&& other) noexcept {
 }
 
 Communicator::~Communicator() {
-  if (!context_ || context_->runtime().forked()) return;
+  if (!context_) return;
   try {
-    const auto lock = context_->runtime().lock();
+    const Lock lock(data_mutex);
+    Runtime& runtime = runtime_of(*context_);
     context_->abandon();
-    if (!context_->closing()) context_->runtime().close(*context_, false);
-  } catch (...) {  // Out of memory. The exit handler tries again.
+    runtime.close(*context_, false);
+  } catch (...) {  // In the child of a fork, or out of memory. The exit handler tries again.
   }
 }
 
@@ -106,46 +134,60 @@ Communicator::~Communicator() {
   return *context_;
 }
 
-int Communicator::rank() const { return context().members().rank; }
-int Communicator::size() const { return context().members().size; }
+int Communicator::rank() const {
+  const Lock lock(data_mutex);
+  return context().members().rank;
+}
+
+int Communicator::size() const {
+  const Lock lock(data_mutex);
+  return context().members().size;
+}
 
 int Communicator::host_of(int rank) const {
-  if (rank < 0 || rank >= size())
-    fail(ErrorCode::invalid_argument, "{} is not one of the {} ranks", rank, size());
-  return context().members().topology.host_of(rank);
+  const Lock lock(data_mutex);
+  const Members& members = context().members();
+  if (rank < 0 || rank >= members.size)
+    fail(ErrorCode::invalid_argument, "{} is not one of the {} ranks", rank, members.size);
+  return members.topology.host_of(rank);
 }
 
 Traffic Communicator::traffic() const {
-  const auto lock = context().runtime().lock();
-  return context().traffic();
+  const Lock lock(data_mutex);
+  runtime_of(context());
+  return context_->traffic();
 }
 
-Status Communicator::run_one_sized(const void* call, std::size_t size) {
+Status Communicator::run_one_sized(const void* given, std::size_t size) {
+  const Current<Call> call({given, size, 1});
+  const Lock lock(data_mutex);
   Context& self = context();
-  const auto lock = self.runtime().lock();
-  return self.runtime().run(self, *Current<Call>({call, size, 1}));
+  const Group::Start start = self.try_repeat(*call, runtime_of(self).spins_for(self));
+  return start == Group::Start::done ? Status{} : run_the_rest(context_, *call, start);
 }
 
 Status Communicator::run_sized(SizedInput calls) { return prepare_sized(calls).run(); }
 
 Request Communicator::start_sized(SizedInput calls, Callback callback) {
-  Runtime& runtime = context().runtime();
   std::shared_ptr<Batch> batch;  // If this fails, the callback is destroyed outside the lock.
-  const auto lock = runtime.lock();
-  batch = prepare_batch(context_, *CurrentSpan<Call>(calls));
+  const Lock lock(data_mutex);
+  Runtime& runtime = runtime_of(context());
+  batch = prepare_batch(context_, calls);
   batch->callback = std::move(callback);
   runtime.start(batch);
   return Request(batch);
 }
 
 Persistent Communicator::prepare_sized(SizedInput calls) {
-  const auto lock = context().runtime().lock();
-  return Persistent(prepare_batch(context_, *CurrentSpan<Call>(calls)));
+  const Lock lock(data_mutex);
+  runtime_of(context());
+  return Persistent(prepare_batch(context_, calls));
 }
 
 std::string_view Communicator::algorithm_for_sized(SizedInput call) {
-  const auto lock = context().runtime().lock();
-  return context_->algorithm_for(*Current<Call>(call)).name;
+  const Lock lock(data_mutex);
+  runtime_of(context());
+  return context_->preparer().algorithm_for(*Current<Call>(call)).name;
 }
 
 Communicator Communicator::split(int colour, int key) {
@@ -154,52 +196,58 @@ Communicator Communicator::split(int colour, int key) {
   run(all_gather(mine.data(), all.data(), mine.size(), DataType::i32));
   if (colour < 0) return {};
   std::vector<int> members;
-  for (int rank = 0; rank < size(); ++rank) {
+  for (int rank = 0; rank < std::ssize(all); ++rank) {
     if (all[rank][0] == colour) members.push_back(rank);
   }
   std::ranges::stable_sort(members, {}, [&](int rank) { return all[rank][1]; });
-  const auto lock = context_->runtime().lock();
-  return Communicator(context_->derive(members, 0, "split"));
+  const Lock lock(data_mutex);
+  return derive(context(), members, 0, "split");
 }
 
 Communicator Communicator::duplicate() {
   std::vector<int> members(size());
   std::iota(members.begin(), members.end(), 0);
-  const auto lock = context_->runtime().lock();
-  return Communicator(context_->derive(members, 1, "duplicate"));
+  const Lock lock(data_mutex);
+  return derive(context(), members, 1, "duplicate");
 }
 
 Communicator Communicator::subset(std::span<const int> members, std::uint64_t tag) {
-  const auto lock = context().runtime().lock();
-  return Communicator(context_->derive(members, mix(2, tag), "subset"));
+  const Lock lock(data_mutex);
+  return derive(context(), members, mix(2, tag), "subset");
 }
 
-std::vector<int> Communicator::parent_ranks() const { return context().parent_ranks(); }
+std::vector<int> Communicator::parent_ranks() const {
+  const Lock lock(data_mutex);
+  return context().parent_ranks();
+}
 
 bool Communicator::agree(bool yes) {
-  const auto lock = context().runtime().lock();
-  return context_->agree(yes);
+  const Lock lock(data_mutex);
+  const std::shared_ptr<Context> self = context_;
+  return runtime_of(context()).agree(*self, yes);
 }
 
 Communicator Communicator::shrink() {
-  const auto lock = context().runtime().lock();
-  return Communicator(context_->shrink());
+  const Lock lock(data_mutex);
+  const std::shared_ptr<Context> self = context_;
+  return Communicator(runtime_of(context()).shrink(*self));
 }
 
 void Communicator::abort(std::string_view reason) {
-  const auto lock = context().runtime().lock();
+  const Lock lock(data_mutex);
+  Runtime& runtime = runtime_of(context());
   context_->abort(reason);
   context_->mark_reported();
-  context_->runtime().publish();
+  runtime.publish();
 }
 
 void Communicator::close() {
-  if (!context_) return;
-  const auto context = std::move(context_);
-  if (context->runtime().forked()) return;
-  const auto lock = context->runtime().lock();
-  if (!context->closing() || !context->ended()) context->runtime().close(*context, true);
-  context->throw_unreported();
+  std::shared_ptr<Context> self;
+  const Lock lock(data_mutex);
+  self.swap(context_);
+  if (!self || self->runtime.forked) return;
+  self->runtime.close(*self, true);
+  self->throw_unreported();
 }
 
 }  // namespace ringlet

@@ -2,7 +2,7 @@
 #include <ringlet/ringlet.hpp>
 
 #include "base/inputs.hpp"
-#include "collectives/runtime/runtime.hpp"
+#include "collectives/api/process.hpp"
 #include "transport/connect/bootstrap/rendezvous.hpp"
 
 namespace ringlet {
@@ -22,9 +22,14 @@ Communicator join(const Options& options, MakeBootstrap make_bootstrap) {
   }
   try {
     const Bootstrap bootstrap = make_bootstrap(configuration->settings);
-    Runtime& runtime = Runtime::instance();
-    const auto lock = runtime.lock();
-    return Communicator(runtime.join(bootstrap, options.name, std::move(configuration), problem));
+    auto& [links, runtime] = Process::instance();
+    const std::lock_guard lock(data_mutex);
+    if (runtime.stopped()) fail(ErrorCode::startup, "the process is exiting");
+    runtime.take_news();
+    Roster roster = shake_hands(links, runtime.transport(), data_mutex,
+                                std::bind_front(&Runtime::introduce, &runtime), bootstrap,
+                                configuration->settings, problem);
+    return Communicator(runtime.found({std::move(roster), options.name, std::move(configuration)}));
   } catch (const Error& error) {
     if (problem.empty() || std::string_view(error.what()).ends_with(problem)) throw;
     throw Error(ErrorCode::startup, problem);  // It may be why the bootstrap failed.

@@ -3,7 +3,7 @@
 
 #include <new>
 
-#include "collectives/runtime/runtime.hpp"
+#include "collectives/api/process.hpp"
 #include "shm/heap.hpp"
 
 namespace ringlet {
@@ -27,10 +27,13 @@ void deallocate(void* buffer) noexcept {
 }
 
 std::size_t trim_memory() {
-  Runtime& runtime = Runtime::instance();
-  const auto lock = runtime.lock();
-  runtime.transport().buffers().trim();
-  return runtime.transport().buffers().held();
+  Runtime& runtime = Process::instance().runtime;
+  const std::lock_guard lock(data_mutex);
+  // What was sent to other hosts is kept until they have acknowledged it.
+  runtime.linger([&] { return runtime.transport().settle(); }, std::chrono::milliseconds(200));
+  BufferPool& buffers = runtime.transport().buffers();
+  buffers.trim();
+  return buffers.held();
 }
 
 }  // namespace ringlet

@@ -27,17 +27,18 @@ struct Job {
     if (residual) claim = residual->claim(binding.input.total);
   }
 
-  PreparedPlan
-      prepared;  ///< A send or a receive has only the signature, whose root is the other rank.
+  /// A send or a receive has only the signature, whose root is the other rank.
+  PreparedPlan prepared;
   Binding binding;
-  Script script;  ///< If there is one, its phases are run instead of the prepared's plan.
-  std::shared_ptr<Residual> residual;        ///< Of its error feedback, if it has one.
+  Script script;                       ///< If there is one, its phases are run instead of the plan.
+  std::shared_ptr<Residual> residual;  ///< Of its error feedback, if it has one.
   std::shared_ptr<const std::size_t> claim;  ///< On the residual's length.
   std::uint64_t seed = 0;
   std::int64_t tag = 0;
   Status status;  ///< What a receive matched.
 
   Completion* completion = nullptr;
+  std::uint64_t number = 0;       ///< A send's or a receive's, in the matcher.
   Job* next = nullptr;            ///< In the communicator's queue.
   std::optional<Duration> since;  ///< When the monitor first saw it under way.
   std::size_t flight = 0;         ///< A send's or a receive's place in the recorder.
@@ -54,9 +55,14 @@ struct Batch {
 
 /// A rank that a job cannot go on without.
 struct Wait {
-  int rank;               ///< Or kAnySource.
-  Job* job;               ///< Null while the communicator closes.
-  bool disputed = false;  ///< It sent something else than the job expects.
+  enum Cause : std::uint8_t {
+    late,
+    disputed,    ///< It sent something else than the job expects.
+    unreadable,  ///< It has taken a message back, or lent memory that cannot be read from here.
+  };
+  int rank;  ///< Or kAnySource.
+  Job* job;  ///< Null while the communicator closes.
+  Cause cause = late;
 };
 
 }  // namespace ringlet

@@ -7,7 +7,7 @@
 //
 // Every message is the sender's whole state, so messages may be reordered or repeated. Any rank may
 // be suspected wrongly. Two quorums then still share a rank, provided that a rank's death is never
-// proven to one that it had given up. Liveness sees to that.
+// proven to one that it had expelled. Liveness sees to that.
 #pragma once
 
 #include <compare>
@@ -61,9 +61,10 @@ struct VoteState {
 
 class Agreement {
  public:
-  Agreement(int rank, int size) : rank_(rank), lost_ranks_(size) {}
+  Agreement(int rank, int size, bool majority_only = false)
+      : rank_(rank), lost_ranks_(size, majority_only) {}
 
-  /// Begins the next agreement. It is over when the vote_state no longer is_voting.
+  /// Begins the next agreement. It is over when its state no longer is_voting.
   void vote(Vote vote);
   /// Counts an agreement in which every rank is known to have voted yes. No run of the protocol
   /// can give that one another verdict.
@@ -76,7 +77,7 @@ class Agreement {
   bool hear(int from, std::span<const Loss> losses);
   void receive(int from, const VoteState& theirs);
 
-  /// Acts on all of the above. Returns the ranks to send the vote_state to.
+  /// Acts on all of the above. Returns the ranks to send its state to.
   std::vector<int> advance();
 
   const VoteState& vote_state() const { return mine_; }

@@ -5,7 +5,7 @@
 #include <map>
 #include <vector>
 
-#include "transport/flow/peer_status.hpp"
+#include "collectives/control/peer_status.hpp"
 
 namespace ringlet {
 
@@ -18,7 +18,8 @@ struct Loss {
 
 class LostRanks {
  public:
-  explicit LostRanks(int size) : size_(size) {}
+  explicit LostRanks(int size, bool majority_only = false)
+      : size_(size), majority_only_(majority_only) {}
 
   /// False if that is no news.
   bool lose(const Loss& loss) {
@@ -47,12 +48,13 @@ class LostRanks {
   }
   int lowest() const { return next(-1, 1); }
 
-  /// The dead leave the count. Going on takes more than half of the rest, or half with their
-  /// lowest.
+  /// The dead leave the count, unless only majorities do. Going on takes more than half of the
+  /// rest, or half with their lowest.
   bool has_quorum() const {
     int first = 0;
-    while (status(first) == PeerStatus::dead) ++first;
-    return 2 * count(PeerStatus::present) + (has(first) ? 1 : 0) > size_ - count(PeerStatus::dead);
+    while (!majority_only_ && status(first) == PeerStatus::dead) ++first;
+    return 2 * count(PeerStatus::present) + (has(first) ? 1 : 0) >
+           size_ - (majority_only_ ? 0 : count(PeerStatus::dead));
   }
 
   std::vector<int> present() const {
@@ -77,7 +79,8 @@ class LostRanks {
 
  private:
   int size_;
-  std::map<int, PeerStatus> lost_;  // Never the rank that keeps the roll.
+  bool majority_only_;
+  std::map<int, PeerStatus> lost_;  // Never the rank that keeps the list.
 };
 
 }  // namespace ringlet

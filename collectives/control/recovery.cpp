@@ -8,15 +8,27 @@ constexpr Duration kTimeForProofs{500};
 
 }  // namespace
 
-void Recovery::tick(std::vector<int> awaited, Duration now) {
+void Recovery::tick(Duration stopped) {
   using Phase = Liveness::Phase;
   if (vote_state().vote == Vote::gone) return;
-  for (const int rank : agreement_.awaited()) awaited.push_back(rank);
+  const Duration now = contacts_.desk().now;
+  const Duration patience = settings_.peer_timeout;
+  if (woke_ && !failure_ && now - *woke_ > 2 * patience) woke_.reset();
+  if (patience.count() > 0 && stopped > patience) woke_ = now;
+
+  std::vector<int> awaited = agreement_.awaited();
+  if (!failure_) awaited.insert(awaited.end(), awaited_.begin(), awaited_.end());
   const Phase phase = vote_state().is_voting() ? Phase::voting
                       : failure_               ? Phase::failed
                                                : Phase::healthy;
-  for (const Loss& loss : liveness_.look(awaited, phase, now)) agreement_.lose(loss);
+  for (const Loss& loss : liveness_.look(awaited, phase)) agreement_.lose(loss);
   if (vote_state().is_voting()) judge_vote(now);
+  if (!contacts_.shortage().empty() && members.uses_network) {
+    fail({ErrorCode::system,
+          fmt::format("\"{}\": {} cannot connect: {}", members.name, members.describe(members.rank),
+                      contacts_.shortage()),
+          {members.rank}});
+  }
 }
 
 void Recovery::judge_vote(Duration now) {
@@ -37,54 +49,44 @@ void Recovery::vote(Vote vote) {
   agreement_.vote(vote);
 }
 
-// Another communicator may have given it up since the last tick.
-void Recovery::recall(int rank) { agreement_.lose({rank, members_.peer(rank).expelled_as()}); }
-
-void Recovery::on_vote_state(int rank, const VoteState& theirs) {
-  recall(rank);
-  agreement_.receive(rank, theirs);
+void Recovery::take_in(const Contact& from, const Letter& letter) {
+  const int rank = members.rank_of(from.id);
+  if (rank < 0) return;
+  agreement_.lose({rank, from.expelled_as});  // By another communicator, since the last tick.
+  if (letter.signal == Signal::vote_state)
+    return agreement_.receive(rank, unpack<VoteState>(letter.body));
+  auto theirs = unpack<Failure>(letter.body);
+  if (agreement_.hear(rank, theirs.losses) || lost_ranks().status(rank) == PeerStatus::dead)
+    fail(std::move(theirs));
 }
 
-bool Recovery::on_failure(int rank, const Failure& theirs) {
-  recall(rank);
-  return agreement_.hear(rank, theirs.losses) || lost_ranks().status(rank) == PeerStatus::dead;
-}
-
-void Recovery::fail(const Error& error) {
-  failure_ = {error.code(), error.what(), error.ranks(), {}};
-}
-
-bool Recovery::advance() {
+void Recovery::advance() {
   // As the lower of two ranks it would have a quorum, but the other has been told that it has none.
-  if (vote_state().is_voting() && lost_ranks().count(PeerStatus::present) == 1 &&
-      lost_ranks().count(PeerStatus::dead) < members_.size - 1 && liveness_.was_away()) {
+  if (woke_ && vote_state().is_voting() && lost_ranks().count(PeerStatus::present) == 1 &&
+      lost_ranks().count(PeerStatus::dead) < members.size - 1) {
     leave();
   }
   const std::vector<int> audience = agreement_.advance();
-  if (failure_ && (!spread_ || failure_->losses != vote_state().losses)) spread();
-  for (const int rank : audience) members_.notify(rank, Notice::vote_state, vote_state());
-  return !audience.empty();
+  if (!failure_ && !vote_state().losses.empty()) fail({ErrorCode::peer_lost, {}, {}});
+  if (failure_ && (!has_spread_ || failure_->losses != vote_state().losses)) spread();
+  for (const int rank : audience)
+    liveness_.contact(rank).send(Signal::vote_state, members.id, pack(vote_state()));
 }
 
-// Every rank passes news on to those at distances 1, 2, 4 and so on, so it takes few hops.
+// The lost are expelled before any vote tells of them. Every rank passes the news on to its
+// nearest.
 void Recovery::spread() {
+  has_spread_ = true;
   failure_->losses = vote_state().losses;
-  for (const Loss& loss : failure_->losses) {
-    if (loss.status != PeerStatus::dead) members_.peer(loss.rank).expel(loss.status);
+  std::vector<std::pair<Contact*, PeerStatus>> living;
+  for (const auto& [rank, status] : failure_->losses) {
+    if (status != PeerStatus::dead) living.emplace_back(&liveness_.contact(rank), status);
   }
+  contacts_.expel(living);
   const std::vector<int> present = lost_ranks().present();
-  const std::size_t count = present.size();
-  const std::size_t me = std::ranges::find(present, members_.rank) - present.begin();
-  std::vector<bool> chosen(members_.size);
-  // Those that may be waiting for this rank are told of the failure at once.
-  if (!std::exchange(spread_, true)) chosen = members_.partners;
-  for (std::size_t distance = 1; distance < count; distance *= 2) {
-    chosen[present[(me + distance) % count]] = true;
-    chosen[present[(me + count - distance) % count]] = true;
-  }
-  for (const int rank : present) {
-    if (chosen[rank] && rank != members_.rank) members_.notify(rank, Notice::failure, *failure_);
-  }
+  const auto me = static_cast<int>(std::ranges::find(present, members.rank) - present.begin());
+  for (const int position : nearest_in_ring(me, static_cast<int>(present.size())))
+    liveness_.contact(present[position]).send(Signal::failure, members.id, pack(*failure_));
 }
 
 std::string Recovery::describe_losses() const {
@@ -92,7 +94,7 @@ std::string Recovery::describe_losses() const {
   const std::vector<Loss>& losses = vote_state().losses;
   std::vector<std::string> parts;
   for (const Loss& loss : std::span(losses).first(std::min(losses.size(), kMostNamed))) {
-    parts.push_back(members_.describe(loss.rank) + " " + liveness_.explain(loss));
+    parts.push_back(members.describe(loss.rank) + " " + liveness_.explain(loss));
   }
   if (losses.size() > kMostNamed)
     parts.push_back(fmt::format("{} more are lost", losses.size() - kMostNamed));

@@ -1,5 +1,5 @@
 // The part of a communicator that outlives its failure: it finds lost ranks, tells the others, and
-// runs the agreement over the control path.
+// runs the agreement. The control lock guards it.
 #pragma once
 
 #include "collectives/control/agreement.hpp"
@@ -10,9 +10,9 @@ namespace ringlet {
 /// An Error on its way to the other ranks, with the losses known so far.
 struct Failure {
   ErrorCode code{};
-  std::string text;
+  std::string text;  ///< Empty if the losses are the cause. Each rank then names its own call.
   std::vector<int> ranks;
-  std::vector<Loss> losses;
+  std::vector<Loss> losses = {};
   static void fields(auto& self, auto& visit) {
     visit(self.code, self.text, self.ranks, self.losses);
   }
@@ -20,27 +20,28 @@ struct Failure {
 
 class Recovery {
  public:
-  Recovery(const Members& members, const Settings& settings, const Transport& transport)
-      : members_(members),
+  Recovery(const Members& members, const Settings& settings, Contacts& contacts)
+      : members(members),
         settings_(settings),
-        agreement_(members.rank, members.size),
-        liveness_(members, agreement_.lost_ranks(), settings, transport) {}
+        contacts_(contacts),
+        agreement_(members.rank, members.size, settings.majority_only),
+        liveness_(members, agreement_.lost_ranks(), settings, contacts) {}
 
   /// As Liveness's.
   bool has_met_the_nearest() const { return liveness_.has_met_the_nearest(); }
-  void inherit(const Recovery& parent) { liveness_.inherit(parent.liveness_); }
   void excuse(int rank) { liveness_.excuse(rank); }
+  /// Says which ranks the calls have long been waiting for.
+  void await(std::vector<int> ranks) { awaited_ = std::move(ranks); }
 
-  /// Call it every tick, with the ranks that calls wait for.
-  void tick(std::vector<int> awaited, Duration now);
-  void on_vote_state(int rank, const VoteState& theirs);
-  /// False if it comes from a rank that is not to be believed.
-  bool on_failure(int rank, const Failure& theirs);
-
-  /// Makes `advance` pass the failure on, now and after each further loss.
-  void fail(const Error& error);
-  /// Sends what all else has made due. True if there was any.
-  bool advance();
+  /// `stopped` is how long the process has just been stopped for.
+  void tick(Duration stopped);
+  void take_in(const Contact& from, const Letter& letter);
+  /// The first failure stands. `advance` passes it on, and again after each further loss.
+  void fail(Failure failure) {
+    if (!failure_) failure_ = std::move(failure);
+  }
+  /// Sends what all else has made due.
+  void advance();
 
   /// As Agreement's.
   void vote(Vote vote);
@@ -53,19 +54,23 @@ class Recovery {
   /// "rank 2 (host1) died; rank 3 (host1) died".
   std::string describe_losses() const;
 
+  const Members& members;
+  bool has_told_group = false;  ///< Of the failure.
+
  private:
   void judge_vote(Duration now);
   void spread();
-  void recall(int rank);
 
-  const Members& members_;
   const Settings& settings_;
+  Contacts& contacts_;
   Agreement agreement_;
   Liveness liveness_;
+  std::vector<int> awaited_;
   std::optional<Failure> failure_;
-  bool spread_ = false;
+  bool has_spread_ = false;
   std::map<int, Duration> awaited_since_;
   std::optional<Duration> outnumbered_since_;
+  std::optional<Duration> woke_;  // After a stop so long that others may have expelled us.
 };
 
 }  // namespace ringlet

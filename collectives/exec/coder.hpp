@@ -1,4 +1,4 @@
-// The executor's work under a codec, for one plan: sums in f32, encodings, and what they drop.
+// An Operation's work under a codec, for one plan: sums in f32, encodings, and what they drop.
 #pragma once
 
 #include "base/buffer_pool.hpp"

@@ -1,4 +1,10 @@
-// In a bundle, and under a codec, a message is a row of values, each with a frame before it.
+// The values in a message, and the one check on what a peer says of them.
+//
+// A plain message is one value, which its header describes. In a bundle, and under a codec, a
+// message is a row of values, each with a frame before it.
+//
+// A reduction's value counts its terms: 1 for an input, more for a partial. The step that brings it
+// to the number of ranks finishes it, and from then on it has 0, as all moved data has.
 #pragma once
 
 #include <ringlet/codec.hpp>
@@ -11,7 +17,7 @@ namespace ringlet {
 
 struct Frame {
   std::uint32_t length = 0;
-  std::uint16_t terms = 0;  ///< As in a message's header.
+  std::uint16_t terms = 0;
   std::uint16_t is_encoded = 0;
 };
 
@@ -26,26 +32,45 @@ inline void require_whole(bool is_whole) {
   if (!is_whole) fail(ErrorCode::system, "a peer sent a damaged message");
 }
 
-/// The lengths that a step allows a value.
-struct FrameLengths {
-  std::size_t plain;         ///< An input or a final value.
-  std::size_t partial;       ///< A value of two terms or more.
-  std::size_t most_encoded;  ///< Zero without a codec.
-};
-
-/// Takes the next frame and its value off a message. Throws if they are damaged.
-inline std::span<const std::byte> take_frame(std::span<const std::byte>& unread,
-                                             const FrameLengths& lengths, Frame& frame) {
+/// Takes the next frame and its value off a message.
+inline std::span<const std::byte> take_frame(std::span<const std::byte>& unread, Frame& frame) {
   require_whole(unread.size() >= sizeof frame);
   std::memcpy(&frame, unread.data(), sizeof frame);
   require_whole(frame.length <= unread.size() - sizeof frame);
-  require_whole(frame.is_encoded == 0
-                    ? frame.length == (frame.terms > 1 ? lengths.partial : lengths.plain)
-                    : frame.length >= sizeof(std::uint64_t) &&
-                          frame.length <= lengths.most_encoded);
   const auto value = unread.subspan(sizeof frame, frame.length);
   unread = unread.subspan(sizeof frame + frame.length);
   return value;
 }
+
+/// Checks the operands of one step. It throws unless they, and so the result, fit their places.
+struct OperandCheck {
+  void add(const Frame& frame) {
+    require_whole(frame.is_encoded == 0
+                      ? frame.length == (frame.terms > 1 ? partial_bytes : plain_bytes)
+                      : frame.length >= sizeof(std::uint64_t) && frame.length <= most_encoded);
+    add_own(frame.terms);
+  }
+  /// For an operand that this rank has made.
+  void add_own(int its_terms) {
+    ++operands;
+    terms += its_terms;
+    has_final |= its_terms == 0;
+  }
+  /// Returns the terms in all operands.
+  int finish(bool is_output) const {
+    // A sum is as wide as a partial, while one that counted a final value would pass for less.
+    require_whole(terms <= all_terms && (!has_final || operands == 1 || plain_bytes == 0) &&
+                  (!is_output || terms == 0 || terms == all_terms));
+    return terms;
+  }
+
+  std::size_t plain_bytes;    ///< Of an input or a final value.
+  std::size_t partial_bytes;  ///< Of a value of two terms or more.
+  std::size_t most_encoded;   ///< Zero without a codec.
+  int all_terms;              ///< The number of ranks in a reduction, and otherwise zero.
+  int operands = 0;
+  int terms = 0;
+  bool has_final = false;
+};
 
 }  // namespace ringlet

@@ -1,97 +1,49 @@
-// The executor's steps whose messages hold frames: bundles, and all steps under a codec.
+// The arithmetic of steps whose messages hold frames: bundles, and all steps under a codec.
 #include <cstring>
 
 #include "collectives/exec/operation.hpp"
 
 namespace ringlet {
 
-bool Operation::try_framed(const Lane& lane) {
-  const Step& head = *lane.step;
-  std::size_t room = 0;
-  const std::optional<Tile> all = frames_of(lane, room);
-  if (!all) return true;
-  if (!has_credit(lane)) return false;
-  for (std::size_t i = 0; i < head.sources.size(); ++i) {
-    unread_[i] = {};
-    if (!head.sources[i].is_message()) continue;
-    const Arrival arrival = arrivals_[i] =
-        members_.channel(head.sources[i].peer, lane.number).peek();
-    if (!arrival) return false;
-    if (arrival.header->label != all->label) {
-      explain_length(*arrival.header, *all, head.sources[i].peer);
-      return false;
-    }
-    require_whole(arrival.header->kind == Kind::data);
-    unread_[i] = {arrival.data, arrival.header->length};
+Operation::Tile Operation::frames_of(const Lane& lane) const {
+  Tile all{false, 0, label_};
+  for (Lane part = lane; part.step != lane.step + std::max(lane.step->bundle, 1); ++part.step) {
+    const Tile tile = tile_of(part);
+    if (!tile.exists) continue;
+    all.exists = true;
+    all.label += tile.label - label_;
+    all.room +=
+        sizeof(Frame) + std::max(tile.items * partial_size_,
+                                 coder_ ? longest_payload(*prepared_->codec, tile.items) : 0);
   }
-  if (!loans_stand(lane) || !reserve(lane, nullptr, 0, room)) return false;
+  return all;
+}
 
-  std::byte* const message = head.sends.empty() ? nullptr : rooms_[0];
+/// Writes the frames to `message`, unless that is null, and returns their length.
+std::size_t Operation::compute_frames(const Lane& lane, std::byte* message) {
+  const std::span inputs(inputs_.data(), lane.step->sources.size());
+  for (auto& [channel, in, unread] : inputs)
+    unread = channel != nullptr ? Payload(in->data(), in->header.length) : Payload();
   std::size_t length = 0;
-  for (Lane part = lane; part.step != &head + std::max(head.bundle, 1); ++part.step) {
-    const std::optional<Tile> tile = tile_of(part);
-    if (!tile) continue;
-    const int terms = gather_frames(part, tile->items);
+  for (Lane part = lane; part.step != lane.step + std::max(lane.step->bundle, 1); ++part.step) {
+    const Tile tile = tile_of(part);
+    if (!tile.exists) continue;
+    const int terms = gather<false>(part, tile.items, true);
     const Frame frame = compute_frame(
-        part, tile->items, terms, message != nullptr ? message + length + sizeof(Frame) : nullptr);
+        part, tile.items, terms, message != nullptr ? message + length + sizeof(Frame) : nullptr);
     if (part.step->store.area == Place::scratch)
       scratch_terms(part, part.step->store) = frame.terms;
     if (message != nullptr) std::memcpy(message + length, &frame, sizeof frame);
     length += sizeof frame + frame.length;
   }
-  if (!loans_stand(lane)) return false;  // This rank may have been given up while it read.
-  for (std::size_t i = 0; i < head.sources.size(); ++i) require_whole(unread_[i].empty());
-  for (std::size_t i = 1; i < head.sends.size(); ++i) {
-    if (rooms_[i] != message && rooms_[i] != rooms_[i - 1]) std::memcpy(rooms_[i], message, length);
-  }
-  send(lane, *all, nullptr, 0, length);
-  release(lane);
-  return true;
-}
-
-/// Also adds up the room that their message may need.
-std::optional<Operation::Tile> Operation::frames_of(const Lane& lane, std::size_t& room) const {
-  Tile all{0, history_};
-  for (Lane part = lane; part.step != lane.step + std::max(lane.step->bundle, 1); ++part.step) {
-    const std::optional<Tile> tile = tile_of(part);
-    if (!tile) continue;
-    all.label += tile->label - history_;
-    room += sizeof(Frame) + std::max(tile->items * partial_size_,
-                                     coder_ ? longest_payload(*prepared_->codec, tile->items) : 0);
-  }
-  return room > 0 ? std::optional(all) : std::nullopt;
-}
-
-/// Returns the terms in all sources.
-int Operation::gather_frames(const Lane& lane, std::size_t items) {
-  const FrameLengths lengths{items * width(1), items * width(2),
-                             coder_ ? longest_payload(*prepared_->codec, items) : 0};
-  int terms = 0;
-  for (std::size_t i = 0; i < lane.step->sources.size(); ++i) {
-    const Source& source = lane.step->sources[i];
-    if (!source.is_message()) {
-      terms += take_local(lane, source.place, operands_[i]);
-      payloads_[i] = coder_ && source.place.area != Place::input
-                         ? coder_->kept(place_number(lane, source.place))
-                         : Payload();
-      continue;
-    }
-    Frame frame;
-    const auto value = take_frame(unread_[i], lengths, frame);
-    // Final values are never added. Their sum would be wider than the place for it.
-    require_whole(frame.terms == 0 ? items == 0 || lane.step->sources.size() == 1
-                                   : prepared_->reducer.combine != nullptr);
-    operands_[i] = {value.data(), frame.terms > 1};
-    payloads_[i] = frame.is_encoded != 0 ? value : Payload();
-    terms += frame.terms;
-  }
-  return terms;
+  for (const Input& input : inputs) require_whole(input.unread.empty());
+  return length;
 }
 
 /// Writes the step's value where it is stored, and to `room` unless that is null.
 Frame Operation::compute_frame(const Lane& lane, std::size_t items, int terms, std::byte* room) {
   const Step& step = *lane.step;
-  const auto terms_out = static_cast<std::uint16_t>(terms_after(step, terms));
+  const auto terms_out = static_cast<std::uint16_t>(terms_after(terms));
   std::size_t operands = step.sources.size();
   const std::span payloads(payloads_.data(), operands);
 
@@ -111,7 +63,7 @@ Frame Operation::compute_frame(const Lane& lane, std::size_t items, int terms, s
           true};
       operands = 1;
     }
-    compute(lane, items, operands, terms, {&room, room != nullptr ? 1U : 0U});
+    compute<false>(lane, items, operands, terms, room);
   }
   if (coder_ && step.read_again) coder_->keep(place_number(lane, step.store), payload);
   return {static_cast<std::uint32_t>(payload.empty() ? items * width(terms_out) : payload.size()),

@@ -1,7 +1,6 @@
 #include "collectives/exec/matcher.hpp"
 
 #include <cstring>
-#include <set>
 
 #include "kernels/copy.hpp"
 
@@ -13,29 +12,36 @@ constexpr std::size_t kMostWaiting = std::size_t{4} << 20;
 
 std::size_t weight(std::size_t bytes) { return bytes + 128; }
 
-bool matches(const Job& receive, int source, std::int64_t tag) {
-  const int from = receive.prepared.signature.root;
-  return (from == source || from == kAnySource) && (receive.tag == tag || receive.tag == kAnyTag);
-}
+int peer_of(const Job& job) { return job.prepared.signature.root; }
 
 }  // namespace
 
+std::array<Matcher::Key, 4> Matcher::keys_matching(int source, std::int64_t tag,
+                                                   std::uint64_t number) {
+  return {{{source, tag, number},
+           {source, kAnyTag, number},
+           {kAnySource, tag, number},
+           {kAnySource, kAnyTag, number}}};
+}
+
+std::optional<std::uint64_t> Matcher::first_under(const std::set<Key>& keys, Key key) {
+  const auto [source, tag, ignored] = key;
+  const auto found = keys.lower_bound({source, tag, 0});
+  if (found == keys.end() || *found > Key{source, tag, UINT64_MAX}) return std::nullopt;
+  return std::get<2>(*found);
+}
+
 void Matcher::submit(Job& job) {
-  const Side& input = job.binding.input;
-  if (job.collective() == Collective::send) {
-    transfers_.push_back(
-        {&job, job.prepared.signature.root, Transfer::unsent, {job.tag, input.total, 0}});
-    return;
+  jobs_.emplace_hint(jobs_.end(), job.number = ++numbers_, &job);
+  if (job.collective() == Collective::send) return partners_[peer_of(job)].unsent.push_back(&job);
+  const Key key{peer_of(job), job.tag, job.number};
+  if (const auto number = first_under(unexpected_keys_, key)) {
+    const auto [source, offer, bytes] = std::move(unexpected_.extract(*number).mapped());
+    for (const Key& its : keys_matching(source, offer.tag, *number)) unexpected_keys_.erase(its);
+    return deliver(job, source, offer, bytes);
   }
-  const auto found = std::ranges::find_if(unexpected_, [&](const Unexpected& message) {
-    return matches(job, message.source, message.offer.tag);
-  });
-  // Posted first, so that a failure finds it.
-  posted_.push_back(&job);
-  if (found == unexpected_.end()) return;
-  deliver(job, found->source, found->offer, found->bytes);
-  posted_.pop_back();
-  unexpected_.erase(found);
+  posted_.insert(key);
+  posted_by_source_.emplace(peer_of(job), job.number);
 }
 
 void Matcher::on_message(int source, std::int64_t tag, std::string_view bytes) {
@@ -45,22 +51,25 @@ void Matcher::on_message(int source, std::int64_t tag, std::string_view bytes) {
 void Matcher::on_notice(int source, Notice notice, std::string_view body) {
   if (notice == Notice::offer) return arrive(source, unpack<Offer>(body), {});
   const auto number = unpack<std::uint64_t>(body);
-  if (notice == Notice::refund) return void(accounts_[source].sent -= number);
-  const auto accepted = std::ranges::find_if(transfers_, [&](const Transfer& transfer) {
-    return transfer.state == Transfer::offered && transfer.peer == source &&
-           transfer.offer.number == number;
-  });
-  if (accepted == transfers_.end()) return;
-  accepted->state = Transfer::sending;
-  transfers_.splice(transfers_.end(), transfers_, accepted);
+  if (notice == Notice::refund) return void(partners_[source].sent -= number);
+  if (const auto accepted = partners_[source].offered.extract(number)) {
+    Job* job = accepted.mapped();
+    pipe(source, true).queue.emplace_back(job, Offer{job->tag, job->binding.input.total, number});
+  }
 }
 
 void Matcher::arrive(int source, const Offer& offer, std::string_view bytes) {
-  const auto found = std::ranges::find_if(
-      posted_, [&](const Job* job) { return matches(*job, source, offer.tag); });
-  if (found == posted_.end()) return unexpected_.push_back({source, offer, std::string(bytes)});
-  deliver(**found, source, offer, bytes);
-  posted_.erase(found);
+  const std::array keys = keys_matching(source, offer.tag, ++numbers_);
+  std::uint64_t first = UINT64_MAX;
+  for (const Key& key : keys) first = std::min(first, first_under(posted_, key).value_or(first));
+  if (first == UINT64_MAX) {
+    unexpected_.emplace(numbers_, Unexpected{source, offer, std::string(bytes)});
+    return unexpected_keys_.insert(keys.begin(), keys.end());
+  }
+  Job& receive = *jobs_.at(first);
+  posted_.erase({peer_of(receive), receive.tag, first});
+  posted_by_source_.erase({peer_of(receive), first});
+  deliver(receive, source, offer, bytes);
 }
 
 void Matcher::deliver(Job& receive, int source, const Offer& offer, std::string_view bytes) {
@@ -75,126 +84,138 @@ void Matcher::deliver(Job& receive, int source, const Offer& offer, std::string_
   receive.status = {source, offer.tag, offer.bytes};
   if (offer.number != 0) {
     members_.notify(source, Notice::accept, offer.number);
-    transfers_.push_back({&receive, source, Transfer::receiving, offer});
-    return;
+    return pipe(source, false).queue.push_back({&receive, offer});
   }
   if (!bytes.empty()) std::memmove(output.base, bytes.data(), bytes.size());
   if (source != members_.rank) {
     members_.partners[source] = true;
-    std::uint64_t& refund = accounts_[source].to_refund += weight(bytes.size());
+    std::uint64_t& refund = partners_[source].to_refund += weight(bytes.size());
     if (refund >= kMostWaiting / 4)
       members_.notify(source, Notice::refund, std::exchange(refund, 0));
   }
-  finish_(receive);
+  finish(receive);
 }
 
 bool Matcher::advance() {
   bool moved = false;
-  std::set<std::pair<int, Transfer::State>> held_up;
-  for (auto transfer = transfers_.begin(); transfer != transfers_.end();) {
-    while (transfer->state != Transfer::done &&
-           !held_up.contains({transfer->peer, transfer->state})) {
-      if (step(*transfer)) {
-        moved = true;
-      } else {
-        held_up.emplace(transfer->peer, transfer->state);
-      }
+  for (auto& [rank, partner] : partners_) {
+    auto& [unsent, settling, offered, pipes, sent, to_refund] = partner;
+    for (; !unsent.empty() && announce(*unsent.front(), rank, partner); moved = true)
+      unsent.pop_front();
+    for (; !settling.empty() && members_.flow(rank).settled(settling.front().second);
+         moved = true) {
+      finish(*settling.front().first);
+      settling.pop_front();
     }
-    if (transfer->state != Transfer::done) {
-      ++transfer;
-      continue;
-    }
-    Job& job = *transfer->job;
-    transfer = transfers_.erase(transfer);
-    finish_(job);
+    for (const auto& pipe : pipes) moved |= pipe && advance(*pipe);
   }
   return moved;
 }
 
-bool Matcher::step(Transfer& transfer) {
-  switch (transfer.state) {
-    case Transfer::unsent: return announce(transfer);
-    case Transfer::sending: return send_tile(transfer);
-    case Transfer::receiving: return receive_tile(transfer);
-    case Transfer::settling:
-      if (!members_.peer(transfer.peer).link().settled(transfer.mark)) return false;
-      transfer.state = Transfer::done;
-      return true;
-    default: return false;
-  }
-}
-
-bool Matcher::announce(Transfer& transfer) {
-  auto& [job, to, state, offer, moved, mark] = transfer;
-  const std::byte* data = job->binding.input.base;
+bool Matcher::announce(Job& job, int to, Partner& partner) {
+  const Side& input = job.binding.input;
   if (to == members_.rank) {
-    arrive(to, offer, {reinterpret_cast<const char*>(data), offer.bytes});
-    state = Transfer::done;
+    on_message(to, job.tag, {reinterpret_cast<const char*>(input.base), input.total});
+    finish(job);
     return true;
   }
   members_.partners[to] = true;
-  std::uint64_t& waiting = accounts_[to].sent;
-  if (offer.bytes <= std::min(kLongestShort, members_.tile) && waiting < kMostWaiting) {
-    if (!members_.peer(to).send_tagged(members_.id, offer.tag, data, offer.bytes)) return false;
-    waiting += weight(offer.bytes);
-    mark = members_.peer(to).link().mark();
-    state = Transfer::settling;
-  } else {
-    offer.number = ++offers_;
-    members_.notify(to, Notice::offer, offer);
-    state = Transfer::offered;
+  if (input.total > std::min(kLongestShort, members_.tile) || partner.sent >= kMostWaiting) {
+    members_.notify(to, Notice::offer, Offer{job.tag, input.total, job.number});
+    partner.offered.emplace(job.number, &job);
+    return true;
   }
-  return true;
-}
-
-bool Matcher::send_tile(Transfer& transfer) {
-  Channel& channel = members_.channel(transfer.peer, Members::kTaggedLane);
-  const std::size_t bytes = std::min(transfer.offer.bytes - transfer.moved, members_.tile);
-  std::byte* room = channel.has_credit() ? channel.reserve(bytes) : nullptr;
-  if (room == nullptr) return false;
-  copy_bytes(transfer.job->binding.input.base + transfer.moved, bytes, room);
-  channel.commit(transfer.offer.number, bytes);
-  transfer.mark = channel.peer().link().mark();
-  if ((transfer.moved += bytes) == transfer.offer.bytes) transfer.state = Transfer::settling;
-  return true;
-}
-
-bool Matcher::receive_tile(Transfer& transfer) {
-  Channel& channel = members_.channel(transfer.peer, Members::kTaggedLane);
-  const Arrival tile = channel.peek();
-  if (!tile) return false;
-  const std::size_t bytes = tile.header->length;
-  if (tile.header->label != transfer.offer.number ||
-      bytes > transfer.offer.bytes - transfer.moved) {
-    fail(ErrorCode::system, "{} sent a damaged message", members_.describe(transfer.peer));
+  Flow& flow = members_.flow(to);
+  Region region{input.base};
+  if (input.total > kInlineBytes) {
+    if ((region = flow.acquire(input.total)).data == nullptr) return false;
+    copy_bytes(input.base, input.total, region.data);
   }
-  copy_bytes(tile.data, bytes, transfer.job->binding.output.base + transfer.moved);
-  if (!channel.still_stands(tile)) return false;
-  channel.release(tile);
-  if ((transfer.moved += bytes) == transfer.offer.bytes) transfer.state = Transfer::done;
+  const std::uint64_t mark = flow.send({.channel = members_.id,
+                                        .label = static_cast<std::uint64_t>(job.tag),
+                                        .length = static_cast<std::uint32_t>(input.total),
+                                        .kind = Kind::tagged},
+                                       region);
+  partner.sent += weight(input.total);
+  mark == 0 ? finish(job) : partner.settling.push_back({&job, mark});
   return true;
 }
 
-void Matcher::list_waits(std::vector<Wait>& waits) const {
-  for (Job* job : posted_) waits.push_back({job->prepared.signature.root, job});
-  for (const Transfer& transfer : transfers_) waits.push_back({transfer.peer, transfer.job});
+Matcher::Pipe::Pipe(Matcher& matcher, int rank, bool sends)
+    : operation(matcher.members_, matcher.mutex_, matcher.buffers_, true) {
+  sends ? plan.take(Place{Place::input}).send(Rank{rank})
+        : plan.take(Rank{rank}).store(Place{Place::output});
+  plan.finish(false);
+  prepared.plan = &plan;
+  prepared.tile_items = matcher.members_.tile;
 }
 
-std::vector<Job*> Matcher::withdraw(const Completion* completion) {
-  std::vector<Job*> jobs;
-  posted_.remove_if([&](Job* job) {
-    const bool chosen = completion == nullptr || job->completion == completion;
-    if (chosen) jobs.push_back(job);
-    return chosen;
-  });
-  return jobs;
+Matcher::Pipe& Matcher::pipe(int rank, bool sends) {
+  std::unique_ptr<Pipe>& pipe = partners_[rank].pipes[sends ? 1 : 0];
+  if (!pipe) pipe = std::make_unique<Pipe>(*this, rank, sends);
+  return *pipe;
 }
 
-std::vector<Job*> Matcher::clear() {
-  std::vector<Job*> jobs = withdraw(nullptr);
-  for (const Transfer& transfer : std::exchange(transfers_, {})) jobs.push_back(transfer.job);
+bool Matcher::advance(Pipe& pipe) {
+  if (pipe.queue.empty()) return false;
+  const auto [job, offer] = pipe.queue.front();
+  if (!std::exchange(pipe.running, true)) {
+    pipe.binding = job->binding;
+    Side& side = job->collective() == Collective::send ? pipe.binding.input : pipe.binding.output;
+    side.total = side.longest = offer.bytes;
+    pipe.operation.begin(pipe.prepared, pipe.binding, mix(0, offer.number));
+  }
+  const bool moved = pipe.operation.advance();
+  if (!pipe.operation.done()) return moved;
+  pipe.operation.end();
+  pipe.running = false;
+  pipe.queue.pop_front();
+  finish(*job);
+  return true;
+}
+
+void Matcher::finish(Job& job) {
+  jobs_.erase(job.number);
+  finish_(job);
+}
+
+void Matcher::list_waits(std::vector<Wait>& waits, bool driven) {
+  for (auto first = posted_by_source_.begin(); first != posted_by_source_.end();
+       first = posted_by_source_.lower_bound({first->first + 1, 0}))
+    waits.push_back({first->first, jobs_.at(first->second)});
+  for (auto& [rank, partner] : partners_) {
+    if (!partner.unsent.empty()) waits.push_back({rank, partner.unsent.front()});
+    if (!partner.offered.empty()) waits.push_back({rank, partner.offered.begin()->second});
+    if (!partner.settling.empty() && !members_.flow(rank).settled(partner.settling.front().second))
+      waits.push_back({rank, partner.settling.front().first});
+    for (const auto& pipe : partner.pipes) {
+      if (pipe && pipe->running && !driven)
+        pipe->operation.list_waits(pipe->queue.front().first, waits);
+    }
+  }
+}
+
+bool Matcher::withdraw(const Job& job) {
+  if (posted_.erase({peer_of(job), job.tag, job.number}) == 0) return false;
+  posted_by_source_.erase({peer_of(job), job.number});
+  jobs_.erase(job.number);
+  return true;
+}
+
+std::vector<Job*> Matcher::jobs() const {
+  std::vector<Job*> all;
+  all.reserve(jobs_.size());
+  for (const auto& [number, job] : jobs_) all.push_back(job);
+  return all;
+}
+
+void Matcher::clear() {
+  jobs_.clear();
+  posted_.clear();
+  posted_by_source_.clear();
   unexpected_.clear();
-  return jobs;
+  unexpected_keys_.clear();
+  partners_.clear();
 }
 
 }  // namespace ringlet

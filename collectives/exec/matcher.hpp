@@ -1,39 +1,36 @@
-// Tagged sends and receives.
+// Pairs tagged sends with receives. The data lock guards it.
 //
 // A short message travels at once, and waits at the receiver for its match. The bytes that may wait
-// there are bounded. Any other message is offered, and is streamed once its receive has accepted
-// it.
+// there are bounded. Any other message is offered, and once its receive has accepted it, an
+// Operation of one step carries it.
 #pragma once
 
-#include "collectives/call/job.hpp"
-#include "collectives/group/members.hpp"
+#include <set>
+
+#include "collectives/exec/operation.hpp"
 
 namespace ringlet {
 
 class Matcher {
  public:
-  Matcher(Members& members, std::function<void(Job&)> finish)
-      : members_(members), finish_(std::move(finish)) {}
+  Matcher(Members& members, FairMutex& mutex, BufferPool& buffers, std::function<void(Job&)> finish)
+      : members_(members), mutex_(mutex), buffers_(buffers), finish_(std::move(finish)) {}
 
   void submit(Job& job);
   void on_message(int source, std::int64_t tag, std::string_view bytes);
   void on_notice(int source, Notice notice, std::string_view body);
-  /// True if anything moved.
+  /// True if anything moved. It may let go of the lock, as an Operation does.
   bool advance();
 
-  bool busy() const { return !posted_.empty() || !transfers_.empty(); }
+  bool busy() const { return !jobs_.empty(); }
   /// A job under way, to name in an error. Null if there is none.
-  const Job* oldest() const {
-    return !transfers_.empty() ? transfers_.front().job
-           : posted_.empty()   ? nullptr
-                               : posted_.front();
-  }
-  void list_waits(std::vector<Wait>& waits) const;
-  /// Removes and returns the receives that have not matched: one completion's, or all if it is
-  /// null.
-  std::vector<Job*> withdraw(const Completion* completion);
-  /// Removes and returns all jobs.
-  std::vector<Job*> clear();
+  const Job* oldest() const { return jobs_.empty() ? nullptr : jobs_.begin()->second; }
+  /// Lists the oldest job of each kind for each rank. Transfers are left out while it is `driven`.
+  void list_waits(std::vector<Wait>& waits, bool driven);
+  /// Removes a receive. False if it has matched, or the job is none of ours.
+  bool withdraw(const Job& job);
+  std::vector<Job*> jobs() const;
+  void clear();
 
  private:
   struct Offer {
@@ -46,35 +43,48 @@ class Matcher {
     Offer offer;
     std::string bytes;
   };
-  struct Transfer {
-    enum State : std::uint8_t { unsent, offered, sending, settling, receiving, done };
-    Job* job;
-    int peer;
-    State state;
-    Offer offer;
-    std::size_t moved = 0;
-    std::uint64_t mark = 0;  ///< The link's, once all is sent.
+  /// The accepted messages to or from one rank, which go one after another.
+  struct Pipe {
+    Pipe(Matcher& matcher, int rank, bool sends);
+    Plan plan;
+    PreparedPlan prepared;
+    Binding binding;
+    Operation operation;
+    std::deque<std::pair<Job*, Offer>> queue;
+    bool running = false;
   };
-  /// The weight of short messages that wait for their match, each way.
-  struct Account {
+  struct Partner {
+    std::list<Job*> unsent;
+    std::list<std::pair<Job*, std::uint64_t>> settling;  ///< With their flow's marks.
+    std::map<std::uint64_t, Job*> offered;
+    std::array<std::unique_ptr<Pipe>, 2> pipes;  ///< In, and out.
+    // The weight of short messages that wait for their match, each way.
     std::uint64_t sent = 0;
     std::uint64_t to_refund = 0;
   };
+  /// A source, a tag, and a number that gives the order. The first two may be wildcards.
+  using Key = std::tuple<int, std::int64_t, std::uint64_t>;
 
+  static std::array<Key, 4> keys_matching(int source, std::int64_t tag, std::uint64_t number);
+  static std::optional<std::uint64_t> first_under(const std::set<Key>& keys, Key key);
   void arrive(int source, const Offer& offer, std::string_view bytes);
   void deliver(Job& receive, int source, const Offer& offer, std::string_view bytes);
-  bool step(Transfer& transfer);
-  bool announce(Transfer& transfer);
-  bool send_tile(Transfer& transfer);
-  bool receive_tile(Transfer& transfer);
+  bool announce(Job& job, int to, Partner& partner);
+  Pipe& pipe(int rank, bool sends);
+  bool advance(Pipe& pipe);
+  void finish(Job& job);
 
   Members& members_;
+  FairMutex& mutex_;
+  BufferPool& buffers_;
   std::function<void(Job&)> finish_;
-  std::list<Job*> posted_;
-  std::list<Unexpected> unexpected_;
-  std::list<Transfer> transfers_;  // Those with one peer and state go in this order.
-  std::map<int, Account> accounts_;
-  std::uint64_t offers_ = 0;
+  std::uint64_t numbers_ = 0;
+  std::map<std::uint64_t, Job*> jobs_;  // All that are under way, by number.
+  std::set<Key> posted_;
+  std::set<std::pair<int, std::uint64_t>> posted_by_source_;
+  std::map<std::uint64_t, Unexpected> unexpected_;
+  std::set<Key> unexpected_keys_;  // Four for each, so that any receive finds its first at once.
+  std::map<int, Partner> partners_;
 };
 
 }  // namespace ringlet

@@ -1,15 +1,15 @@
-// The state of one communicator. All of it is guarded by the runtime's mutex.
+// One communicator: it orders its calls, runs them, and ends them all if one fails.
+// The data lock guards it.
 #pragma once
 
-#include "collectives/control/recovery.hpp"
+#include "collectives/call/preparer.hpp"
+#include "collectives/control/membership.hpp"
 #include "collectives/exec/matcher.hpp"
-#include "collectives/exec/operation.hpp"
-#include "collectives/exec/shortcut.hpp"
 #include "collectives/group/monitor.hpp"
+#include "collectives/group/repeat.hpp"
+#include "collectives/observe/observer.hpp"
 
 namespace ringlet {
-
-class Runtime;
 
 /// What a communicator hands down to those made from it.
 struct Configuration {
@@ -18,135 +18,141 @@ struct Configuration {
   std::function<void()> while_waiting;
 };
 
-class Context {
- public:
-  Context(Runtime& runtime, Roster roster, std::string name,
-          std::shared_ptr<const Configuration> configuration);
+/// What the groups of a process share. The runtime owns it all.
+struct Services {
+  FairMutex& mutex;  ///< The data lock.
+  Transport& transport;
+  Membership& membership;
+  observe::Observer& observer;
+  Duration now{};                                    ///< Of the latest tick.
+  std::deque<std::shared_ptr<Batch>> finished = {};  ///< For the runtime to collect.
+};
 
-  Runtime& runtime() const { return runtime_; }
+/// All that a new group is made from.
+struct Charter {
+  Roster roster;
+  std::string name;
+  std::shared_ptr<const Configuration> configuration;
+  std::vector<int> parent_ranks = {};  ///< Each rank's in the parent. Empty if there is none.
+};
+
+class Group {
+ public:
+  Group(Services& services, Charter charter);
+
   const Members& members() const { return members_; }
   const Configuration& configuration() const { return *configuration_; }
-  Traffic traffic() const { return recorder_.traffic(); }
-
-  /// Checks and plans a call.
-  void prepare(const Call& call, Job& job) { preparer_.prepare(call, job); }
-  const Algorithm& algorithm_for(const Call& call) { return preparer_.algorithm_for(call); }
-  /// For a blocking call. Returns the steps that are left, or kNotBegun.
-  std::size_t try_shortcut(const Call& call, int spins);
-  static constexpr std::size_t kNotBegun = SIZE_MAX;
-  /// Lets the shortcut take the next call like this one, if it can.
-  void aim_shortcut(const Call& call, const Job& job);
-  /// As prepare, for a call that the shortcut has begun. Submit the job next.
-  void resume(const Call& call, std::size_t steps_left, Job& job);
-  /// Each job ends with Runtime::finish. Throws, and takes none, if the communicator has ended.
-  void submit(std::span<Job> jobs, Completion& completion);
-  /// Ends the receives that have not matched: one completion's, or all if it is null.
-  void withdraw(const Completion* completion);
-
-  /// A communicator of some of these ranks. Those that pass the same `key` for the same time get
-  /// the same one.
-  std::shared_ptr<Context> derive(std::span<const int> ranks, std::uint64_t key,
-                                  std::string_view kind);
-  /// Each rank's rank in the communicator that this one was made from.
   const std::vector<int>& parent_ranks() const { return parent_ranks_; }
+  Traffic traffic() const { return recorder_.traffic(); }
+  Preparer& preparer() { return preparer_; }
+  /// It needs the control lock.
+  Recovery& recovery() { return *recovery_; }
 
-  // In control/voting.cpp. These wait, and so let go of the runtime's lock.
-  bool agree(bool yes);
-  std::shared_ptr<Context> shrink();
-  const Recovery& recovery() const { return recovery_; }
+  enum class Start : std::uint8_t { not_begun, begun, done };
+  /// Runs a blocking call that is like an earlier short one, unless a step has to wait for long.
+  Start try_repeat(const Call& call, int spins);
+  /// Makes the job for a blocking call that try_repeat has not done. Submit it next.
+  void prepare_rest(const Call& call, Start start, Job& job);
+  /// Throws, and takes no job, if the communicator has failed or is closed.
+  void submit(std::span<Job> jobs, Completion& completion);
+  /// Ends those of the jobs that are receives and have not matched.
+  void withdraw(std::span<Job> jobs);
+  void withdraw_all();
+  /// Throws as submit does.
+  void require_open();
 
+  /// For a communicator of some of these ranks. Those that pass the same `key` for the same time
+  /// get the same one.
+  Charter derive(std::span<const int> ranks, std::uint64_t key, std::string_view kind);
+  Charter charter_for(std::vector<int> ranks, std::uint64_t id, std::string name) const;
+
+  /// Moves its calls on. It lets go of the lock for long work, and does nothing for another thread
+  /// meanwhile. True if anything moved.
   bool advance();
   void on_post(const Post& post);
-  void tick(Duration now);
+  void on_failure(const News::Failed& news);
+  void tick();
   bool has_jobs() const { return first_ != nullptr || matcher_.busy(); }
-  bool busy() const { return (!ended_ && (has_jobs() || closing_)) || is_voting(); }
+  bool busy() const { return !ended_ && (has_jobs() || closing_ || doom_); }
   bool needs_network() const {
     return first_ != nullptr && members_.uses_network &&
            (first_->script || first_->prepared.plan->leaves_host);
   }
   /// Whether it waits for posts, which only a thorough poll brings.
-  bool needs_posts() const { return matcher_.busy() || closing_ || is_voting(); }
+  bool needs_posts() const { return matcher_.busy() || closing_; }
 
   /// It ends once its jobs are done and the other ranks know. Ended and closed, it is retired.
   void close();
-  /// Ends it at once, on all ranks. It can still agree and shrink.
-  void give_up(const Error& error);
+  /// Fails it on all ranks. It ends once no thread is at work on it, and can still agree and
+  /// shrink.
+  void fail(const Error& error);
   void abort(std::string_view reason);
-  /// In ties.cpp. A communicator that was made from this one is to fail with it.
-  void tie(const std::shared_ptr<Context>& part);
-  bool ended() const { return ended_; }
+  /// A communicator that was made from this one is to fail with it.
+  void tie(const std::shared_ptr<Group>& part);
   bool closing() const { return closing_; }
+  bool failed() const { return failure_.has_value(); }
+  bool ended() const { return ended_; }
+  bool retired() const { return retired_; }
+  Report report() const { return monitor_.report(); }
+
   /// Says that the program has been told of the failure, if there is one.
-  void mark_reported() { reported_ = failure_.has_value(); }
+  void mark_reported() { reported_ = failed(); }
   void throw_unreported();
   /// Says that no handle is left to report a failure, so that a mismatch is logged instead.
   void abandon();
 
  private:
-  [[noreturn]] void refuse_call();
-  void log_unreported();
-  void fail_tied();
-  bool advance_collectives();
-  Shortcut& shortcut_for(const Call& call) {
+  Repeat& repeat_for(const Call& call) {
     const auto kind =
         static_cast<std::size_t>(call.collective) * 256 + static_cast<std::size_t>(call.op);
-    return shortcuts_[mix(call.count, kind + call.root) % shortcuts_.size()];
+    return repeats_[mix(call.count, kind + call.root) % repeats_.size()];
   }
-  std::shared_ptr<Context> make_child(std::span<const int> ranks, std::uint64_t id,
-                                      std::string name);
-  void on_notice(int rank, Notice notice, std::string_view body);
-  bool recover();
-  bool is_voting() const { return recovery_.vote_state().is_voting(); }
-  void hold(Vote vote);
-  bool is_unanimous(bool yes);
+  bool advance_collectives();
+  void begin_phase();
   void finish(Job& job, const Error* error);
+  void log_unreported();
+  void fail_tied();
   void end();
   void retire();
-  /// Runs a function, and fails the communicator if it throws.
+  /// Runs a function for a job or for none, and fails the communicator if it throws.
   template <class Function>
-  void guarded(Function function);
-  /// Runs a function, and puts the call's name before the text of an Error.
-  template <class Function>
-  void naming(const Job* job, Function function);
+  void guarded(const Job* job, Function function);
+  void fail_with_current_exception(const Job* job);
+  Error explain(const News::Failed& news) const;
 
-  Runtime& runtime_;
+  Services& services_;
   std::shared_ptr<const Configuration> configuration_;
   Members members_;
+  std::vector<int> parent_ranks_;
   Preparer preparer_;
   Operation operation_;
   Matcher matcher_;
   Journal journal_;
   Monitor monitor_;
-  Recovery recovery_;
   observe::Recorder recorder_;
-  std::array<Shortcut, 16> shortcuts_;
+  std::optional<Recovery> recovery_;  // It is made under the control lock.
+  std::array<Repeat, 16> repeats_;
 
   // Collectives in the order issued. The first is running, once the journal has it.
   Job* first_ = nullptr;
   Job* last_ = nullptr;
   bool running_ = false;
+  // For a running job that has a script.
+  Sequence sequence_;
+  PreparedPlan phase_plan_;
+  Binding phase_binding_;
+  std::uint64_t seed_ = 0;
+
+  bool driven_ = false;  // A thread is in advance, perhaps without the lock.
   bool closing_ = false;
   bool ended_ = false;
   bool retired_ = false;
-  bool holds_vote_ = false;
-  bool owes_shrink_ = false;  // Others called shrink where this rank called agree.
   bool reported_ = false;
   bool abandoned_ = false;
   std::optional<Error> failure_;
+  std::optional<News::Failed> doom_;  // Another rank's failure. Calls first use what has arrived.
   std::map<std::uint64_t, std::uint64_t> derived_;  // How often each key has been used.
-  std::vector<int> parent_ranks_;
-  std::vector<std::weak_ptr<Context>> tied_;
+  std::vector<std::weak_ptr<Group>> tied_;
 };
-
-inline std::size_t Context::try_shortcut(const Call& call, int spins) {
-  const Shortcut& shortcut = shortcut_for(call);
-  if (first_ != nullptr || closing_ || ended_ || !shortcut.takes(call)) return kNotBegun;
-  const Record& record = journal_.begin(shortcut.prepared().signature, shortcut.prepared().digest);
-  recorder_.begin_shortcut(shortcut.entry);
-  const std::size_t steps_left = shortcut.run(call, record.history, spins);
-  recorder_.end_shortcut(shortcut.entry, steps_left == 0);
-  if (steps_left == 0) journal_.finish();
-  return steps_left;
-}
 
 }  // namespace ringlet

@@ -14,11 +14,11 @@ Topology topology_among(const std::vector<Member>& members) {
 
 std::size_t largest_tile(const std::vector<Member>& members, const Topology& topology) {
   return std::min(std::ranges::min(members, {}, &Member::tile).tile,
-                  topology.hosts().size() > 1 ? Network::kMaxMessageBytes : SIZE_MAX);
+                  topology.hosts().size() > 1 ? kLongestRemoteMessage : SIZE_MAX);
 }
 
 bool is_remote(const Member& member) {
-  return member.peer != nullptr && !member.peer->is_neighbour;
+  return member.flow != nullptr && !member.flow->is_neighbour;
 }
 
 }  // namespace
@@ -34,27 +34,29 @@ Members::Members(Roster roster, std::string name)
       partners(size),
       members_(std::move(roster.members)),
       channels_(size * kChannelsPerPeer) {
-  for (int other = 0; other < size; ++other) ranks_.emplace(members_[other].peer, other);
+  for (int other = 0; other < size; ++other) {
+    if (other != rank) ranks_.emplace(flow(other).id, other);
+  }
 }
 
-int Members::rank_of(const Flow* peer) const {
-  const auto found = ranks_.find(peer);
+int Members::rank_of(ProcessId process) const {
+  const auto found = ranks_.find(process);
   return found == ranks_.end() ? -1 : found->second;
 }
 
 std::string Members::describe(int other) const {
   return fmt::format("rank {} ({})", other,
-                     other == rank ? this_machine().name : peer(other).host_name);
+                     other == rank ? this_machine().name : flow(other).host_name);
 }
 
 Channel& Members::open_channel(int other, int lane) {
   partners[other] = true;
-  return *(channels_[other * kChannelsPerPeer + lane] = &peer(other).channel(id + lane));
+  return *(channels_[other * kChannelsPerPeer + lane] = &flow(other).channel(id + lane));
 }
 
 void Members::close_channels() {
   for (const Member& member : members_) {
-    if (member.peer != nullptr) member.peer->close_channels(id);
+    if (member.flow != nullptr) member.flow->close_channels(id);
   }
   channels_ = {};
 }

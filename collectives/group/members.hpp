@@ -1,12 +1,16 @@
-// A communicator's ranks, and the channels to them.
+// A communicator's ranks, and the channels to them. The data lock guards the channels and
+// `partners`. The rest never changes.
 #pragma once
 
 #include "base/wire.hpp"
-#include "collectives/group/notice.hpp"
 #include "topology/topology.hpp"
 #include "transport/connect/handshake.hpp"
+#include "transport/flow/channel.hpp"
 
 namespace ringlet {
+
+/// The first byte of a notice.
+enum class Notice : std::uint8_t { report, offer, accept, refund };
 
 class Members {
  public:
@@ -16,9 +20,9 @@ class Members {
   Members(Roster roster, std::string name);
 
   const Member& operator[](int rank) const { return members_[rank]; }
-  Flow& peer(int rank) const { return *members_[rank].peer; }
+  Flow& flow(int rank) const { return *members_[rank].flow; }
   /// Negative for a process that is no member.
-  int rank_of(const Flow* peer) const;
+  int rank_of(ProcessId process) const;
   /// "rank 3 (host1)".
   std::string describe(int other) const;
 
@@ -30,7 +34,8 @@ class Members {
 
   template <class Body>
   void notify(int rank, Notice notice, const Body& body) const {
-    peer(rank).notify(id, pack(notice, body));
+    static_assert(sizeof notice + sizeof body <= kInlineBytes);
+    flow(rank).notify(id, pack(notice, body));
   }
 
   const std::uint64_t id;
@@ -47,7 +52,7 @@ class Members {
   Channel& open_channel(int other, int lane);
 
   std::vector<Member> members_;
-  std::unordered_map<const Flow*, int> ranks_;
+  std::unordered_map<ProcessId, int> ranks_;
   std::vector<Channel*> channels_;
 };
 

@@ -10,6 +10,7 @@ using namespace std::chrono_literals;
 constexpr Duration kPatience = 100ms;  // Shorter waits are everyday.
 constexpr Duration kDisputeTime = 2s;  // For the reports to explain a message that does not fit.
 constexpr Duration kRollCallTime = 400ms;
+constexpr Duration kTimeToMend = 10s;  // The least that a data connection is given.
 
 bool is_collective(const Job* job) { return job != nullptr && !is_tagged(job->collective()); }
 
@@ -46,7 +47,7 @@ void Monitor::compare(int rank, const Record& theirs) {
   if (mine == nullptr || mine->history == theirs.history) return;
   const Signature& ours = mine->signature;
   if (ours != theirs.signature) {
-    throw Error(
+    throw Blame(
         ErrorCode::mismatch,
         fmt::format("{} #{} on \"{}\": {} {}, {} {}", name_of_call(ours), mine->number,
                     members_.name, members_.describe(rank), what_it_did(theirs.signature, ours),
@@ -82,10 +83,11 @@ void Monitor::judge(std::vector<Wait> waits, Duration now) {
   watches_ = std::move(watched);
 }
 
-std::vector<int> Monitor::awaited() const {
+std::vector<int> Monitor::awaited(Duration now) const {
   std::vector<int> ranks;
-  ranks.reserve(watches_.size());
-  for (const auto& [rank, watch] : watches_) ranks.push_back(rank);
+  for (const auto& [rank, watch] : watches_) {
+    if (now - watch.since >= kPatience) ranks.push_back(rank);
+  }
   return ranks;
 }
 
@@ -98,7 +100,7 @@ void Monitor::resolve_any_source(std::vector<Wait>& waits) const {
   std::vector<int> gone;
   for (int rank = 0; rank < members_.size; ++rank) {
     if (rank == members_.rank) continue;
-    const bool left = has_gone(rank) || members_.peer(rank).may_have_left();
+    const bool left = has_gone(rank) || members_.flow(rank).news().may_have_left;
     left ? gone.push_back(rank) : waits.push_back({rank, job});
   }
   if (!gone.empty() && std::ssize(gone) == members_.size - 1)
@@ -106,31 +108,35 @@ void Monitor::resolve_any_source(std::vector<Wait>& waits) const {
 }
 
 void Monitor::judge_rank(const Wait& wait, Watch& watch, Duration now) {
-  const Flow& peer = members_.peer(wait.rank);
+  const Flow& flow = members_.flow(wait.rank);
   const std::uint64_t finished = report_of(wait.rank).finished;
   // A rank that did this call and left owes us nothing, unless its call was another.
   const bool did_its_part = is_collective(wait.job) && finished >= journal_.latest().number;
+  const bool known = report_of(wait.rank).leaving != 0;
+  if (wait.job == nullptr && !known && (has_gone(wait.rank) || flow.news().may_have_left))
+    return void(std::erase(unconfirmed_, wait.rank));
   if (has_gone(wait.rank) && !did_its_part) {
-    const bool known = report_of(wait.rank).leaving != 0;
-    if (!known && wait.job == nullptr) return void(std::erase(unconfirmed_, wait.rank));
     blame(ErrorCode::peer_lost, wait.job, {wait.rank},
           known ? fmt::format("left after {} collectives", finished) : "left");
   }
-  if (!peer.fault().empty() && !wait.disputed)
-    blame(ErrorCode::peer_lost, wait.job, {wait.rank}, peer.fault());
+  if (const auto fault = flow.fault(std::max(settings_.peer_timeout, kTimeToMend)); !fault.empty())
+    blame(ErrorCode::system, wait.job, {wait.rank}, fault);
 
-  if ((wait.disputed || has_gone(wait.rank)) && !watch.disputed_since) {
+  if ((wait.cause != Wait::late || has_gone(wait.rank)) && !watch.disputed_since) {
     watch.disputed_since = now;
     ask(wait.rank);
   }
   if (watch.disputed_since && now - *watch.disputed_since > kDisputeTime) {
-    blame(ErrorCode::mismatch, wait.job, {wait.rank}, "made another call");
+    if (wait.cause == Wait::unreadable)
+      blame(ErrorCode::system, wait.job, {wait.rank}, "lent memory that cannot be read from here");
+    if (wait.cause == Wait::disputed || has_gone(wait.rank))
+      blame(ErrorCode::mismatch, wait.job, {wait.rank}, "made another call");
   }
 
   // While leaving, every answer short of the last is followed by a new question.
   const bool due = watch.last_asked ? now - *watch.last_asked >= settings_.heartbeat
                                     : now - watch.since >= std::min(kPatience, settings_.heartbeat);
-  if ((due || (leaving_ && (watch.answered || !watch.last_asked))) && !peer.has_backlog()) {
+  if ((due || (leaving_ && (watch.answered || !watch.last_asked))) && !flow.has_backlog()) {
     watch.last_asked = now;
     watch.answered = false;
     ask(wait.rank);
@@ -167,16 +173,12 @@ void Monitor::judge_deadline(std::span<const Wait> waits, Duration now) {
   blame(ErrorCode::timeout, overdue->job, {overdue->rank}, "did not finish its part " + limit);
 }
 
-// With its successor among them, all ranks' calls are compared, also where they never met.
+// Its neighbours in the ring watch this rank, and must know that they need not any more. With them,
+// all ranks' calls are compared, also where they never met.
 void Monitor::leave() {
   leaving_ = true;
   const int size = members_.size;
-  for (const int next : {(members_.rank + 1) % size, (members_.rank + size - 1) % size}) {
-    if (journal_.finished() > 0) members_.partners[next] = true;
-    // It watches this rank in any case.
-    if (!members_.partners[next] && next != members_.rank)
-      members_.notify(next, Notice::report, report());
-  }
+  for (const int step : {1, size - 1}) members_.partners[(members_.rank + step) % size] = true;
   for (int rank = 0; rank < size; ++rank) {
     if (!members_.partners[rank] || rank == members_.rank) continue;
     const Report& theirs = report_of(rank);
@@ -193,7 +195,7 @@ const Report& Monitor::report_of(int rank) const {
 }
 
 bool Monitor::has_gone(int rank) const {
-  return report_of(rank).leaving != 0 || members_.peer(rank).said_goodbye;
+  return report_of(rank).leaving != 0 || members_.flow(rank).news().said_goodbye;
 }
 
 std::string Monitor::describe(const Job* job) const {
@@ -203,6 +205,18 @@ std::string Monitor::describe(const Job* job) const {
                                                    : fmt::format("with tag {}", job->tag);
   return fmt::format("{} {} on \"{}\"", name_of_call(job->prepared.signature), detail,
                      members_.name);
+}
+
+Error Monitor::explain(Flaw flaw, int sender, const Job* job) const {
+  const int culprit = flaw == Flaw::no_memory ? members_.rank : sender;
+  const std::string what =
+      flaw == Flaw::no_memory
+          ? fmt::format("has no memory for a message from rank {} (RINGLET_MEMORY)", sender)
+      : flaw == Flaw::withdrawn ? "has expelled this process"
+                                : "sent a damaged message";
+  return {flaw == Flaw::withdrawn ? ErrorCode::peer_lost : ErrorCode::system,
+          fmt::format("{}: {} {}", describe(job), members_.describe(culprit), what),
+          {culprit}};
 }
 
 void Monitor::blame(ErrorCode code, const Job* job, std::vector<int> ranks,
@@ -216,7 +230,7 @@ void Monitor::blame(ErrorCode code, const Job* job, std::vector<int> ranks,
     names.push_back(fmt::format("and {} more", ranks.size() - kMostNamed));
   const std::string text = fmt::format("{}: {}{}{}", describe(job), fmt::join(names, ", "),
                                        names.empty() ? "" : " ", what);
-  throw Error(code, text, std::move(ranks));
+  throw Blame(code, text, std::move(ranks));
 }
 
 }  // namespace ringlet

@@ -26,7 +26,12 @@ inline std::string_view name_of_call(const Signature& signature) {
   return signature.root == kVoteRoot ? "agree" : name_of(signature.collective);
 }
 
-/// What it finds wrong, it throws as an Error.
+/// An Error whose text names its call.
+struct Blame : Error {
+  using Error::Error;
+};
+
+/// What it finds wrong, it throws as a Blame. The data lock guards it.
 class Monitor {
  public:
   Monitor(Members& members, const Journal& journal, const Settings& settings)
@@ -37,8 +42,8 @@ class Monitor {
 
   /// Call it every tick, with all that the communicator waits for.
   void judge(std::vector<Wait> waits, Duration now);
-  /// The ranks that it waited for then.
-  std::vector<int> awaited() const;
+  /// Of the ranks that it waited for then, those that it has long waited for.
+  std::vector<int> awaited(Duration now) const;
 
   /// Tells the ranks that it has talked to, and then waits until they have finished its calls.
   void leave();
@@ -47,6 +52,7 @@ class Monitor {
 
   /// `allreduce #412 on "world"`. With no job, the communicator alone.
   std::string describe(const Job* job) const;
+  Error explain(Flaw flaw, int sender, const Job* job) const;
 
  private:
   struct Watch {

@@ -24,7 +24,9 @@ void Observer::start(const Members& members, const Settings& settings) {
   std::error_code ignored;
   if (!settings.dump.empty()) dump_folder_ = std::filesystem::absolute(settings.dump, ignored);
   if (!settings.metrics) return;
-  for (int rank = 0; rank < members.size; ++rank) first_ranks_.emplace(members[rank].peer, rank);
+  for (int rank = 0; rank < members.size; ++rank) {
+    if (rank != members.rank) first_ranks_.emplace(members.flow(rank).id, rank);
+  }
   seconds_in_calls_.emplace("ringlet_rank_call_seconds_total",
                             "A rank's time in calls. A straggler's grows the slowest.",
                             metrics::Labels{{"rank", std::to_string(members.rank)}});
@@ -43,8 +45,8 @@ Tally& Observer::tally(Collective collective, std::string_view algorithm,
       .first->second;
 }
 
-int Observer::first_rank_of(const Flow& peer) const {
-  const auto found = first_ranks_.find(&peer);
+int Observer::first_rank_of(ProcessId process) const {
+  const auto found = first_ranks_.find(process);
   return found == first_ranks_.end() ? -1 : found->second;
 }
 

@@ -1,5 +1,5 @@
 // What the process tells of its calls: metrics and its status every tick, a trace, and dumps.
-// The runtime's mutex guards it.
+// The data lock guards it.
 #pragma once
 
 #include <map>
@@ -23,7 +23,7 @@ class Observer {
   /// It lasts as long as the observer.
   Tally& tally(Collective collective, std::string_view algorithm, std::string_view transport);
   /// In the first communicator. Negative for a process that is not in it.
-  int first_rank_of(const Flow& peer) const;
+  int first_rank_of(ProcessId process) const;
 
   // Calls overlap, and the rank's time in calls counts each moment once.
   void enter_call(double now) {
@@ -44,7 +44,7 @@ class Observer {
   std::string path_in(const std::string& folder, std::string_view kind, std::string_view end) const;
 
   std::uint64_t first_id_ = 0;
-  std::unordered_map<const Flow*, int> first_ranks_;
+  std::unordered_map<ProcessId, int> first_ranks_;
   std::vector<Recorder*> recorders_;
   std::map<std::tuple<Collective, std::string_view, std::string_view>, Tally> tallies_;
 

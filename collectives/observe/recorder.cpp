@@ -15,7 +15,7 @@ std::string_view transport_of(const Members& members) {
   if (members.size == 1) return "none";
   if (!members.uses_network) return "shm";
   for (int rank = 0; rank < members.size; ++rank) {
-    if (rank != members.rank && members.peer(rank).is_neighbour) return "mixed";
+    if (rank != members.rank && members.flow(rank).is_neighbour) return "mixed";
   }
   return "ucx";
 }
@@ -87,6 +87,8 @@ void Recorder::begin(Job& job, bool counted) noexcept try {
   flight.job = &job;
   flight.since = host_seconds();
   flight.waits_for.clear();
+  const int peer = job.prepared.signature.root;
+  if (tagged && peer >= 0 && peer != members_.rank) flight.waits_for = {peer};
   observer_.enter_call(flight.since);
 } catch (const std::exception&) {  // Out of memory, which must not lose the job.
 }
@@ -119,7 +121,6 @@ Recorder::Tagged Recorder::tagged_of(const Job& job) {
 }
 
 Recorder::Flight* Recorder::flight_of(const Job& job) {
-  if (collective_.job == &job) return &collective_;
   return job.flight < tagged_.size() && tagged_[job.flight].job == &job ? &tagged_[job.flight]
                                                                         : nullptr;
 }
@@ -142,7 +143,7 @@ void Recorder::finish_tagged(const Job& job, bool succeeded) {
   tagged_.pop_back();
   if (!succeeded) return;
 
-  const std::size_t link = to_itself ? 2 : members_.peer(call.peer).is_neighbour ? 1 : 0;
+  const std::size_t link = to_itself ? 2 : members_.flow(call.peer).is_neighbour ? 1 : 0;
   Tally*& tally = tagged_tallies_[sends ? 1 : 0][link];
   if (tally == nullptr)
     tally = &observer_.tally(call.collective, "none", to_itself ? "none" : kLinkNames[link]);
@@ -157,10 +158,9 @@ void Recorder::finish_tagged(const Job& job, bool succeeded) {
 
 void Recorder::note_waits(std::span<const Wait> waits) {
   collective_.waits_for.clear();
-  for (Flight& flight : tagged_) flight.waits_for.clear();
   for (const Wait& wait : waits) {
-    if (wait.rank < 0 || wait.rank == members_.rank || wait.job == nullptr) continue;
-    if (Flight* flight = flight_of(*wait.job)) flight->waits_for.push_back(wait.rank);
+    if (wait.job != nullptr && wait.job == collective_.job)
+      collective_.waits_for.push_back(wait.rank);
   }
   std::vector<int>& ranks = collective_.waits_for;
   std::ranges::sort(ranks);
@@ -201,7 +201,7 @@ metrics::Activity Recorder::activity_of(const Flight& flight) const {
       flight.job != nullptr ? flight.since : 0,
       {}};
   for (const int rank : flight.waits_for) {
-    const int shown = observer_.first_rank_of(members_.peer(rank));
+    const int shown = observer_.first_rank_of(members_.flow(rank).id);
     if (shown >= 0 && activity.under_way() && activity.waits_for.size() < kMostWaits)
       activity.waits_for.push_back(shown);
   }

@@ -1,4 +1,4 @@
-// Records one communicator's calls. The runtime's mutex guards it.
+// Records one communicator's calls. The data lock guards it.
 #pragma once
 
 #include "collectives/call/job.hpp"
@@ -26,17 +26,17 @@ class Recorder {
 
   Entry entry_for(const Job& job);
 
-  // The shortcut takes about as long as four readings of the clock, so only a sample is timed.
-  void begin_shortcut(const Entry& entry) {
+  // A repeated call takes about as long as four readings of the clock, so only a sample is timed.
+  void begin_repeat(const Entry& entry) {
     if (entry.tally == nullptr) return;
     count(entry);
     if (--until_sample_ == 0) begin_sample();
   }
-  void end_shortcut(const Entry& entry, bool done) {
+  void end_repeat(const Entry& entry, bool done) {
     if (until_sample_ == 0) end_sample(entry, done);
   }
 
-  /// For any other job, once it is under way. One that the shortcut has begun is `counted`.
+  /// For any other job, once it is under way. One that began as a repeat is `counted`.
   void begin(Job& job, bool counted = false) noexcept;
   /// For every job, begun or not.
   void finish(const Job& job, bool succeeded) noexcept;

@@ -10,7 +10,7 @@ namespace ringlet::observe {
 /// As TrafficByLink is indexed.
 inline constexpr std::array<std::string_view, 2> kLinkNames = {"ucx", "shm"};
 
-/// Plain numbers under the runtime's mutex, so that a call pays for no locked instruction.
+/// Plain numbers under the data lock, so that a call pays for no locked instruction.
 class Tally {
  public:
   /// The texts must last.

@@ -1,6 +1,5 @@
 #include "collectives/plan/plan.hpp"
 
-#include <numeric>
 #include <utility>
 
 namespace ringlet {
@@ -140,11 +139,6 @@ void Plan::goes_round(const RankGroup& g) {
     fastest = std::min(fastest, level);
   }
   takes_rounds(-1, fastest);
-}
-
-bool Plan::is_one_round() const {
-  return std::reduce(rounds.items.begin(), rounds.items.end()) == 1 && scratch_blocks == 0 &&
-         widest_bundle == 0;
 }
 
 void Plan::finish(bool reduces) {

@@ -99,7 +99,6 @@ class Plan {
 
   /// Puts ranks[r] for each peer r.
   void renumber_ranks(std::span<const int> ranks);
-  bool is_one_round() const;
 
   std::vector<Step> steps;
   int blocks = 1;  ///< How many a whole buffer is cut into.

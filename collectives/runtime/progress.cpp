@@ -1,6 +1,4 @@
 // How threads drive the runtime, and how they wait.
-#include <sched.h>
-
 #include "base/log.hpp"
 #include "collectives/runtime/runtime.hpp"
 
@@ -11,225 +9,236 @@ using namespace std::chrono_literals;
 
 constexpr auto kLongestSleep = 1s;
 constexpr auto kLongestSleepWithHook = 1ms;
-constexpr auto kGoodbyeTime = 1s;
 
-thread_local bool on_progress_thread = false;
+/// Adds to a count for a scope.
+class Counted {
+ public:
+  explicit Counted(int& count, int step = 1) : count_(count), step_(step) { count_ += step_; }
+  Counted(const Counted&) = delete;
+  Counted& operator=(const Counted&) = delete;
+  ~Counted() { count_ -= step_; }
+
+ private:
+  int& count_;
+  int step_;
+};
 
 }  // namespace
 
-inline void Runtime::activate(Context& context) {
-  if (context.busy() && std::ranges::find(active_, &context) == active_.end())
-    active_.push_back(&context);
+void Runtime::list(Context& context) {
+  if (context.is_listed || context.ended()) return;
+  listed_.push_back(&context);
+  context.is_listed = true;
 }
 
-// A quick poll looks only where calls wait. A thorough one also serves all peers and their posts.
+// A quick poll looks only where calls wait. A thorough one also serves all flows and their posts.
 // True if a call has moved.
-bool Runtime::poll(bool thorough) {
+bool Runtime::poll(bool thorough, const Context* own, Role role) {
   bool network = false;
-  for (const Context* context : active_) {
+  for (const Context* context : listed_) {
     thorough |= context->needs_posts();
     network |= context->needs_network();
   }
-  bool news = false;
-  if (thorough) {
-    news = transport_.serve() || !transport_.posts().empty();
-    for (auto& posts = transport_.posts(); !posts.empty(); posts.pop_front()) {
-      registry_.deliver(std::move(posts.front()));
-    }
-  }
-  bool moved = advance_all();
+  bool news = (thorough || membership_.has_news()) && serve();
+  bool moved = advance_all(own, role);
   // Sending comes first, since a poll of the network is a system call.
-  if (!moved && !thorough && network && transport_.network()->progress()) {
+  if (!moved && !thorough && network && links_.progress()) {
     news = true;
-    moved = advance_all();
+    moved = advance_all(own, role);
   }
   if (moved || news) publish();
   return moved;
 }
 
-inline bool Runtime::advance_all() {
-  bool moved = false;
-  for (std::size_t i = 0; i < active_.size();) {
-    Context& context = *active_[i];
-    if (context.busy()) moved |= context.advance();
-    if (context.busy()) {
-      ++i;
-    } else {
-      active_[i] = active_.back();
-      active_.pop_back();
-    }
+// The news is older than what is served, so all that a lost process sent has been taken in.
+bool Runtime::serve() {
+  News news;
+  if (membership_.has_news()) {
+    const auto control = membership_.lock();
+    news = membership_.take_news();
   }
+  bool moved = transport_.serve();
+  for (auto& posts = transport_.posts(); !posts.empty(); moved = true) {
+    Post post = std::move(posts.front());
+    posts.pop_front();
+    registry_.deliver(std::move(post));
+  }
+  for (const auto& [id, peer] : news.peers) {
+    if (const auto flow = transport_.find(id)) flow->take_news(peer);
+  }
+  for (const News::Failed& failed : news.failures) {
+    if (Group* group = registry_.find(failed.id)) group->on_failure(failed);
+  }
+  return moved || !news.failures.empty();
+}
+
+void Runtime::take_news() {
+  if (membership_.has_news() && serve()) publish();
+}
+
+// Other threads may change the list while a group lets go of the lock. That group has then moved,
+// so its driver comes back for any that it has passed over.
+bool Runtime::advance_all(const Context* own, Role role) {
+  bool moved = false;
+  for (std::size_t i = 0; i < listed_.size() && role == Role::driver; ++i) {
+    Context& context = *listed_[i];
+    if (context.busy() && (&context == own || context.drivers == 0)) moved |= context.advance();
+  }
+  was_driven_ |= role == Role::driver;
+  std::erase_if(listed_, [](Context* context) { return !(context->is_listed = context->busy()); });
   return moved;
 }
 
-/// `caller` is null on the progress thread.
+void Runtime::publish() {
+  for (auto& finished = services_.finished; !finished.empty(); finished.pop_front()) {
+    const std::shared_ptr<Batch>& batch = finished.front();
+    --in_background_;
+    if (!batch->callback_due) continue;
+    if (batch->completion.error) batch->context->mark_reported();
+    callbacks_.push_back(batch);
+    work_.ring();
+  }
+  bell_.ring();
+}
+
+/// `own` is null on the progress thread.
 template <class Done>
-bool Runtime::drive(Done done, Backoff backoff, Context* caller, Clock::time_point deadline) {
-  const bool hooked = caller != nullptr && caller->configuration().while_waiting;
+bool Runtime::drive(Done done, Backoff backoff, Context* own, Time deadline) {
+  const Counted driving(drivers_);
+  const bool hooked = own != nullptr && own->configuration().while_waiting;
   std::uint32_t ticket = 0;
   while (true) {
-    if (mutex_.wanted()) Unlocked{mutex_};
-    const bool moved = poll(backoff.look_around());
+    if (data_mutex.wanted()) Unlocked{data_mutex};
+    const bool moved = poll(backoff.look_around(), own);
     if (done()) return true;
-    const Clock::duration left = deadline == kNever ? kLongestSleep : deadline - Clock::now();
+    const Time left = deadline == kForever ? kLongestSleep : deadline - scheduler_.now();
     if (left <= 0s) return false;
-    const Backoff::Action action = moved ? backoff.reset() : backoff.next();
-    if (hooked && (backoff.look_around() || action == Backoff::sleep)) call_hook(*caller);
+    const Backoff::Action action = moved ? backoff.reset() : backoff.next(scheduler_);
+    if (hooked && (backoff.look_around() || action == Backoff::sleep)) call_hook(*own);
 
     if (action == Backoff::spin) {
       relax();
     } else if (action == Backoff::yield) {
       yield();
     } else if (action == Backoff::sleep) {
-      const auto nap = std::min<Clock::duration>(backoff.idle_time() / 16, kLongestSleepWithHook);
-      if (!sleep_unless(done, hooked ? std::min(left, nap) : left, ticket)) backoff.reset();
+      const auto nap = std::min<Time>(backoff.idle_time() / 16, kLongestSleepWithHook);
+      if (!sleep_unless(done, own, hooked ? std::min(left, nap) : left, ticket)) backoff.reset();
     }
   }
 }
 
 /// False if a call moved instead. `ticket` is the one that this thread last slept on.
 template <class Done>
-bool Runtime::sleep_unless(Done done, std::chrono::nanoseconds time, std::uint32_t& ticket) {
-  if (const std::uint32_t last = std::exchange(ticket, transport_.bell().arm()); last != ticket) {
-    time = std::min<std::chrono::nanoseconds>(time, Doorbell::kFirstSleep);
+bool Runtime::sleep_unless(Done done, Context* own, Time time, std::uint32_t& ticket) {
+  if (const std::uint32_t last = std::exchange(ticket, bell_.arm()); last != ticket)
+    time = std::min<Time>(time, Doorbell::kFirstSleep);
+  {
+    const auto control = membership_.lock();
+    membership_.poll();  // A neighbour's letter rings our bell, and not the control thread's.
   }
-  if (poll(true) || done()) return false;
-  if (Network* network = transport_.network(); network != nullptr && ticker_) {
-    if (!network->arm()) return true;
-    ticker_->watch(network->event_fd());
-  }
-  const Unlocked sleeping(mutex_);
-  transport_.bell().sleep(ticket, time);
+  if (poll(true, own) || done()) return false;
+  if (!links_.arm()) return true;
+  const Unlocked sleeping(data_mutex);
+  scheduler_.sleep(bell_, ticket, time);
   return true;
 }
 
 template <class Done>
-bool Runtime::wait_until(Done done, Context& caller, Clock::time_point deadline) {
+bool Runtime::wait_until(Done done, Context& own, Time deadline) {
   struct Waiter {
     Runtime& runtime;
+    Context& own;
     ~Waiter() {
-      if (--runtime.waiters_ == 0 && runtime.in_background_ > 0) runtime.wake_progress_thread();
+      // What this thread leaves undone falls to the other waiters, or else to the progress thread.
+      if (--own.drivers == 0 && own.busy()) runtime.bell_.ring();
+      if (--runtime.waiters_ == 0 && runtime.in_background_ > 0) runtime.work_.ring();
     }
   };
   ++waiters_;
-  const Waiter waiter{*this};
+  ++own.drivers;
+  const Waiter waiter{*this, own};
   try {
-    return drive(done, Backoff(spins_for(caller), Backoff::kYieldTime), &caller, deadline);
-  } catch (const std::exception& error) {
-    caller.abort(error.what());  // Once the caller has an error, its buffers are its own again.
-    throw;
-  }
-}
-
-void Runtime::yield() {
-  mutex_.unlock();
-  sched_yield();
-  mutex_.lock();
-  cpu_.note_yield();
-}
-
-void Runtime::call_hook(Context& caller) {
-  if (stopped_) return;
-  try {
-    const Unlocked outside(mutex_);
-    caller.configuration().while_waiting();
-  } catch (...) {
-    caller.abort("its wait was interrupted");
-    caller.mark_reported();
+    return drive(done, Backoff(spins_for(own), Backoff::kYieldTime), &own, deadline);
+  } catch (...) {  // Once the caller has an error, its buffers are its own again.
+    own.abort("its wait was interrupted");
+    own.mark_reported();
+    while (!own.ended()) yield();
     publish();
     throw;
   }
 }
 
-Status Runtime::run_the_rest(Context& context, const Call& call, std::size_t steps_left) {
-  Job job;
-  if (steps_left == Context::kNotBegun) {
-    context.prepare(call, job);
-    context.aim_shortcut(call, job);
-  } else {
-    context.resume(call, steps_left, job);
-  }
-  run(context, {&job, 1});
-  return job.status;
+void Runtime::wait_for(Context& context, const std::function<bool()>& done) {
+  wait_until([&] { return done(); }, context);
 }
 
-void Runtime::run(Context& context, std::span<Job> jobs) {
-  if (const std::optional<Error> error = attempt(context, jobs)) {
-    context.mark_reported();
-    throw Error(*error);
-  }
+void Runtime::yield() {
+  data_mutex.unlock();
+  const bool shares_cpu = scheduler_.yield();
+  data_mutex.lock();
+  shares_cpu_ = shares_cpu;
+}
+
+void Runtime::call_hook(Context& own) {
+  if (stopped_) return;
+  const Counted away(drivers_, -1), from_own(own.drivers, -1);
+  const Unlocked outside(data_mutex);
+  own.configuration().while_waiting();
 }
 
 std::optional<Error> Runtime::attempt(Context& context, std::span<Job> jobs) {
   Completion completion;
+  list(context);
   context.submit(jobs, completion);
-  activate(context);
-  wait_until([&] { return completion.pending == 0; }, context, kNever);
+  wait_until([&] { return completion.pending == 0; }, context);
   return std::move(completion.error);
 }
 
 void Runtime::start(const std::shared_ptr<Batch>& batch) {
-  if (!progress_thread_.joinable() && !stopped_) {
-    progress_thread_ = start_thread("ringlet-calls", [this] { carry_on(); });
-  }
+  Context& context = *batch->context;
+  if (!has_progress_thread_ && !stopped_)
+    scheduler_.start_thread("ringlet-calls", [this] { carry_on(); });
+  has_progress_thread_ = true;
+  list(context);
   batch->callback_due = batch->callback != nullptr;
-  batch->context->submit(batch->jobs, batch->completion);
-  activate(*batch->context);
+  context.submit(batch->jobs, batch->completion);
   ++in_background_;
-  if (batch->completion.pending == 0) return finish_batch(batch);
-  batch->completion.batch = batch;
-  poll(false);
-  if (batch->completion.pending > 0 && waiters_ == 0) wake_progress_thread();
-}
-
-bool Runtime::wait(const Batch& batch, Clock::time_point deadline) {
-  const auto done = [&] {
-    return batch.completion.pending == 0 && (!batch.callback_due || on_progress_thread || stopped_);
-  };
-  return done() || wait_until(done, *batch.context, deadline);
-}
-
-void Runtime::wait(Context& context, const std::function<bool()>& done) {
-  activate(context);
-  wait_until([&] { return done(); }, context, kNever);
-}
-
-void Runtime::close(Context& context, bool wait) {
-  context.close();
-  activate(context);
-  poll(true);
-  publish();
-  if (wait) this->wait(context, [&] { return context.ended(); });
-}
-
-void Runtime::say_goodbye(std::span<const std::shared_ptr<Context>> contexts) {
-  for (const auto& context : contexts) close(*context, true);
-  transport_.say_goodbye(pack(Notice::goodbye));
-  const Clock::time_point deadline = Clock::now() + kGoodbyeTime;
-  for (poll(true); !transport_.settled() && Clock::now() < deadline; poll(true)) {
-    std::this_thread::sleep_for(200us);
+  batch->completion.pending > 0 ? void(batch->completion.batch = batch)
+                                : services_.finished.push_back(batch);
+  try {
+    const Counted inside(waiters_);
+    poll(false, &context);
+  } catch (const std::exception& error) {  // The calls have begun, so the request reports it.
+    context.abort(error.what());
   }
-}
-
-void Runtime::finish_batch(std::shared_ptr<Batch> batch) {
-  --in_background_;
-  if (!batch->callback_due) return;
-  if (batch->completion.error) batch->context->mark_reported();
-  callbacks_.push_back(std::move(batch));
-  wake_progress_thread();
-}
-
-void Runtime::wake_progress_thread() {
-  work_.notify_one();
   publish();
+  if (in_background_ > 0 && waiters_ == 0) work_.ring();
+}
+
+bool Runtime::wait(const Batch& batch, Time time) {
+  const auto done = [&] {
+    return batch.completion.pending == 0 &&
+           (!batch.callback_due || stopped_ || scheduler_.thread_id() == progress_thread_);
+  };
+  if (!services_.finished.empty()) publish();
+  const bool limited = time < std::chrono::years(100);
+  return done() || wait_until(done, *batch.context, limited ? scheduler_.now() + time : kForever);
+}
+
+void Runtime::close(Context& context, bool waits) {
+  list(context);
+  context.close();
+  if (!context.has_jobs()) context.advance();
+  publish();
+  if (waits) wait_for(context, [&] { return context.ended(); });
 }
 
 void Runtime::carry_on() {
-  on_progress_thread = true;
   const auto should_drive = [&] {
     return in_background_ > 0 && waiters_ == 0 && callbacks_.empty() && !stopped_;
   };
-  std::unique_lock lock(mutex_);
+  const std::lock_guard lock(data_mutex);
+  progress_thread_ = scheduler_.thread_id();
   while (!stopped_) {
     try {
       if (!callbacks_.empty()) {
@@ -237,9 +246,11 @@ void Runtime::carry_on() {
       } else if (should_drive()) {
         // It shares its CPU with a thread that computes, and after a yield would get it back only a
         // whole time slice later.
-        drive([&] { return !should_drive(); }, Backoff(0, 0s), nullptr, kNever);
+        drive([&] { return !should_drive(); }, Backoff(0, 0s), nullptr, kForever);
       } else {
-        work_.wait(lock);
+        const std::uint32_t ticket = work_.arm();
+        const Unlocked idle(data_mutex);
+        scheduler_.sleep(work_, ticket, 1h);
       }
     } catch (const std::exception& error) {
       log(LogLevel::warning, "the progress thread met an error: {}", error.what());
@@ -251,7 +262,7 @@ void Runtime::run_callback() {
   const std::shared_ptr<Batch> batch = std::move(callbacks_.front());
   callbacks_.pop_front();
   try {
-    const Unlocked outside(mutex_);
+    const Unlocked outside(data_mutex);
     const std::optional<Error>& error = batch->completion.error;
     std::exchange(batch->callback, nullptr)(error ? &*error : nullptr);
   } catch (...) {

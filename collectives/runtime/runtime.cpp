@@ -1,4 +1,4 @@
-// The runtime's life: start, fork, ticks and exit. Its waiting is in progress.cpp.
+// The runtime's life: its start, its ticks and its exit. Its waiting is in progress.cpp.
 #include "collectives/runtime/runtime.hpp"
 
 #include "base/log.hpp"
@@ -6,118 +6,167 @@
 namespace ringlet {
 namespace {
 
-std::mutex creation;
-Runtime* current = nullptr;  // Never deleted: handles may be destroyed after the exit handlers.
+using namespace std::chrono_literals;
+
+constexpr Duration kTick = 20ms;
+constexpr Duration kLongestTick = 250ms;
 
 }  // namespace
 
-Runtime& Runtime::instance() {
-  const std::lock_guard lock(creation);
-  if (current == nullptr) {
-    // Each runtime adds its own handler, which then runs before those of libraries loaded earlier.
-    current = new Runtime;
-    std::atexit([] {
-      if (current != nullptr) current->stop();
-    });
+constinit FairMutex data_mutex;
+
+Runtime::Runtime(ProcessId id, Scheduler& scheduler, Links& links)
+    : scheduler_(scheduler),
+      links_(links),
+      bell_(links.bell()),
+      membership_(id, links),
+      transport_(
+          links, [this](std::uint64_t group) { return registry_.has_ended(group); },
+          [this](ProcessId peer) {
+            const auto control = membership_.lock();
+            Contact& contact = membership_.contacts()[peer];
+            contact.watch(contact.silent_since() ? 1s : 0s);
+            return contact.answers();
+          }),
+      services_{data_mutex, transport_, membership_, observer_},
+      registry_(membership_) {}
+
+void Runtime::start_threads() {
+  scheduler_.start_thread("ringlet-control", [this] {
+    bool moved = false;
+    keep_ticking(
+        [&](Duration now, Duration stopped) {
+          const auto control = membership_.lock();
+          membership_.tick(now, stopped);
+        },
+        [&](Duration time) {
+          // A neighbour's stream wakes nobody, and a long letter takes it several turns.
+          links_.wait(moved ? 1ms : time);
+          const auto control = membership_.lock();
+          moved = !threads_end_ && membership_.poll();
+        });
+  });
+  scheduler_.start_thread("ringlet-ticker", [this] {
+    Doorbell never{};
+    keep_ticking([&](Duration now, Duration /*stopped*/) { tick(now); },
+                 [&](Duration time) { scheduler_.sleep(never, never.arm(), time); });
+  });
+}
+
+// The ticks' time stands still while the process is stopped, since silence proves nothing then.
+template <class Tick, class Wait>
+void Runtime::keep_ticking(Tick tick, Wait wait) {
+  Time now{};
+  for (Time last = scheduler_.now(); !threads_end_;) {
+    try {
+      const Time passed = scheduler_.now() - last;
+      if (passed < kTick) {
+        wait(std::chrono::ceil<Duration>(kTick - passed));
+        continue;
+      }
+      last += passed;
+      now += std::min<Time>(passed, kLongestTick);
+      tick(std::chrono::floor<Duration>(now), std::chrono::floor<Duration>(passed));
+    } catch (const std::exception& error) {
+      log(LogLevel::warning, "a background thread skipped a tick: {}", error.what());
+    }
   }
-  [[maybe_unused]] static const int once =
-      pthread_atfork([] { creation.lock(); }, [] { creation.unlock(); },
-                     [] {
-                       if (Runtime* parent = std::exchange(current, nullptr)) {
-                         parent->forked_ = true;
-                         if (Mailbox* mailbox = parent->transport_.mailbox())
-                           mailbox->segment().disown();
-                       }
-                       creation.unlock();
-                     });
-  return *current;
 }
 
-Runtime::Runtime() : transport_([this](std::uint64_t id) { return registry_.has_ended(id); }) {
-  ticker_.emplace([this](Duration now) { tick(now); }, [this] { transport_.bell().ring(); });
+// The ticker must stay free to answer, so it moves calls only when no other thread will.
+void Runtime::tick(Duration now) {
+  const std::lock_guard lock(data_mutex);
+  if (threads_end_) return;
+  services_.now = now;
+  const bool deserted = !std::exchange(was_driven_, false) && drivers_ == 0;
+  poll(true, nullptr, deserted ? Role::driver : Role::server);
+  if (deserted) was_driven_ = false;
+  for (const auto& group : registry_.living()) group->tick();
+  if (!services_.finished.empty()) publish();
+  advance_all(nullptr, Role::server);
+  registry_.sweep();
+  for (const ProcessId id : transport_.tick(now)) {
+    const auto control = membership_.lock();
+    membership_.contacts().forget(id);
+  }
+  observer_.tick();
 }
 
-std::shared_ptr<Context> Runtime::join(const Bootstrap& bootstrap, std::string name,
-                                       std::shared_ptr<const Configuration> configuration,
-                                       const std::string& problem) {
+void Runtime::introduce(ProcessId id, bool is_neighbour, Dial dial) {
+  const auto control = membership_.lock();
+  membership_.contacts()[id].set_route(is_neighbour, std::move(dial));
+}
+
+std::shared_ptr<Context> Runtime::add(Charter charter) {
   if (stopped_) fail(ErrorCode::startup, "the process is exiting");
-  Roster roster = shake_hands(transport_, mutex_, bootstrap, configuration->settings, problem);
+  auto context = std::make_shared<Context>(*this, services_, std::move(charter));
+  registry_.add(context);
+  take_news();
+  return context;
+}
 
-  auto context = add(std::move(roster), std::move(name), std::move(configuration));
-  if (context->members().uses_network) meet(*context);
+// From then on a death is proven, and not just suspected. A slow rank is no reason to fail.
+std::shared_ptr<Context> Runtime::found(Charter charter) {
+  auto context = add(std::move(charter));
   const Members& members = context->members();
+  std::vector<std::pair<Flow*, std::uint64_t>> greetings;
+  for (const int rank : nearest_in_ring(members.rank, members.size)) {
+    Flow& flow = members.flow(rank);
+    if (!flow.is_neighbour) greetings.emplace_back(&flow, flow.send({.kind = Kind::credit}));
+  }
+  linger([&] {
+    std::erase_if(greetings, [](const auto& sent) { return sent.first->settled(sent.second); });
+    const auto control = membership_.lock();
+    return greetings.empty() && context->recovery().has_met_the_nearest();
+  });
   log(members.rank == 0 && members.size > 1 ? LogLevel::info : LogLevel::debug,
       "\"{}\" has {} ranks on {} hosts, with tiles of {} bytes", members.name, members.size,
       members.topology.hosts().size(), members.tile);
   return context;
 }
 
-// From then on a death is proven, and not just suspected. A slow rank is no reason to fail.
-void Runtime::meet(Context& context) {
-  const Clock::time_point deadline = Clock::now() + std::chrono::seconds(1);
-  for (poll(true); !context.recovery().has_met_the_nearest() && Clock::now() < deadline;
-       poll(true)) {
-    const Unlocked others(mutex_);
-    std::this_thread::sleep_for(std::chrono::microseconds(200));
+void Runtime::linger(const std::function<bool()>& done, Time time) {
+  const Time deadline = scheduler_.now() + time;
+  Doorbell never{};
+  for (Time nap = 200us; serve(), !done() && scheduler_.now() < deadline; nap += nap / 8) {
+    publish();
+    const Unlocked others(data_mutex);
+    scheduler_.sleep(never, never.arm(), nap);
   }
 }
 
-std::shared_ptr<Context> Runtime::add(Roster roster, std::string name,
-                                      std::shared_ptr<const Configuration> configuration) {
-  auto context = std::make_shared<Context>(*this, std::move(roster), std::move(name),
-                                           std::move(configuration));
-  registry_.add(context);
-  return context;
-}
-
-// Links are checked first. So when a peer is found gone, all that it sent has been taken in.
-void Runtime::tick(Duration now) {
-  const std::lock_guard lock(mutex_);
-  try {
-    transport_.check_links();
-    transport_.buffers().tick(now);
-    poll(true);
-    transport_.note_time(now);
-    bool over = false;
-    for (const auto& context : registry_.living()) {
-      const bool was_busy = context->busy();
-      context->tick(now);
-      over |= was_busy && !context->busy();
+// A thread that is inside a call may be the very one that exits, from a signal handler.
+void Runtime::stop(bool finishes) {
+  if (std::exchange(stopped_, true)) return;
+  const auto groups = registry_.living();
+  for (const auto& group : groups) {
+    const Members& members = group->members();
+    group->withdraw_all();
+    if (group->has_jobs() && (!finishes || waiters_ > 0)) {
+      group->fail({ErrorCode::peer_lost,
+                   fmt::format("\"{}\": {} left with calls under way", members.name,
+                               members.describe(members.rank)),
+                   {members.rank}});
     }
-    std::erase_if(active_, [](const Context* context) { return !context->busy(); });
-    registry_.sweep();
-    if (over) publish();
-    observer_.tick();
-  } catch (const std::exception& error) {
-    log(LogLevel::warning, "the control thread skipped a tick: {}", error.what());
+    group->abandon();
   }
-}
+  for (const auto& group : groups) close(static_cast<Context&>(*group), false);
+  for (const auto& group : groups)
+    wait_for(static_cast<Context&>(*group), [&] { return group->ended() || group->failed(); });
 
-void Runtime::stop() {
-  // A signal handler may have called exit on the very thread that holds the mutex.
-  std::unique_lock lock(mutex_, std::chrono::seconds(3));
-  if (!lock || std::exchange(stopped_, true)) return;
-  const auto contexts = registry_.living();
-  for (const auto& context : contexts) {
-    const Members& members = context->members();
-    context->withdraw(nullptr);
-    // The buffers of calls under way may be gone by now.
-    if (context->has_jobs()) {
-      context->give_up({ErrorCode::peer_lost,
-                        fmt::format("\"{}\": {} left with calls under way", members.name,
-                                    members.describe(members.rank)),
-                        {members.rank}});
-    }
-    context->abandon();
+  transport_.say_goodbye();
+  linger([&] { return transport_.settle() && std::ranges::all_of(groups, &Group::ended); });
+  {
+    const auto control = membership_.lock();
+    membership_.contacts().say_goodbye();
   }
-  for (const auto& context : contexts) close(*context, false);
-  say_goodbye(contexts);
-  work_.notify_all();
-  lock.unlock();
-  ticker_.reset();
-  // A callback may be what called exit, or may wait for a lock that the exiting thread holds.
-  if (progress_thread_.joinable()) progress_thread_.detach();
-  lock.lock();
+  linger([&] {
+    const auto control = membership_.lock();
+    membership_.poll();
+    return membership_.contacts().is_flushed();
+  });
+  threads_end_ = true;
+  work_.ring();
   observer_.stop();
   transport_.close();
 }

@@ -1,112 +1,129 @@
-// The process's one runtime: its transport, its communicators, and the threads that drive them.
+// Owns a process's flows, groups and membership, and the threads that drive them.
 //
-// One mutex guards it all. Whichever thread holds it advances every communicator, so waiting for
-// one request advances all. A control thread takes it every tick, so peers are answered while the
-// program computes. A progress thread carries non-blocking calls on and runs their callbacks.
+// A thread that waits for a call drives that call's group, and those that nobody waits for. The
+// progress thread drives non-blocking calls while nobody waits, and runs their callbacks. The
+// ticker answers reports and keeps deadlines. The control thread runs the membership alone.
 #pragma once
 
-#include <condition_variable>
-#include <thread>
-
-#include "collectives/group/group.hpp"
-#include "collectives/group/registry.hpp"
-#include "collectives/observe/observer.hpp"
 #include "collectives/runtime/backoff.hpp"
-#include "collectives/runtime/ticker.hpp"
+#include "collectives/runtime/registry.hpp"
 
 namespace ringlet {
 
+class Runtime;
+
+/// The data lock. It guards the bookkeeping of calls, flows and handles. Nobody holds it while
+/// waiting, in a codec, or for long arithmetic.
+extern constinit FairMutex data_mutex;
+
+/// What the public handles hold: a group, and what its runtime keeps about it.
+class Context : public Group {
+ public:
+  Context(Runtime& runtime, Services& services, Charter charter)
+      : Group(services, std::move(charter)), runtime(runtime) {}
+
+  Runtime& runtime;
+  int drivers = 0;  ///< Threads that wait for it, and will move it on.
+  bool is_listed = false;
+  bool holds_vote = false;
+  std::uint64_t agreements = 0;
+  Outcome outcome;           ///< Of the last.
+  bool owes_shrink = false;  ///< Others called shrink where this rank called agree.
+};
+
+/// All but the constructor needs the data lock. What waits lets go of it meanwhile.
 class Runtime {
  public:
-  using Clock = std::chrono::steady_clock;
-  static constexpr Clock::time_point kNever = Clock::time_point::max();
+  using Time = Scheduler::Time;
+  static constexpr Time kForever = Time::max();
 
-  /// Made on first use, and stopped when the process exits. The child of a fork gets a new one.
-  static Runtime& instance();
-  /// Throws in the child of a fork.
-  [[nodiscard]] std::unique_lock<FairMutex> lock() {
-    if (forked_)
-      fail(ErrorCode::invalid_argument, "a communicator cannot be used in the child of a fork");
-    return std::unique_lock(mutex_);
-  }
-  bool forked() const { return forked_; }
-
-  // All that follows needs the lock. What waits lets go of it meanwhile.
+  /// It must outlast its threads, which end soon after `stop`.
+  Runtime(ProcessId id, Scheduler& scheduler, Links& links);
+  void start_threads();
+  /// For the process's exit. With `finishes`, calls that were started and left go on to their end.
+  void stop(bool finishes);
+  bool stopped() const { return stopped_; }
 
   Transport& transport() { return transport_; }
-  observe::Observer& observer() { return observer_; }
-  std::shared_ptr<Context> join(const Bootstrap& bootstrap, std::string name,
-                                std::shared_ptr<const Configuration> configuration,
-                                const std::string& problem);
-  std::shared_ptr<Context> add(Roster roster, std::string name,
-                               std::shared_ptr<const Configuration> configuration);
-  void retire(std::uint64_t id, ClosedGroupRecord record) {
-    registry_.retire(id, std::move(record));
-  }
+  /// Brings the flows up to date with the control thread.
+  void take_news();
+  /// As the handshake's Introduce.
+  void introduce(ProcessId id, bool is_neighbour, Dial dial);
+  std::shared_ptr<Context> add(Charter charter);
+  /// As add, for a first communicator. It waits a little for the nearest ranks to connect.
+  std::shared_ptr<Context> found(Charter charter);
 
-  Status run(Context& context, const Call& call) {
-    const std::size_t steps_left = context.try_shortcut(call, spins_for(context));
-    return steps_left == 0 ? Status{} : run_the_rest(context, call, steps_left);
+  /// Enough for a peer to answer, and about what a few context switches cost. Spinning would keep a
+  /// peer off a CPU that it shares with us.
+  int spins_for(const Group& group) const {
+    return shares_cpu_ ? 0 : group.members().uses_network ? 64 : 150;
   }
-  void run(Context& context, std::span<Job> jobs);
-  /// As run, but returns the communicator's failure. What it throws is the caller's own.
+  /// Runs blocking jobs, and returns the communicator's failure. What it throws is the caller's
+  /// own.
   std::optional<Error> attempt(Context& context, std::span<Job> jobs);
+  /// If it throws, nothing has begun.
   void start(const std::shared_ptr<Batch>& batch);
-  /// False if the deadline came first.
-  bool wait(const Batch& batch, Clock::time_point deadline = kNever);
-  void wait(Context& context, const std::function<bool()>& done);
-  void close(Context& context, bool wait);
-  int spins_for(const Context& caller) const { return cpu_.spins(caller.members().uses_network); }
-  /// Wakes the process's other threads, to see what the caller has just changed.
-  void publish() { transport_.bell().ring(); }
+  /// False if the time ran out first.
+  bool wait(const Batch& batch, Time time = kForever);
+  void close(Context& context, bool waits);
+  /// Serves the flows until done, or for so long.
+  void linger(const std::function<bool()>& done, Time time = std::chrono::seconds(1));
+  /// Tells the process's other threads of what the caller has just changed.
+  void publish();
 
-  /// For a context: one job has ended.
-  void finish(Job& job, const Error* error) {
-    Completion& completion = *job.completion;
-    if (error != nullptr && !completion.error) completion.error = *error;
-    if (--completion.pending == 0 && completion.batch) finish_batch(std::move(completion.batch));
-  }
+  // In voting.cpp.
+  bool agree(Context& context, bool yes);
+  std::shared_ptr<Context> shrink(Context& context);
+
+  bool forked = false;  ///< This is the child of a fork, which has none of the threads.
 
  private:
-  Runtime();
-  void meet(Context& context);
-  void stop();
-  void say_goodbye(std::span<const std::shared_ptr<Context>> contexts);
+  enum class Role : std::uint8_t { driver, server };
 
-  Status run_the_rest(Context& context, const Call& call, std::size_t steps_left);
-  void activate(Context& context);
-  bool poll(bool thorough);
-  bool advance_all();
+  template <class Tick, class Wait>
+  void keep_ticking(Tick tick, Wait wait);
   void tick(Duration now);
-  template <class Done>
-  bool drive(Done done, Backoff backoff, Context* caller, Clock::time_point deadline);
-  template <class Done>
-  bool sleep_unless(Done done, std::chrono::nanoseconds time, std::uint32_t& ticket);
-  template <class Done>
-  bool wait_until(Done done, Context& caller, Clock::time_point deadline);
-  void call_hook(Context& caller);
-  void yield();
 
-  void finish_batch(std::shared_ptr<Batch> batch);
-  void wake_progress_thread();
+  void list(Context& context);
+  bool poll(bool thorough, const Context* own, Role role = Role::driver);
+  bool advance_all(const Context* own, Role role);
+  bool serve();
+  template <class Done>
+  bool drive(Done done, Backoff backoff, Context* own, Time deadline);
+  template <class Done>
+  bool sleep_unless(Done done, Context* own, Time time, std::uint32_t& ticket);
+  template <class Done>
+  bool wait_until(Done done, Context& own, Time deadline = kForever);
+  void wait_for(Context& context, const std::function<bool()>& done);
+  void call_hook(Context& own);
+  void yield();
   void carry_on();
   void run_callback();
 
-  FairMutex mutex_;
-  bool forked_ = false;
-  bool stopped_ = false;
+  void hold(Context& context, Vote vote);
+  bool is_unanimous(Context& context, bool yes);
+
+  Scheduler& scheduler_;
+  Links& links_;
+  Doorbell& bell_;
+  Membership membership_;
   Transport transport_;
   observe::Observer observer_;
+  Services services_;
   Registry registry_;
-  std::vector<Context*> active_;  // Those that may be busy. The registry keeps them alive.
-  CpuSense cpu_;
+  std::vector<Context*> listed_;  // Those that may be busy. The registry keeps them alive.
 
-  int waiters_ = 0;                // Threads of the program that drive the runtime now.
+  bool stopped_ = false;
+  std::atomic<bool> threads_end_ = false;  // Written by stop. It publishes nothing.
+  bool shares_cpu_ = false;
+  int waiters_ = 0;          // Threads of the program that are inside a wait.
+  int drivers_ = 0;          // Threads that are polling or asleep, and not in the program's code.
+  bool was_driven_ = false;  // Since the last tick.
   std::size_t in_background_ = 0;  // Non-blocking batches under way.
   std::deque<std::shared_ptr<Batch>> callbacks_;
-  std::condition_variable_any work_;  // For the progress thread.
-  std::thread progress_thread_;
-  std::optional<Ticker> ticker_;
+  Doorbell work_{};  // For the progress thread.
+  bool has_progress_thread_ = false;
+  std::uintptr_t progress_thread_ = 0;
 };
 
 }  // namespace ringlet

@@ -115,6 +115,26 @@ TEST_F(Messages, ThousandsMayWaitForTheirReceives) {
   }
 }
 
+// A search through all that wait would take 10 billion steps, and pass the test's time limit.
+TEST_F(Messages, ManyMatchInReverseOrder) {
+  const int count = size == 2 ? 100'000 : 1000;
+  std::vector<int> values(count), received(count);
+  std::iota(values.begin(), values.end(), 0);
+  for (const bool receives_first : {true, false}) {
+    std::vector<Call> sends, receives;
+    for (int i = 0; i < count; ++i) {
+      sends.push_back(send(&values[count - 1 - i], 1, i32, next, count - 1 - i));
+      receives.push_back(receive(&received[i], 1, i32, i % 2 == 0 ? previous : kAnySource, i));
+    }
+    std::ranges::fill(received, -1);
+    Request first = world.start(receives_first ? receives : sends);
+    world.run(barrier());
+    world.run(receives_first ? sends : receives);
+    first.wait();
+    EXPECT_EQ(received, values);
+  }
+}
+
 TEST_F(Messages, ADroppedReceiveIsWithdrawn) {
   int untouched = -1;
   {

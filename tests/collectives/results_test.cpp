@@ -89,6 +89,11 @@ TEST_P(EveryCollective, StaysWithinBuffersAtAnyOffset) {
 
 using Numerics = Results;
 
+TEST_F(Numerics, ShortPermutesOfOneSizeEachTakeTheirOwnWay) {
+  for (std::uint64_t seed = 0; seed < 20; ++seed)
+    ASSERT_TRUE(runs_right(world, {.collective = Collective::permute, .count = 4, .seed = seed}));
+}
+
 TEST_F(Numerics, EveryTypeHasItsOperators) {
   for (int number = 0; number <= static_cast<int>(c128); ++number) {
     const auto type = static_cast<DataType>(number);

@@ -1,10 +1,28 @@
-// Two transports in one process, so that the test decides who runs when.
+// Two processes' flows and contacts in one process, so that the test decides who runs when.
 #include <gtest/gtest.h>
 
+#include "collectives/control/contacts.hpp"
+#include "transport/flow/channel.hpp"
 #include "transport/flow/transport.hpp"
+#include "transport/links/system_links.hpp"
+#include "transport/links/ucx/ucx_link.hpp"
 
 namespace ringlet::test {
 namespace {
+
+struct Side {
+  void poll() {
+    bool moved = false;
+    contact->check_soon();
+    contacts.poll(moved);
+  }
+
+  SystemLinks links;
+  Transport transport{links, [](std::uint64_t) { return false; }, nullptr};
+  Contacts contacts{links.id, links};
+  std::shared_ptr<Flow> flow;
+  Contact* contact = nullptr;
+};
 
 class Expulsion : public testing::Test {
  protected:
@@ -12,74 +30,92 @@ class Expulsion : public testing::Test {
 
   void SetUp() override {
     for (const auto& [self, other] : {std::pair(&writer_, &sleeper_), {&sleeper_, &writer_}}) {
-      ASSERT_TRUE(self->mailbox() && self->mailbox()->reserve_pool(2));
-      ASSERT_TRUE(self->mailbox()->writer_to(other->id()));
+      ASSERT_TRUE(self->links.mailbox && self->links.mailbox->reserve_pool(2));
+      ASSERT_TRUE(self->links.mailbox->writer_to(other->links.id));
     }
-    for (const auto& [self, other] : {std::pair(&writer_, &sleeper_), {&sleeper_, &writer_}})
-      self->add_neighbour(other->id(), "here", MailboxView::open(other->id()).value(), false);
-    Channel& channel = to_sleeper().channel(0);
-    while (channel.reserve(kBytes) != nullptr) channel.commit(0, kBytes);
-    ASSERT_LT(writer_.mailbox()->free_slot(), 0);
+    for (const auto& [self, other] : {std::pair(&writer_, &sleeper_), {&sleeper_, &writer_}}) {
+      const ProcessId id = other->links.id;
+      auto link = std::make_unique<ShmLink>(*self->links.mailbox, self->links.id,
+                                            MailboxView::open(id).value(), id, false);
+      self->contact = &self->contacts[id];
+      self->contact->set_route(true, [&](unsigned, Duration) { return link->control_stream(); });
+      self->flow = self->transport.add(id, "here", true, std::move(link));
+    }
+    while (send_a_slot()) {
+    }
   }
 
-  Flow& to_sleeper() { return *writer_.find(sleeper_.id()); }
-  Flow& to_writer() { return *sleeper_.find(writer_.id()); }
+  bool send_a_slot() {
+    const Region room = writer_.flow->acquire(kBytes);
+    if (room.data != nullptr) writer_.flow->channel(0).send(0, room, kBytes, 0, Kind::data);
+    return room.data != nullptr;
+  }
+  void expel_the_sleeper() {
+    writer_.contacts.expel(std::array{std::pair(writer_.contact, PeerStatus::silent)});
+    writer_.flow->take_news(writer_.contact->news());
+  }
+  void end_the_writer() {
+    writer_.links.mailbox->segment().unlink();
+    writer_.links.disown();
+    sleeper_.poll();
+    ASSERT_TRUE(sleeper_.contact->news().has_ended);
+  }
 
-  Transport writer_{[](std::uint64_t) { return false; }};
-  Transport sleeper_{[](std::uint64_t) { return false; }};
+  Side writer_;
+  Side sleeper_;
 };
 
 TEST_F(Expulsion, FreesTheSlotsAndVoidsAMessageThatIsBeingRead) {
-  Channel& channel = to_writer().channel(0);
-  const Arrival arrival = channel.peek();
-  ASSERT_TRUE(arrival && channel.still_stands(arrival));
-  to_sleeper().expel(PeerStatus::silent);
-  EXPECT_GE(writer_.mailbox()->free_slot(), 0);
-  EXPECT_FALSE(channel.still_stands(arrival));
+  Channel& channel = sleeper_.flow->channel(0);
+  ASSERT_TRUE(channel.peek() && channel.release());
+  ASSERT_TRUE(send_a_slot() && channel.peek());
+  expel_the_sleeper();
+  EXPECT_GE(writer_.links.mailbox->take_slot(), 0);
+  EXPECT_FALSE(channel.release());
   EXPECT_FALSE(channel.peek());
 }
 
 TEST_F(Expulsion, VoidsAMessageThatIsCopiedOutOfItsSlot) {
-  to_sleeper().expel(PeerStatus::silent);
-  sleeper_.serve();
-  Channel& channel = to_writer().channel(0);
-  EXPECT_FALSE(channel.still_stands(channel.peek()));
+  expel_the_sleeper();
+  sleeper_.transport.serve();
+  EXPECT_FALSE(sleeper_.flow->channel(0).peek());
+  EXPECT_TRUE(sleeper_.flow->channel(0).is_withdrawn());
 }
 
-TEST_F(Expulsion, KeepsALaterDeathFromCountingEvenIfItsMessageNeverLeft) {
-  while (!to_sleeper().has_backlog()) to_sleeper().ping();
-  to_sleeper().expel(PeerStatus::silent);
-  writer_.mailbox()->segment().unlink();
-  writer_.mailbox()->segment().disown();
-  sleeper_.serve();
-  to_writer().check_soon();
-  to_writer().check_link();
-  EXPECT_TRUE(to_writer().link().proves_death());
-  EXPECT_EQ(to_writer().status(), PeerStatus::silent);
+TEST_F(Expulsion, IsKnownBeforeALaterDeath) {
+  expel_the_sleeper();
+  end_the_writer();
+  EXPECT_TRUE(sleeper_.contact->has_proof());
+  EXPECT_EQ(sleeper_.contact->expelled(), std::set{sleeper_.links.id});
 }
 
-// A communicator that fails for want of memory has to tell the others.
-TEST(Notices, WaitForMemoryAndThrowNothing) {
-  Transport sender([](std::uint64_t) { return false; });
-  Transport receiver([](std::uint64_t) { return false; });
-  sender.buffers().follow(MemoryPolicy::parse("static:reserve=1M"));
-  sender.start_network("lo");
-  receiver.start_network("lo");
+TEST_F(Expulsion, KeepsALaterDeathFromCountingIfItsMessageNeverLeft) {
+  writer_.contact->send(Signal::failure, 8, std::string(ByteRing::kBytes, '?'));
+  expel_the_sleeper();
+  end_the_writer();
+  EXPECT_FALSE(sleeper_.contact->has_proof());
+}
+
+// A rank that is short of memory must still answer the others.
+TEST(Notices, NeedNoMemoryFromThePool) {
+  Side sender, receiver;
+  sender.transport.buffers().follow(MemoryPolicy::parse("static:reserve=1M"));
+  for (Side* side : {&sender, &receiver})
+    side->links.network =
+        std::make_unique<Network>(side->links.id, "lo", side->transport.buffers());
   for (const auto& [self, other] : {std::pair(&sender, &receiver), {&receiver, &sender}}) {
-    self->add_remote(other->id(), "here");
-    self->network()->set_address(other->id(), other->network()->address());
+    const ProcessId id = other->links.id;
+    self->flow =
+        self->transport.add(id, "here", false, std::make_unique<UcxLink>(*self->links.network, id));
+    self->links.network->set_address(id, other->links.network->address());
   }
-  Flow& peer = *sender.find(receiver.id());
-  Buffer everything = sender.buffers().take(1 << 20);
-  peer.notify(8, "news");
-  sender.serve();
-  ASSERT_TRUE(peer.has_backlog());
-  everything.reset();
-  while (receiver.posts().empty()) {
-    sender.serve();
-    receiver.serve();
+  const Buffer everything = sender.transport.buffers().take(1 << 20);
+  sender.flow->notify(8, "news");
+  while (receiver.transport.posts().empty()) {
+    sender.transport.serve();
+    receiver.transport.serve();
   }
-  EXPECT_EQ(receiver.posts().front().bytes, "news");
+  EXPECT_EQ(receiver.transport.posts().front().bytes, "news");
 }
 
 }  // namespace

@@ -2,6 +2,7 @@ faults_test = executable('faults_test',
   '../support/hosts.cpp',
   '../support/job.cpp',
   'chaos_test.cpp',
+  'network_test.cpp',
   'recovery_test.cpp',
   dependencies: [black_box, gtest_main],
   override_options: quick_build)

@@ -14,7 +14,6 @@ namespace {
 using Ranks = std::vector<int>;
 
 const Environment kOneSecond = {{"RINGLET_PEER_TIMEOUT", "1s"}};
-const Expected kUnknown{ErrorCode::outcome_unknown, {"outcome is unknown"}};
 
 Expected lost(const Ranks& ranks = {}) { return {ErrorCode::peer_lost, {}, ranks}; }
 
@@ -297,22 +296,22 @@ TEST_P(Silence, CostsARankItsPlaceAndItWakesToNoWrongData) {
   job.finish({1, 2});
 }
 
-TEST_P(Silence, KeepsAProcessThatWasGivenUpOutOfANewJob) {
+TEST_P(Silence, KeepsAProcessThatWasExpelledOutOfANewJob) {
   const std::string again = "127.0.0.1:" + std::to_string(free_port());
-  const Latch joined(2), given_up;
+  const Latch joined(2), expelled;
   Job job(ranks(2, kOneSecond), [&](int rank) {
     Communicator world = init();
     joined.arrive();
     if (rank == 0) {
       EXPECT_TRUE(throws(lost({1}), [&] { world.run(barrier()); }));
-      given_up.arrive();
+      expelled.arrive();
     }
-    given_up.wait();
+    expelled.wait();
     EXPECT_TRUE(throws({ErrorCode::startup, {"as a new process"}}, [&] { init(rank, 2, again); }));
   });
   joined.wait();
   job.signal(1, SIGSTOP);
-  given_up.wait();
+  expelled.wait();
   job.signal(1, SIGCONT);
   job.finish();
 }
@@ -428,7 +427,7 @@ Change limit_tcp_retries(const std::string& host) {
 TEST(Partition, ThatTcpGivesUpBeforeThePeerTimeoutIsNoDeath) {
   NEEDS_TEST_HOSTS();
   const Change first = limit_tcp_retries("host0"), second = limit_tcp_retries("host1");
-  expect_partition({0, 1}, {0}, {{"RINGLET_HEARTBEAT", "100ms"}});
+  expect_partition({0, 1}, {0}, {{"RINGLET_PEER_TIMEOUT", "3s"}});
 }
 
 // Left to itself, UCX ends idle connections within half a minute, as if their ranks had died.

@@ -1,6 +1,8 @@
-// Messages with any headers, through a peer's sorting and channels; control messages; and frames.
+// Messages with any headers, through a flow's sorting and channels; control letters; and the check
+// on a step's operands.
 // Sources: base/buffer_pool.cpp base/names.cpp base/text.cpp transport/flow/flow.cpp
-// Sources: transport/flow/vitals.cpp
+// Sources: collectives/control/contact.cpp base/hash.cpp shm/doorbell.cpp shm/heap.cpp
+// Sources: shm/loan.cpp shm/mailbox.cpp shm/segment.cpp transport/links/shm_link.cpp
 #include <fuzzer/FuzzedDataProvider.h>
 
 #include <cassert>
@@ -8,56 +10,54 @@
 #include "base/wire.hpp"
 #include "collectives/control/recovery.hpp"
 #include "collectives/exec/frame.hpp"
-#include "collectives/exec/matcher.hpp"
 #include "collectives/group/monitor.hpp"
-#include "transport/flow/flow.hpp"
-#include "transport/links/shm_link.hpp"
 
 namespace ringlet {
-
-void ShmLink::let_go() { std::abort(); }  // For the linker. No link here is one.
-
 namespace {
 
 /// As the real links do, it holds a message to its header's length. All else is up to the input.
 class FuzzedLink final : public Link {
  public:
-  FuzzedLink(FuzzedDataProvider& input, BufferPool& buffers) : input_(input), buffers_(buffers) {}
+  explicit FuzzedLink(FuzzedDataProvider& input) : input_(input) {}
 
-  std::byte* reserve(std::size_t bytes) override {
-    outgoing_ = std::vector<std::byte>(bytes + 1);
-    return input_.ConsumeBool() ? outgoing_.data() : nullptr;
+  Region acquire(std::size_t /*bytes*/) override { return {}; }
+  bool send(const Header& /*header*/, const Region& /*region*/, Stamp /*stamp*/) override {
+    return input_.ConsumeBool();
   }
-  void commit(const Header& /*header*/) override {}
-
-  Arrival front() override {
-    if (!header_) {
-      if (input_.remaining_bytes() < sizeof(Header)) return {};
-      input_.ConsumeData(&header_.emplace(), sizeof(Header));
-      // So that messages meet the channels, and most kinds are known ones.
-      header_->channel %= 2 * kChannelsPerPeer;
-      header_->kind = static_cast<Kind>(static_cast<int>(header_->kind) % 16);
-      bytes_ = input_.ConsumeBytes<std::byte>(header_->length % 256);
-      header_->length = bytes_.size();
-    }
-    return {&*header_, bytes_.data()};
+  bool receive(Message& message) override {
+    if (input_.remaining_bytes() < sizeof(Header)) return false;
+    message = {};
+    Header& header = message.header;
+    input_.ConsumeData(&header, sizeof header);
+    // So that messages meet the channels, most kinds are known ones, and most numbers are in order.
+    header.channel %= 2 * kChannelsPerPeer;
+    header.kind = static_cast<Kind>(static_cast<int>(header.kind) % 8);
+    header.length = input_.ConsumeData(message.small.data(), header.length % kInlineBytes);
+    message.stamp = {++count_ ^ input_.ConsumeIntegralInRange(0, 1),
+                     input_.ConsumeIntegral<std::uint8_t>()};
+    return true;
   }
-  void pop() override { header_.reset(); }
-  Message take() override {
-    Message message{*header_, nullptr, buffers_.copy_of(bytes_.data(), bytes_.size())};
-    message.data = message.buffer.get();
-    pop();
-    return message;
-  }
-  std::string_view check_health() override { return {}; }
-  bool proves_death() const override { return false; }
+  void cancel() override {}
+  LinkState poll() override { return {}; }
 
  private:
   FuzzedDataProvider& input_;
-  BufferPool& buffers_;
-  std::optional<Header> header_;
-  std::vector<std::byte> bytes_;
-  std::vector<std::byte> outgoing_;
+  std::uint64_t count_ = 0;
+};
+
+/// It ends at once, after all of the input.
+class FuzzedStream final : public Stream {
+ public:
+  explicit FuzzedStream(std::string_view input) : input_(input) {}
+  std::size_t write(std::string_view bytes) override { return bytes.size(); }
+  State read(std::string& bytes, bool /*thorough*/) override {
+    bytes += input_;
+    return State::ended;
+  }
+  void vouch(bool /*is_complete*/) override {}
+
+ private:
+  std::string_view input_;
 };
 
 template <class Body>
@@ -84,17 +84,32 @@ void read_as_any_notice(std::string_view bytes) {
   }
 }
 
-/// Reads as much of each value as the executor would.
-void read_as_frames(std::span<const std::byte> unread, std::size_t items) try {
-  const FrameLengths lengths{2 * items, 4 * items, items % 2 * (items + 12)};
+/// Reads and writes as much as a step on 16-bit floats would, into places as large as it has.
+void run_as_a_step(std::span<const std::byte> unread, std::size_t items, int ranks,
+                   bool is_output) try {
+  OperandCheck check{2 * items, 4 * items, items % 2 * (items + 12), ranks};
   for (Frame frame; !unread.empty();) {
-    const auto value = take_frame(unread, lengths, frame);
-    const std::size_t plain = frame.terms > 1 ? lengths.partial : lengths.plain;
-    const std::size_t least = frame.is_encoded != 0 ? sizeof(std::uint64_t) : plain;
-    const std::vector<std::byte> copy(value.begin(), value.end());
-    assert(copy.size() >= least && (frame.is_encoded == 0 || lengths.most_encoded > 0));
+    const auto value = take_frame(unread, frame);
+    check.add(frame);
+    const std::size_t plain = (frame.terms > 1 ? 4 : 2) * items;
+    assert(value.size() >= (frame.is_encoded != 0 ? sizeof(std::uint64_t) : plain));
+    assert(frame.is_encoded == 0 || check.most_encoded > 0);
   }
+  const int terms = check.finish(is_output);
+  const bool finishes = terms == ranks;
+  const bool writes_partials = !finishes && (check.operands > 1 || terms > 1);
+  const bool has_room_for_partials = !is_output && !finishes && terms > 1;
+  assert(items == 0 ||
+         (writes_partials == has_room_for_partials && (ranks > 0 || check.operands < 2)));
 } catch (const Error&) {
+}
+
+void read_as_letters(std::string_view bytes) {
+  ControlDesk desk{1};
+  Contact contact(2, desk);
+  contact.adopt(std::make_unique<FuzzedStream>(bytes), {});
+  contact.poll();
+  for (const auto& [from, letter] : desk.letters) read_as_any_notice(letter.body);
 }
 
 }  // namespace
@@ -102,27 +117,31 @@ void read_as_frames(std::span<const std::byte> unread, std::size_t items) try {
 
 extern "C" int LLVMFuzzerTestOneInput(const std::uint8_t* data, std::size_t size) {
   using namespace ringlet;
-  read_as_frames(std::as_bytes(std::span(data, size)), size % 8);
+  const std::span bytes = std::as_bytes(std::span(data, size));
+  if (size >= 3) run_as_a_step(bytes.subspan(3), data[0] % 4, data[1] % 5, data[2] % 2 == 0);
+  read_as_letters({reinterpret_cast<const char*>(data), size});
   FuzzedDataProvider input(data, size);
   PostOffice office;
   office.has_ended = [](std::uint64_t id) { return id != 0; };
-  Flow peer("fuzz", std::make_unique<FuzzedLink>(input, office.buffers), false, office);
+  const auto flow =
+      std::make_shared<Flow>(2, "fuzz", false, std::make_unique<FuzzedLink>(input), office);
   for (int turn = 0; turn < 32; ++turn) {
-    Channel& channel = peer.channel(input.ConsumeIntegralInRange(0, 3));
+    Channel& channel = flow->channel(input.ConsumeIntegralInRange(0, 3));
     switch (input.ConsumeIntegralInRange(0, 7)) {
-      case 0: peer.serve(); break;
-      case 1: peer.close_channels(0); break;
+      case 0: flow->serve(); break;
+      case 1: flow->close_channels(0); break;
       case 2:
-        if (channel.has_credit() && channel.reserve(8) != nullptr) channel.commit(0, 8);
+        if (channel.has_credit()) channel.send(0, {}, 0, 0, Kind::data);
         break;
       default:
-        if (const Arrival arrival = channel.peek()) {
-          read_as_any_notice({reinterpret_cast<const char*>(arrival.data), arrival.header->length});
-          channel.release(arrival);
+        if (const Message* message = channel.peek()) {
+          read_as_any_notice(
+              {reinterpret_cast<const char*>(message->data()), message->header.length});
+          channel.release();
         }
     }
   }
-  peer.serve();
+  flow->serve();
   for (const Post& post : office.posts) read_as_any_notice(post.bytes);
   return 0;
 }

@@ -36,14 +36,14 @@ TEST(Queue, KeepsOrderAndContentsBetweenThreads) {
 TEST(Mailbox, ReusesASlotOnlyWhenAllItsReadersAreDone) {
   const auto mailbox = Mailbox::create(random_id());
   ASSERT_TRUE(mailbox && mailbox->reserve_pool(3));
-  for (int slot = 0; (slot = mailbox->free_slot()) >= 0; mailbox->mark_used(slot)) {
+  for (int slot = 0; (slot = mailbox->take_slot()) >= 0;) {
     for (const std::uint64_t reader : {1, 2}) mailbox->writer_to(reader)->publish(slot);
   }
   EXPECT_TRUE(mailbox->layout().dry);
   QueueReader(*mailbox->queue_to(1)).give_back(5);
-  EXPECT_LT(mailbox->free_slot(), 0);
+  EXPECT_LT(mailbox->take_slot(), 0);
   QueueReader(*mailbox->queue_to(2)).give_back(5);
-  EXPECT_EQ(mailbox->free_slot(), 5);
+  EXPECT_EQ(mailbox->take_slot(), 5);
   EXPECT_FALSE(mailbox->layout().dry);
 }
 
@@ -53,9 +53,8 @@ TEST(Mailbox, KeepsToItsFirstSlotsUntilReadersHoldThem) {
   QueueWriter& writer = *mailbox->writer_to(1);
   QueueReader reader(writer.queue());
   const auto send = [&] {
-    const int slot = mailbox->free_slot();
+    const int slot = mailbox->take_slot();
     writer.publish(slot);
-    mailbox->mark_used(slot);
     return slot;
   };
   for (int message = 0; message < 160; ++message) {
@@ -64,7 +63,26 @@ TEST(Mailbox, KeepsToItsFirstSlotsUntilReadersHoldThem) {
     reader.give_back(slot);
   }
   for (int message = 0; message < 64; ++message) ASSERT_EQ(send(), message);
-  EXPECT_LT(mailbox->free_slot(), 0);
+  EXPECT_LT(mailbox->take_slot(), 0);
+}
+
+TEST(Mailbox, DoesNotReuseASlotThatIsHeld) {
+  const auto mailbox = Mailbox::create(random_id());
+  ASSERT_TRUE(mailbox && mailbox->reserve_pool(2));
+  const int held = mailbox->take_slot();
+  const auto hold = mailbox->hold(held);
+  for (int message = 0; message < 100; ++message) ASSERT_NE(mailbox->take_slot(), held);
+}
+
+TEST(Mailbox, GivesTheQueueOfAnEndedNeighbourToTheNext) {
+  const auto mailbox = Mailbox::create(random_id());
+  for (std::uint64_t reader = 1; reader < 3 * MailboxLayout::kMaxNeighbours; ++reader) {
+    QueueWriter* writer = mailbox->writer_to(reader);
+    ASSERT_NE(writer, nullptr);
+    ASSERT_EQ(QueueReader(writer->queue()).front(), nullptr);
+    writer->publish(-1);
+    mailbox->remove(reader);
+  }
 }
 
 TEST(Segment, IsReclaimedOnlyOnceItsOwnerIsDead) {

@@ -139,6 +139,36 @@ TEST_P(Shutdown, TakesACommunicatorThatIsFreedDuringExit) {
   });
 }
 
+/// Rank 0 exits with a started call, before rank 1 makes it.
+void exit_with_a_call_under_way(const JobShape& shape, int status, void (*then)(Communicator&)) {
+  const Latch exiting;
+  Job job(shape, [&](int rank) {
+    Communicator world = init();
+    if (rank == 0) {
+      const Trial trial(world, {.count = 500'000});
+      const Request request = world.start(trial.call());
+      exiting.arrive();
+      std::exit(status);
+    }
+    exiting.wait();
+    sleep_for(100ms);
+    then(world);
+  });
+  job.finish(status == 0 ? std::vector<int>() : std::vector{0});
+}
+
+TEST_P(Shutdown, WithStatusZeroFinishesStartedCalls) {
+  exit_with_a_call_under_way(
+      ranks(2), 0, [](Communicator& world) { EXPECT_TRUE(runs_right(world, {.count = 500'000})); });
+}
+
+TEST_P(Shutdown, WithAnotherStatusFailsThemAtOnce) {
+  exit_with_a_call_under_way(ranks(2), 1, [](Communicator& world) {
+    EXPECT_TRUE(throws({ErrorCode::peer_lost, {"rank 0", "left with calls under way"}, {0}},
+                       [&] { world.run(receive(nullptr, 0, DataType::byte, 0)); }));
+  });
+}
+
 TEST_P(Shutdown, LeavesALateReceiverItsData) {
   for (const std::size_t count : {1, 2000, 500'000}) {
     run_job(ranks(3), [&](int rank) {

@@ -68,7 +68,8 @@ NetworkStack this_network_stack() {
     const auto address = address_of(entry->ifa_addr);
     const auto mask = address_of(entry->ifa_netmask);
     if (address && mask && (entry->ifa_flags & (IFF_RUNNING | IFF_LOOPBACK)) == IFF_RUNNING) {
-      stack.interfaces.push_back({entry->ifa_name, *address, *mask});
+      stack.interfaces.push_back(
+          {entry->ifa_name, *address, *mask, entry->ifa_addr->sa_family == AF_INET6});
     }
   }
   return stack;
@@ -129,8 +130,24 @@ std::string choose_devices(const std::string& wanted, const NetworkStack& mine,
   return fmt::format("{}", fmt::join(devices, ","));
 }
 
-bool is_tcp_only(const std::string& devices) {
-  return rdma_ports().empty() || (!devices.empty() && devices.find(':') == std::string::npos);
+std::vector<SocketAddress> control_addresses(const std::string& devices, const NetworkStack& mine,
+                                             std::span<const NetworkStack> all) {
+  std::vector<Interface> interfaces = mine.interfaces;
+  interfaces.push_back({"lo", {127, 0, 0, 1}});
+  std::vector<SocketAddress> addresses;
+  for (const std::string& names :
+       {devices, environment("UCX_NET_DEVICES").value_or(""),
+        fmt::format("{}", fmt::join(choose_interfaces(mine, all), ","))}) {
+    for (const auto& [name, bytes, mask, is_ipv6] : interfaces) {
+      if (std::ranges::count(split(names, ','), name) == 0) continue;
+      SocketAddress& address = addresses.emplace_back();
+      address.v4.sin_family = is_ipv6 ? AF_INET6 : AF_INET;
+      is_ipv6 ? std::memcpy(&address.v6.sin6_addr, bytes.data(), bytes.size())
+              : std::memcpy(&address.v4.sin_addr, bytes.data(), sizeof(in_addr));
+    }
+    if (!addresses.empty()) break;
+  }
+  return addresses;
 }
 
 }  // namespace ringlet

@@ -8,6 +8,8 @@
 #include <string>
 #include <vector>
 
+#include "transport/links/tcp_streams.hpp"
+
 namespace ringlet {
 
 struct Interface {
@@ -15,7 +17,10 @@ struct Interface {
   std::string name;
   Address address{};
   Address mask{};
-  static void fields(auto& self, auto& visit) { visit(self.name, self.address, self.mask); }
+  bool is_ipv6 = false;
+  static void fields(auto& self, auto& visit) {
+    visit(self.name, self.address, self.mask, self.is_ipv6);
+  }
 };
 
 /// A network namespace of one running kernel.
@@ -35,7 +40,8 @@ std::vector<std::string> choose_interfaces(const NetworkStack& mine,
 std::string choose_devices(const std::string& wanted, const NetworkStack& mine,
                            std::span<const NetworkStack> all);
 
-/// Whether UCX can only use TCP with such a list.
-bool is_tcp_only(const std::string& devices);
+/// Where control streams are to be taken, given that list: on its interfaces, if it has any.
+std::vector<SocketAddress> control_addresses(const std::string& devices, const NetworkStack& mine,
+                                             std::span<const NetworkStack> all);
 
 }  // namespace ringlet

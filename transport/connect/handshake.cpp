@@ -4,10 +4,10 @@
 
 #include "base/hash.hpp"
 #include "base/log.hpp"
-
 #include "base/wire.hpp"
 #include "topology/description.hpp"
 #include "transport/connect/devices.hpp"
+#include "transport/links/ucx/ucx_link.hpp"
 
 namespace ringlet {
 namespace {
@@ -40,6 +40,12 @@ struct Attachment {
   static void fields(auto& self, auto& visit) { visit(self.neighbours, self.tile); }
 };
 
+struct Addresses {
+  std::string data;
+  std::vector<SocketAddress> control;
+  static void fields(auto& self, auto& visit) { visit(self.data, self.control); }
+};
+
 /// What every round carries. Its layout never changes, so that any two versions can refuse each
 /// other.
 struct Turn {
@@ -66,11 +72,20 @@ std::size_t processes_launched_here() {
   return launched({"OMPI_COMM_WORLD_LOCAL_SIZE", "MPI_LOCALNRANKS", "LOCAL_WORLD_SIZE"}, 512);
 }
 
+void require_descriptors(std::size_t count) {
+  if (!has_spare_descriptors(count)) fail(ErrorCode::startup, "{}", kFewDescriptors);
+}
+
 class Handshake {
  public:
-  Handshake(Transport& transport, FairMutex& mutex, const Bootstrap& bootstrap,
-            const Settings& settings)
-      : transport_(transport), mutex_(mutex), bootstrap_(bootstrap), settings_(settings) {}
+  Handshake(SystemLinks& links, Transport& transport, FairMutex& mutex, const Introduce& introduce,
+            const Bootstrap& bootstrap, const Settings& settings)
+      : links_(links),
+        transport_(transport),
+        mutex_(mutex),
+        introduce_(introduce),
+        bootstrap_(bootstrap),
+        settings_(settings) {}
 
   Roster run(std::string problem) {
     try {
@@ -80,14 +95,13 @@ class Handshake {
     }
     cards_ = round(shared_settings(), [&] {
       if (!problem.empty()) throw Error(ErrorCode::startup, problem);
+      require_descriptors(4);  // For reading what the machine is like.
       transport_.buffers().follow(settings_.memory);
-      return introduce();
+      return make_card();
     });
     attachments_ = round({}, [&] { return attach(); });
     for (auto& [rank, mailbox] : mailboxes_) {
-      if (!share_memory(me_, rank)) continue;
-      transport_.add_neighbour(cards_[rank].id, host_names_[rank], std::move(mailbox),
-                               settings_.single_copy);
+      if (share_memory(me_, rank)) add_neighbour(rank, std::move(mailbox));
     }
     const auto reaches_all = [&](const Attachment& a) {
       return std::ssize(a.neighbours) == size_ - 1;
@@ -149,13 +163,13 @@ class Handshake {
   }
 
   // A framework's subgroup, or survivors that join again, need not fill the topology.
-  Card introduce() const {
+  Card make_card() const {
     const bool whole_job =
-        transport_.peers().empty() &&
+        transport_.is_new() &&
         size_ >= launched({"OMPI_COMM_WORLD_SIZE", "PMI_SIZE", "WORLD_SIZE"}, INT_MAX);
-    return {transport_.id(),
+    return {links_.id,
             random_id(),
-            settings_.shared_memory && transport_.mailbox() != nullptr,
+            settings_.shared_memory && links_.mailbox != nullptr,
             whole_job,
             this_machine().kernel,
             this_machine().cpus,
@@ -169,13 +183,13 @@ class Handshake {
     for (int rank = 0; rank < size_; ++rank) {
       const Card& card = cards_[rank];
       if (rank == me_) continue;
-      if (card.id == transport_.id()) {
+      if (card.id == links_.id) {
         fail(ErrorCode::startup, "ranks {} and {} are one process; each needs its own", me_, rank);
       }
-      if (const Flow* known = transport_.find(card.id)) {
-        if (known->status() != PeerStatus::present) {
+      if (const auto& known = flows_[rank] = transport_.find(card.id)) {
+        if (known->news().is_expelled || known->news().has_expelled_us) {
           fail(ErrorCode::startup,
-               "it and rank {} have lost each other before; the one that was given up can only "
+               "it and rank {} have lost each other before; the one that was expelled can only "
                "come back as a new process",
                rank);
         }
@@ -185,7 +199,7 @@ class Handshake {
           mailboxes_.emplace(rank, std::move(*mailbox));
       }
     }
-    Mailbox* own = transport_.mailbox();
+    Mailbox* own = links_.mailbox.get();
     const std::size_t processes = 1 + mailboxes_.size() + mine.neighbours.size();
     for (const auto& [rank, mailbox] : mailboxes_) {
       if (own->reserve_pool(std::max(processes, processes_launched_here())) &&
@@ -207,6 +221,16 @@ class Handshake {
     return mine;
   }
 
+  // Another thread's init may have added it since the last round.
+  void add_neighbour(int rank, MailboxView mailbox) {
+    const ProcessId id = cards_[rank].id;
+    if ((flows_[rank] = transport_.find(id))) return;
+    auto link = std::make_unique<ShmLink>(*links_.mailbox, links_.id, std::move(mailbox), id,
+                                          settings_.single_copy);
+    introduce_(id, true, [&](unsigned, Duration) { return link->control_stream(); });
+    flows_[rank] = transport_.add(id, host_names_[rank], true, std::move(link));
+  }
+
   bool share_memory(int a, int b) const {
     return std::ranges::binary_search(attachments_[a].neighbours, b) &&
            std::ranges::binary_search(attachments_[b].neighbours, a);
@@ -223,12 +247,22 @@ class Handshake {
       terms.push_back({name, environment(name).value_or("")});
     }
     const auto addresses = round(terms, [&] {
-      if (transport_.network() == nullptr) start_network();
-      for (const int rank : remote) transport_.add_remote(cards_[rank].id, host_names_[rank]);
-      return transport_.network()->address();
+      // UCX takes 16 of its own, and the nearest ranks connect at once, for data and for control.
+      const auto strangers = std::ranges::count(flows_, nullptr) - 1;
+      require_descriptors((links_.network ? 8 : 24) + 4 * std::min<std::size_t>(strangers, 16));
+      if (links_.control_addresses.empty()) start_network();
+      for (const int rank : remote) {
+        const ProcessId id = cards_[rank].id;
+        if ((flows_[rank] = transport_.find(id))) continue;
+        flows_[rank] = transport_.add(id, host_names_[rank], false,
+                                      std::make_unique<UcxLink>(*links_.network, id));
+      }
+      return Addresses{links_.network->address(), links_.control_addresses};
     });
-    for (const int rank : remote)
-      transport_.network()->set_address(cards_[rank].id, addresses[rank]);
+    for (const int rank : remote) {
+      links_.network->set_address(cards_[rank].id, addresses[rank].data);
+      introduce_(cards_[rank].id, false, links_.streams.dial_to(addresses[rank].control));
+    }
   }
 
   void start_network() {
@@ -236,7 +270,10 @@ class Handshake {
     for (const Card& card : cards_) stacks.push_back(card.stack);
     const std::string devices = choose_devices(settings_.interface, stacks[me_], stacks);
     log(LogLevel::debug, "rank {} starts UCX on '{}'", me_, devices);
-    transport_.start_network(devices);
+    if (!links_.network)
+      links_.network = std::make_unique<Network>(links_.id, devices, transport_.buffers());
+    links_.control_addresses =
+        links_.streams.listen(control_addresses(devices, stacks[me_], stacks));
   }
 
   /// A host is named by its lowest rank, and every two of its ranks share memory.
@@ -279,14 +316,16 @@ class Handshake {
     for (int rank = 0; rank < size_; ++rank) {
       const auto& [processes, cpus] = machines[machine(rank)];
       const int crowding = cpus.empty() ? 1 : (processes - 1) / static_cast<int>(cpus.size()) + 1;
-      roster.members.push_back({transport_.find(cards_[rank].id), locations[rank],
-                                description_.fabric, crowding, attachments_[rank].tile});
+      roster.members.push_back(
+          {flows_[rank], locations[rank], description_.fabric, crowding, attachments_[rank].tile});
     }
     return roster;
   }
 
+  SystemLinks& links_;
   Transport& transport_;
   FairMutex& mutex_;
+  const Introduce& introduce_;
   const Bootstrap& bootstrap_;
   const Settings& settings_;
   const int me_ = bootstrap_.rank;
@@ -296,13 +335,15 @@ class Handshake {
   std::vector<Card> cards_;
   std::vector<Attachment> attachments_;
   std::map<int, MailboxView> mailboxes_;
+  std::vector<std::shared_ptr<Flow>> flows_{static_cast<std::size_t>(size_)};
 };
 
 }  // namespace
 
-Roster shake_hands(Transport& transport, FairMutex& mutex, const Bootstrap& bootstrap,
-                   const Settings& settings, const std::string& problem) {
-  return Handshake(transport, mutex, bootstrap, settings).run(problem);
+Roster shake_hands(SystemLinks& links, Transport& transport, FairMutex& mutex,
+                   const Introduce& introduce, const Bootstrap& bootstrap, const Settings& settings,
+                   const std::string& problem) {
+  return Handshake(links, transport, mutex, introduce, bootstrap, settings).run(problem);
 }
 
 }  // namespace ringlet

@@ -5,12 +5,13 @@
 #include "topology/topology.hpp"
 #include "transport/connect/bootstrap/bootstrap.hpp"
 #include "transport/flow/transport.hpp"
+#include "transport/links/system_links.hpp"
 
 namespace ringlet {
 
-/// A rank of a communicator. All but `peer` is the same on every rank.
+/// A rank of a communicator. All but `flow` is the same on every rank.
 struct Member {
-  Flow* peer;  ///< Null for this process.
+  std::shared_ptr<Flow> flow;  ///< Null for this process.
   Location location;
   std::shared_ptr<const Fabric> fabric;
   int crowding;      ///< Ranks per CPU on its machine, rounded up.
@@ -23,9 +24,13 @@ struct Roster {
   std::vector<Member> members;
 };
 
+/// Tells the control thread how to reach a process. A neighbour's Dial is called at once.
+using Introduce = std::function<void(ProcessId id, bool is_neighbour, Dial dial)>;
+
 /// Collective. What goes wrong on one rank, such as its `problem` so far, is thrown on all.
-/// The caller holds the mutex that guards the transport. It is let go while waiting.
-Roster shake_hands(Transport& transport, FairMutex& mutex, const Bootstrap& bootstrap,
-                   const Settings& settings, const std::string& problem);
+/// The caller holds the data lock. It is let go while waiting.
+Roster shake_hands(SystemLinks& links, Transport& transport, FairMutex& mutex,
+                   const Introduce& introduce, const Bootstrap& bootstrap, const Settings& settings,
+                   const std::string& problem);
 
 }  // namespace ringlet

@@ -1,131 +1,277 @@
 #include "transport/flow/flow.hpp"
 
-#include <cstring>
+#include "transport/flow/channel.hpp"
 
 namespace ringlet {
+namespace {
+
+using namespace std::chrono_literals;
+
+// A connection that moves nothing for this long is made again. Each time, the next gets longer.
+constexpr Duration kFirstPatience = 2s;
+constexpr Duration kMostPatience = 8s;
+constexpr Duration kEverydayWait = 250ms;
+// A process that may live is remembered for so long, since it may still ask about its calls.
+constexpr Duration kLinger = 1h;
+
+}  // namespace
+
+Flow::Flow(ProcessId id, std::string host_name, bool is_neighbour, std::unique_ptr<Link> link,
+           PostOffice& office)
+    : id(id),
+      host_name(std::move(host_name)),
+      is_neighbour(is_neighbour),
+      link_(std::move(link)),
+      shm_(dynamic_cast<ShmLink*>(link_.get())),
+      office_(office),
+      patience_(kFirstPatience) {
+  link_->on_arrival = [this] { activate(); };
+  if (is_neighbour) activate();
+}
+
+Flow::~Flow() = default;
+
+void Flow::activate() {
+  if (!is_active_) office_.active.push_back(this);
+  is_active_ = true;
+}
 
 Channel& Flow::channel(std::uint64_t key) {
-  in_touch = true;
-  Channel& channel = channels_.try_emplace(key, *this, key).first->second;
-  channel.traffic_ = &office_.meters.of(key)[is_neighbour ? 1 : 0];
-  return channel;
+  auto found = channels_.find(key);
+  if (found == channels_.end())
+    found = channels_.emplace(key, std::make_unique<Channel>(*this, key)).first;
+  found->second->traffic_ = &office_.meters.of(key)[is_neighbour ? 1 : 0];
+  return *found->second;
 }
 
 void Flow::close_channels(std::uint64_t id) {
-  for (std::uint64_t lane = 0; lane < kChannelsPerPeer && !channels_.empty(); ++lane) {
-    if (auto closed = channels_.extract(id + lane)) {
-      for (Message& message : closed.mapped().inbox_) link_->give_back(message);
+  for (auto open = channels_.lower_bound(id);
+       open != channels_.end() && communicator_of(open->first) == id;
+       open = channels_.erase(open)) {
+    if (open->second->has_oldest_) release(open->second->oldest_);
+    for (Message& message : open->second->inbox_) release(message);
+  }
+  unsent_.remove_if([&](const Message& message) {
+    return message.header.kind == Kind::loan && communicator_of(message.header.channel) == id;
+  });
+}
+
+Region Flow::acquire(std::size_t bytes) try {
+  return is_cut_off() ? Region() : link_->acquire(bytes);
+} catch (const OutOfMemory&) {
+  // Acknowledgements are about to free some.
+  const auto holds_memory = [](const Flow* flow) { return !flow->unacknowledged_.empty(); };
+  if (std::ranges::any_of(office_.active, holds_memory)) return {};
+  throw;
+}
+
+void Flow::notify(std::uint64_t id, std::string notice) {
+  send({.channel = id, .length = static_cast<std::uint32_t>(notice.size()), .kind = Kind::notice},
+       {reinterpret_cast<std::byte*>(notice.data())});
+}
+
+std::uint64_t Flow::enqueue(const Header& header, const Region& region) {
+  if (is_cut_off()) return 0;
+  activate();
+  Message& message = unsent_.emplace_back();
+  message.header = header;
+  message.stamp.number = ++queued_;
+  message.region = region;
+  if (!region.owner && header.kind != Kind::loan) {
+    std::copy_n(region.data, header.length, message.small.data());
+    message.region.data = message.small.data();
+  }
+  return settled(queued_) ? 0 : queued_;
+}
+
+bool Flow::flush() {
+  const std::size_t before = unsent_.size();
+  while (!unsent_.empty()) {
+    const Message& next = unsent_.front();
+    if (!link_->send(next.header, next.region, {next.stamp.number, received_})) break;
+    owes_acknowledgement_ = false;
+    is_neighbour ? unsent_.pop_front()
+                 : unacknowledged_.splice(unacknowledged_.end(), unsent_, unsent_.begin());
+  }
+  return unsent_.size() != before;
+}
+
+bool Flow::settled(std::uint64_t mark) {
+  flush();
+  if (is_cut_off()) return true;
+  const std::uint64_t handed = unsent_.empty() ? queued_ : unsent_.front().stamp.number - 1;
+  return handed >= mark + std::min(link_->poll().sending, unacknowledged_.size());
+}
+
+bool Flow::is_delivered() const {
+  return (unsent_.empty() && unacknowledged_.empty()) || news_.said_goodbye ||
+         news_.may_have_left || news_.has_expelled_us;
+}
+
+bool Flow::receive_in_order(Message& message) {
+  if (!link_ || has_lost_a_message_) return false;
+  if (is_neighbour) return link_->receive(message);
+  auto next = early_.extract(received_ + 1);
+  if (next) message = std::move(next.mapped());
+  for (bool found = bool(next); !found;) {
+    if (!link_->receive(message)) return false;
+    const auto [number, acknowledged] = message.stamp;
+    for (std::list<Message>* kept : {&unacknowledged_, &unsent_}) {
+      for (; !kept->empty() && kept->front().stamp.number <= acknowledged; kept->pop_front())
+        stall_.reset();
     }
+    found = number == received_ + 1;
+    got_duplicate_ |= number != 0 && number <= received_;
+    if (number > received_ + 1) early_.try_emplace(number, std::move(message));
   }
+  early_.erase(++received_);
+  return owes_acknowledgement_ = true;
 }
 
-void Flow::notify(std::uint64_t id, std::string_view notice) {
-  for (; notice.size() > kInlineBytes; notice.remove_prefix(kInlineBytes)) {
-    send_short({.channel = id, .kind = Kind::notice_part}, notice.substr(0, kInlineBytes));
-  }
-  send_short({.channel = id, .kind = Kind::notice}, notice);
-}
-
-bool Flow::send_tagged(std::uint64_t id, std::uint64_t tag, const std::byte* data,
-                       std::size_t bytes) {
-  const Header header{.channel = id,
-                      .label = tag,
-                      .length = static_cast<std::uint32_t>(bytes),
-                      .kind = Kind::tagged};
-  return backlog_.empty() && try_send(header, data);
+bool Flow::release(Message& message) {
+  const bool stood = !link_ || link_->release(message);
+  message.region = {};
+  return stood;
 }
 
 bool Flow::serve() {
-  const std::uint64_t heard_before = heard;
-  sort_until(nullptr);
-  send_answers();
-  const bool sent = send_backlog();
-  const bool freed = link_->wants_memory_back() && copy_out();
-  return sent || freed || heard != heard_before;
-}
-
-void Flow::sort(Arrival arrival) {
-  constexpr std::size_t kLongestNotice = std::size_t{1} << 20;
-  const Header header = *arrival.header;
-  const std::string_view bytes(reinterpret_cast<const char*>(arrival.data), header.length);
-  ++heard;
-  in_touch = true;
-  switch (header.kind) {
-    case Kind::data:
-    case Kind::loan:
-      if (channels_.contains(header.channel) ||
-          !office_.has_ended(communicator_of(header.channel))) {
-        Channel& addressee = channel(header.channel);
-        addressee.inbox_.push_back(link_->take());  // If this throws, the message comes again.
-        addressee.spent_ -= header.credits;
-        return;
-      }
-      break;
-    case Kind::credit:
-      if (const auto found = channels_.find(header.channel); found != channels_.end()) {
-        found->second.spent_ -= header.credits;
-        found->second.loans_ -= header.label;
-      }
-      break;
-    case Kind::tagged:
-      office_.posts.push_back({this, header, std::string(bytes)});
-      if (link_->is_evicted()) office_.posts.pop_back();
-      break;
-    case Kind::ping: ping_to_answer_ = header.label; break;
-    case Kind::pong: pings_answered_ = header.label; break;
-    case Kind::expulsion: note_expulsion(); break;
-    case Kind::notice_part:
-      if (notice_.size() < kLongestNotice) notice_ += bytes;
-      break;
-    case Kind::notice:
-      office_.posts.push_back({this, header, std::exchange(notice_, {}).append(bytes)});
-      break;
+  bool moved = sort_all();
+  moved |= flush();
+  if (!is_neighbour || !link_ || !link_->poll().wants_memory) return moved;
+  for (auto& [key, channel] : channels_) {
+    if (channel->has_oldest_ && !channel->is_pinned_) moved |= copy_out(channel->oldest_);
+    for (Message& message : channel->inbox_) moved |= copy_out(message);
   }
-  link_->pop();
+  return moved;
 }
 
-void Flow::send_short(Header header, std::string_view bytes) {
-  header.length = static_cast<std::uint32_t>(bytes.size());
-  if (!backlog_.empty() || !try_send_short(header, bytes)) backlog_.emplace_back(header, bytes);
+bool Flow::sort_all() {
+  bool any = false;
+  for (Message message; receive(message); any = true) sort(message);
+  return any;
 }
 
-// A call that has run out of memory tells the other ranks before it gives any back.
-bool Flow::try_send_short(Header header, std::string_view bytes) try {
-  return try_send(header, bytes.data());
-} catch (const OutOfMemory&) {
-  return false;
+void Flow::sort(Message& message) try {
+  const Header& header = message.header;
+  if (message.flaw != Flaw::none) post(message);
+  if (header.kind <= Kind::loan) {
+    if (channels_.contains(header.channel) || !office_.has_ended(communicator_of(header.channel))) {
+      Channel& addressee = channel(header.channel);
+      addressee.spent_ -= header.credits;
+      return addressee.inbox_.push_back(std::move(message));
+    }
+  } else if (header.kind == Kind::credit) {
+    if (const auto found = channels_.find(header.channel); found != channels_.end()) {
+      found->second->spent_ -= header.credits;
+      found->second->loans_ -= header.label;
+    }
+  } else if (header.kind == Kind::goodbye) {
+    news_.said_goodbye = true;
+    acknowledge();
+  } else if (message.flaw == Flaw::none) {
+    post(message, {reinterpret_cast<const char*>(message.data()), header.length});
+    // A sender withdraws a slot only by expelling us. A later message must not match in its place.
+    if (!release(message)) office_.posts.back().flaw = Flaw::withdrawn;
+    return;
+  }
+  release(message);
+} catch (const std::bad_alloc&) {  // The next message would be taken for this one.
+  has_lost_a_message_ = true;
+  shm_ = nullptr;
 }
 
-bool Flow::try_send(Header header, const void* data) {
-  std::byte* room = link_->reserve(header.length);
-  if (room == nullptr) return false;
-  if (header.length > 0) std::memcpy(room, data, header.length);
-  link_->commit(header);
-  in_touch = true;
+void Flow::post(const Message& message, std::string_view bytes) {
+  office_.posts.push_back({shared_from_this(), message.header, message.flaw, std::string(bytes)});
+}
+
+bool Flow::copy_out(Message& message) {
+  if (message.region.slot < 0) return false;
+  Region copy;
+  try {
+    copy = Region::from(office_.buffers, message.header.length);
+    std::copy_n(message.data(), message.header.length, copy.data);
+  } catch (const OutOfMemory&) {
+    message.flaw = Flaw::no_memory;
+    post(message);
+  }
+  if (!release(message)) message.flaw = Flaw::withdrawn;
+  message.region = std::move(copy);
   return true;
 }
 
-bool Flow::send_backlog() {
-  bool sent = false;
-  while (!backlog_.empty() && try_send_short(backlog_.front().first, backlog_.front().second)) {
-    backlog_.pop_front();
-    sent = true;
-  }
-  return sent;
+// After a duplicate it takes a number, so that we notice if it is lost as the last one may have
+// been.
+void Flow::acknowledge() {
+  if (std::exchange(got_duplicate_, false)) send({.kind = Kind::credit});
+  if (owes_acknowledgement_ && !is_cut_off())
+    owes_acknowledgement_ = !link_->send({.kind = Kind::credit}, {}, {0, received_});
 }
 
-bool Flow::copy_out() {
-  bool freed = false;
-  for (auto& [key, waiting] : channels_) {
-    for (Message& message : waiting.inbox_) {
-      if (message.slot < 0) continue;
-      message.buffer = office_.buffers.copy_of(message.data, message.header.length);
-      message.data = message.buffer.get();
-      link_->give_back(message);
-      freed = true;
-    }
+void Flow::tick(Duration now) {
+  if (news_.has_ended && channels_.empty()) close();
+  if (is_neighbour || is_cut_off()) return;
+  mend(now);
+  acknowledge();
+}
+
+// It connects again only to a process that has just answered on the control path.
+void Flow::mend(Duration now) {
+  const std::string_view down = link_->poll().down;
+  if (unsent_.empty() && unacknowledged_.empty()) {
+    if (!down.empty()) link_->cancel();
+    return;
   }
-  return freed;
+  Stall& stall = stall_ ? *stall_ : stall_.emplace(Stall{now});
+  if (down.empty() && now - stall.last_answer < kEverydayWait) return;
+  const std::uint64_t answers = office_.probe(id);
+  if (std::exchange(stall.answers, answers).value_or(answers) == answers) return;
+  stall.length += std::min(now - std::exchange(stall.last_answer, now), 2 * kEverydayWait);
+  const Duration pause = down.empty() ? patience_ : stall.length_at_retry / 4;
+  if (stall.length < stall.length_at_retry + pause) return;
+
+  if (down.empty()) {
+    patience_ = std::min(2 * patience_, kMostPatience);
+  } else {
+    stall.cause = down;
+  }
+  stall.length_at_retry = stall.length;
+  link_->cancel();
+  unsent_.splice(unsent_.begin(), unacknowledged_);
+  flush();
+}
+
+std::string Flow::fault(Duration patience) const {
+  if (has_lost_a_message_) return "sent a message that this rank had no memory to keep";
+  if (!stall_ || stall_->length < patience) return {};
+  return "answers, but no data reaches it (" +
+         (stall_->cause.empty() ? "see RINGLET_INTERFACE" : stall_->cause) + ")";
+}
+
+void Flow::take_news(PeerNews news) {
+  const bool was_cut_off = is_cut_off();
+  news.said_goodbye |= news_.said_goodbye;
+  news_ = news;
+  activate();
+  if (was_cut_off || !is_cut_off()) return;
+  shm_ = nullptr;
+  link_->cancel();
+  unsent_.clear();
+  unacknowledged_.clear();
+}
+
+void Flow::close() {
+  shm_ = nullptr;
+  link_.reset();
+  unsent_.clear();
+  unacknowledged_.clear();
+}
+
+// A neighbour's queue is used again, so that neighbour must have ended.
+bool Flow::has_expired(Duration now) {
+  if (!unused_since_) unused_since_ = now;
+  if (news_.has_ended || is_neighbour) return news_.has_ended;
+  const bool forgettable = news_.is_expelled || news_.may_have_left || !is_active_;
+  return news_.said_goodbye || (forgettable && now - *unused_since_ > kLinger);
 }
 
 }  // namespace ringlet

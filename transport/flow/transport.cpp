@@ -1,84 +1,73 @@
 #include "transport/flow/transport.hpp"
 
-#include "base/hash.hpp"
-
 namespace ringlet {
 
-Transport::Transport(std::function<bool(std::uint64_t)> has_ended)
-    : id_(random_id()), mailbox_(Mailbox::create(id_)) {
+Transport::Transport(Links& links, std::function<bool(std::uint64_t)> has_ended,
+                     std::function<std::uint64_t(ProcessId)> probe)
+    : links_(links) {
   office_.has_ended = std::move(has_ended);
-  if (!mailbox_) return;
-  mailbox_->layout().pid = getpid();
-  mailbox_->layout().address_of_id = reinterpret_cast<std::uintptr_t>(&id_);
+  office_.probe = std::move(probe);
 }
 
-Flow* Transport::find(std::uint64_t id) {
-  const auto found = peers_.find(id);
-  return found == peers_.end() ? nullptr : &found->second;
+std::shared_ptr<Flow> Transport::find(ProcessId id) {
+  const auto found = flows_.find(id);
+  if (found == flows_.end()) return nullptr;
+  found->second->note_use();
+  return found->second;
 }
 
-void Transport::add_neighbour(std::uint64_t id, const std::string& host_name, MailboxView mailbox,
-                              bool single_copy) {
-  if (peers_.contains(id)) return;
-  auto link = std::make_unique<ShmLink>(*mailbox_, id_, std::move(mailbox), id, buffers());
-  if (single_copy) link->accept_private_loans();
-  peers_.try_emplace(id, host_name, std::move(link), true, office_);
-}
-
-void Transport::add_remote(std::uint64_t id, const std::string& host_name) {
-  if (!peers_.contains(id))
-    peers_.try_emplace(id, host_name, network_->add_link(id), false, office_);
-}
-
-void Transport::start_network(const std::string& devices) {
-  network_ = std::make_unique<Network>(id_, devices, buffers());
+std::shared_ptr<Flow> Transport::add(ProcessId id, std::string host_name, bool is_neighbour,
+                                     std::unique_ptr<Link> link) {
+  is_new_ = false;
+  auto flow =
+      std::make_shared<Flow>(id, std::move(host_name), is_neighbour, std::move(link), office_);
+  return flows_[id] = std::move(flow);
 }
 
 bool Transport::serve() {
-  bool moved = network_ && network_->progress();
-  for (auto& [id, peer] : peers_) moved |= peer.serve();
+  bool moved = links_.progress();
+  for (Flow* flow : office_.active) moved |= flow->serve();
   return moved;
 }
 
-void Transport::check_links() {
-  constexpr int kTicksPerRound = 50;
-  const bool all = ++checks_ % kTicksPerRound == 0 || (mailbox_ && mailbox_->layout().dry);
-  for (auto& [id, peer] : peers_) {
-    if (all) peer.check_soon();
-    peer.check_link();
+std::vector<ProcessId> Transport::tick(Duration now) {
+  constexpr int kTicksPerRound = 512;
+  office_.buffers.tick(now);
+  std::vector<ProcessId> expired;
+  const auto look_at = [&](Flow& flow) {
+    if (flow.weak_from_this().use_count() == 1 && flow.has_expired(now)) expired.push_back(flow.id);
+  };
+  for (Flow* flow : office_.active) {
+    flow->tick(now);
+    look_at(*flow);
+  }
+  if (++ticks_ % kTicksPerRound == 0) {
+    for (const auto& [id, flow] : flows_) look_at(*flow);
+  }
+  for (const ProcessId id : expired) {
+    if (const auto flow = flows_.extract(id)) std::erase(office_.active, flow.mapped().get());
+  }
+  return expired;
+}
+
+// Some of these processes have no control stream to us, and would not hear of it otherwise.
+void Transport::say_goodbye() {
+  for (Flow* flow : office_.active) {
+    if (!flow->is_neighbour && !flow->news().said_goodbye) flow->send({.kind = Kind::goodbye});
   }
 }
 
-void Transport::note_time(Flow::Time now) {
-  for (auto& [id, peer] : peers_) peer.note_time(now);
+bool Transport::settle() {
+  for (Flow* flow : office_.active) flow->acknowledge();
+  return std::ranges::all_of(office_.active, &Flow::is_delivered);
 }
 
-// To one that was given up, a goodbye would be proof that this process has left the count.
-void Transport::say_goodbye(std::string_view notice) {
-  for (auto& [id, peer] : peers_) {
-    if (peer.expelled_as() != PeerStatus::present || !(peer.is_neighbour || peer.in_touch))
-      continue;
-    peer.notify(0, notice);
-    // The end of a connection can overtake its last messages, and would pass for a death.
-    if (!peer.is_neighbour) peer.ping();
-  }
-}
-
-bool Transport::settled() {
-  return std::ranges::all_of(peers_, [](auto& entry) {
-    Flow& peer = entry.second;
-    const bool arrived = peer.is_neighbour ? !peer.has_backlog() : peer.has_answered();
-    return arrived || peer.status() != PeerStatus::present || !peer.link().check_health().empty();
-  });
-}
-
+// Shared memory stays mapped, since another thread may still be reading it.
 void Transport::close() {
-  office_.posts.clear();
-  peers_.clear();
-  network_.reset();
-  if (!mailbox_) return;
-  mailbox_->segment().unlink();
-  Segment::reclaim();
+  for (const auto& [id, flow] : flows_) {
+    if (!flow->is_neighbour) flow->close();
+  }
+  links_.close();
 }
 
 }  // namespace ringlet

@@ -1,31 +1,44 @@
 #include "transport/links/shm_link.hpp"
 
-#include <cstring>
-
 #include "shm/heap.hpp"
 
 namespace ringlet {
 namespace {
 
-constexpr std::string_view kDied = "died";
-
-Loan loan_in(Arrival arrival) {
+Loan loan_in(const Message& message) {
   Loan loan{};
-  std::memcpy(&loan, arrival.data, sizeof loan);
+  std::memcpy(&loan, message.small.data(), sizeof loan);
   return loan;
 }
 
-std::size_t bytes_carried(const Header& header) {
-  return header.kind == Kind::loan ? sizeof(Loan) : header.length;
-}
+/// The kernel drops the lock on the neighbour's segment however the neighbour ends.
+class ShmStream final : public Stream {
+ public:
+  ShmStream(ByteRing& out, ByteRing& in, const MailboxView& theirs)
+      : out_(out), in_(in), theirs_(theirs) {}
+
+  std::size_t write(std::string_view bytes) override {
+    const std::size_t taken = out_.write(bytes);
+    theirs_.layout().bell.ring();
+    return taken;
+  }
+  State read(std::string& bytes, bool thorough) override {
+    const bool lives = !thorough || theirs_.segment().owner_lives();
+    in_.read(bytes);
+    return lives ? State::open : in_.is_complete ? State::ended : State::refused;
+  }
+  void vouch(bool is_complete) override { out_.is_complete = is_complete; }
+
+ private:
+  ByteRing& out_;
+  ByteRing& in_;
+  const MailboxView& theirs_;
+};
 
 }  // namespace
 
-// A cell's body is a header, then the message if it fits.
-static_assert(sizeof(Header) + kInlineBytes == sizeof(Queue::Cell::body));
-
-ShmLink::ShmLink(Mailbox& mine, std::uint64_t my_id, MailboxView theirs, std::uint64_t their_id,
-                 BufferPool& buffers)
+ShmLink::ShmLink(Mailbox& mine, ProcessId my_id, MailboxView theirs, ProcessId their_id,
+                 bool single_copy)
     : mine_(mine),
       theirs_(std::move(theirs)),
       their_id_(their_id),
@@ -33,53 +46,49 @@ ShmLink::ShmLink(Mailbox& mine, std::uint64_t my_id, MailboxView theirs, std::ui
       inbound_(*theirs_.queue_to(my_id)),
       reader_(inbound_),
       borrower_(theirs_.layout(), their_id),
-      their_bell_(theirs_.layout().bell),
-      buffers_(buffers) {}
-
-void ShmLink::accept_private_loans() {
-  inbound_.reads_private_memory = borrower_.may_read_private_memory();
+      their_bell_(theirs_.layout().bell) {
+  if (single_copy) inbound_.reads_private_memory = borrower_.may_read_private_memory();
 }
 
-void ShmLink::let_go() {
-  if (std::exchange(has_let_go_, true)) return;
-  borrower_.unmap_heap();
-  theirs_.segment().let_go();
+ShmLink::~ShmLink() {
+  mine_.remove(their_id_);
   Segment::reclaim();
 }
 
-Arrival ShmLink::front_elsewhere(const Queue::Cell& cell) {
-  const auto* header = reinterpret_cast<const Header*>(cell.body.data());
+std::unique_ptr<Stream> ShmLink::control_stream() const {
+  return std::make_unique<ShmStream>(writer_.queue().control, inbound_.control, theirs_);
+}
+
+Region ShmLink::acquire(std::size_t /*bytes*/) {
+  const int slot = mine_.take_slot();
+  return slot < 0 ? Region() : Region{mine_.slot(slot), slot, mine_.hold(slot)};
+}
+
+void ShmLink::find_elsewhere(const Queue::Cell& cell, Message& message) {
   const MailboxLayout& sender = theirs_.layout();
-  if (cell.slot < 0 && header->kind == Kind::loan) return {header, &cell.body[sizeof(Header)]};
-  if (cell.slot < 0 || cell.slot >= sender.slot_count || header->length > sender.slot_bytes) {
-    broken_ = "sent a damaged message";
-    return {};
+  const int slot = cell.slot;
+  if (slot < 0 && message.header.kind == Kind::loan) {
+    std::memcpy(message.small.data(), &cell.body[sizeof(Header)], sizeof(Loan));
+  } else if (slot < 0 || slot >= sender.slot_count || message.header.length > sender.slot_bytes) {
+    message.flaw = Flaw::damaged;
+  } else {
+    if (borrower_.map_new_heap()) inbound_.reads_heap = true;
+    message.region = {theirs_.slot(slot), slot};
   }
-  if (borrower_.map_new_heap()) inbound_.reads_heap = true;
-  return {header, theirs_.slot(cell.slot)};
 }
 
-Message ShmLink::take() {
-  const Arrival arrival = front();
-  Message message{*arrival.header, arrival.data, {}, reader_.front()->slot};
-  if (message.slot < 0) {
-    message.buffer = buffers_.copy_of(arrival.data, bytes_carried(message.header));
-    message.data = message.buffer.get();
-  }
-  reader_.pop();
+bool ShmLink::release(const Message& message) {
+  if (message.header.kind == Kind::loan)
+    return borrower_.still_stands(loan_in(message), communicator_of(message.header.channel));
+  if (message.region.slot < 0) return true;
+  read_fence();
+  const bool evicted = inbound_.evicted.load(std::memory_order_relaxed);
+  reader_.give_back(message.region.slot);
   their_bell_.ring();
-  return message;
+  return !evicted;
 }
 
-void ShmLink::give_back(Message& message) {
-  if (message.slot < 0) return;
-  reader_.give_back(std::exchange(message.slot, -1));
-  their_bell_.ring();
-}
-
-bool ShmLink::wants_memory_back() const {
-  return theirs_.layout().dry.load(std::memory_order_relaxed);
-}
+LinkState ShmLink::poll() { return {0, theirs_.layout().dry.load(std::memory_order_relaxed), {}}; }
 
 bool ShmLink::can_lend(const std::byte* data, bool summed) const {
   const Heap& heap = Heap::instance();
@@ -90,39 +99,19 @@ bool ShmLink::can_lend(const std::byte* data, bool summed) const {
   return writer_.queue().reads_heap;
 }
 
-void ShmLink::lend(Header header, const std::byte* data) {
+void ShmLink::describe_loan(const std::byte* data, std::byte* description) const {
   const Heap& heap = Heap::instance();
   const bool shared = heap.is_shared(data);
   const Loan loan{shared ? 1U : 0U,
                   shared ? heap.offset_of(data) : reinterpret_cast<std::uintptr_t>(data),
                   mine_.layout().revocations};
-  std::memcpy(&writer_.current().body[sizeof(Header)], &loan, sizeof loan);
-  commit(header);
+  std::memcpy(description, &loan, sizeof loan);
 }
 
-const std::byte* ShmLink::borrow(Arrival loan, std::byte* spare) {
+const std::byte* ShmLink::fetch(const Message& loan, std::byte* spare) const {
   const Loan where = loan_in(loan);
-  const std::size_t bytes = loan.header->length;
-  const std::byte* data = where.in_heap != 0 ? borrower_.find(where, bytes) : spare;
-  if (data != nullptr && (where.in_heap != 0 || borrower_.read(where, spare, bytes))) return data;
-  if (still_stands(loan) && check_health().empty())
-    broken_ = "lent memory that cannot be read from here";
-  return nullptr;
+  if (where.in_heap != 0) return borrower_.find(where, loan.header.length);
+  return spare != nullptr && borrower_.read(where, spare, loan.header.length) ? spare : nullptr;
 }
-
-bool ShmLink::still_stands(Arrival loan) const {
-  return borrower_.still_stands(loan_in(loan), communicator_of(loan.header->channel));
-}
-
-std::string_view ShmLink::check_health() {
-  if (broken_ != kDied && !theirs_.segment().owner_lives()) {
-    broken_ = kDied;
-    theirs_.segment().unlink();
-    mine_.forget(their_id_);
-  }
-  return broken_;
-}
-
-bool ShmLink::proves_death() const { return broken_ == kDied; }
 
 }  // namespace ringlet

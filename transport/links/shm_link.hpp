@@ -1,91 +1,84 @@
 // A link through shared memory: our queue to the neighbour, and its queue to us.
 #pragma once
 
+#include <cstring>
+
 #include "shm/loan.hpp"
-#include "transport/link.hpp"
+#include "transport/links.hpp"
 
 namespace ringlet {
 
 class ShmLink final : public Link {
  public:
-  /// Both mailboxes must already hold a queue to the other.
-  ShmLink(Mailbox& mine, std::uint64_t my_id, MailboxView theirs, std::uint64_t their_id,
-          BufferPool& buffers);
+  /// Both mailboxes must already hold a queue to the other. With `single_copy`, the neighbour may
+  /// lend us private memory, if we can read it.
+  ShmLink(Mailbox& mine, ProcessId my_id, MailboxView theirs, ProcessId their_id, bool single_copy);
+  /// The neighbour must have ended, and the control stream be gone: their queue is used again.
+  ~ShmLink() override;
 
-  /// Tells the neighbour that it may lend us private memory, if we can read it.
-  void accept_private_loans();
-  /// Gives the system back the memory of a neighbour that has ended. None of it may be in use.
-  void let_go();
+  std::unique_ptr<Stream> control_stream() const;
 
-  std::byte* reserve(std::size_t bytes) override;
-  void commit(const Header& header) override;
-  Arrival front() override;
-  void pop() override;
-  Message take() override;
-  void give_back(Message& message) override;
-  bool wants_memory_back() const override;
+  Region acquire(std::size_t bytes) override;
+  bool send(const Header& header, const Region& region, Stamp stamp) override;
+  bool receive(Message& message) override;
+  bool release(const Message& message) override;
+  void cancel() override { mine_.evict(their_id_); }
+  LinkState poll() override;
   bool can_lend(const std::byte* data, bool summed) const override;
-  void lend(Header header, const std::byte* data) override;
-  const std::byte* borrow(Arrival loan, std::byte* spare) override;
-  bool still_stands(Arrival loan) const override;
-  void evict() override { mine_.evict(their_id_); }
-  bool is_evicted() const override;
-  std::string_view check_health() override;
-  bool proves_death() const override;
+  const std::byte* fetch(const Message& loan, std::byte* spare) const override;
 
  private:
-  /// For a message whose bytes are not in its cell.
-  Arrival front_elsewhere(const Queue::Cell& cell);
+  // A cell's body is a header, then the message if it fits.
+  static_assert(sizeof(Header) + kInlineBytes == sizeof(Queue::Cell::body));
+
+  /// As memcpy, but without a call for a message of a few words.
+  static void copy_inline(std::byte* to, const std::byte* from, std::size_t bytes) {
+    if (bytes < 4 || bytes > 8) return void(std::copy_n(from, bytes, to));
+    std::memcpy(to, from, 4);
+    std::memcpy(to + bytes - 4, from + bytes - 4, 4);
+  }
+  void describe_loan(const std::byte* data, std::byte* description) const;
+  void find_elsewhere(const Queue::Cell& cell, Message& message);
 
   Mailbox& mine_;
   MailboxView theirs_;
-  std::uint64_t their_id_;
+  ProcessId their_id_;
   QueueWriter& writer_;
   Queue& inbound_;
   QueueReader reader_;
   Borrower borrower_;
-  int reserved_slot_ = -1;
   Doorbell& their_bell_;
-  BufferPool& buffers_;
-  std::string_view broken_;
-  bool has_let_go_ = false;
 };
 
-inline std::byte* ShmLink::reserve(std::size_t bytes) {
+inline bool ShmLink::send(const Header& header, const Region& region, Stamp /*stamp*/) {
   Queue::Cell* cell = writer_.next();
-  if (cell == nullptr) return nullptr;
-  if (bytes <= kInlineBytes) {
-    reserved_slot_ = -1;
-    return &cell->body[sizeof(Header)];
+  if (cell == nullptr) return false;
+  *reinterpret_cast<Header*>(cell->body.data()) = header;
+  if (header.kind == Kind::loan) {
+    describe_loan(region.data, &cell->body[sizeof(Header)]);
+  } else if (region.slot < 0) {
+    copy_inline(&cell->body[sizeof(Header)], region.data, header.length);
   }
-  reserved_slot_ = mine_.free_slot();
-  return reserved_slot_ < 0 ? nullptr : mine_.slot(reserved_slot_);
-}
-
-inline void ShmLink::commit(const Header& header) {
-  *reinterpret_cast<Header*>(writer_.current().body.data()) = header;
-  writer_.publish(reserved_slot_);
-  if (reserved_slot_ >= 0) mine_.mark_used(reserved_slot_);
+  writer_.publish(region.slot);
   their_bell_.ring();
+  return true;
 }
 
-inline Arrival ShmLink::front() {
+inline bool ShmLink::receive(Message& message) {
   const Queue::Cell* cell = reader_.front();
-  if (cell == nullptr) return {};
-  const auto* header = reinterpret_cast<const Header*>(cell->body.data());
-  if (cell->slot >= 0 || header->length > kInlineBytes) return front_elsewhere(*cell);
-  return {header, &cell->body[sizeof(Header)]};
-}
-
-inline bool ShmLink::is_evicted() const {
-  read_fence();
-  return inbound_.evicted.load(std::memory_order_relaxed);
-}
-
-inline void ShmLink::pop() {
-  if (const int slot = reader_.front()->slot; slot >= 0) reader_.give_back(slot);
+  if (cell == nullptr) return false;
+  message.header = *reinterpret_cast<const Header*>(cell->body.data());
+  message.flaw = Flaw::none;
+  message.region.data = nullptr;
+  message.region.slot = -1;
+  if (cell->slot >= 0 || message.header.length > kInlineBytes) {
+    find_elsewhere(*cell, message);
+  } else {
+    copy_inline(message.small.data(), &cell->body[sizeof(Header)], message.header.length);
+  }
   reader_.pop();
   their_bell_.ring();
+  return true;
 }
 
 }  // namespace ringlet

@@ -35,7 +35,7 @@ Tuner::Contest::Contest(std::vector<Price> prices, bool logs) : logs_(logs) {
 
 Sequence Tuner::Contest::run(Call call) {
   call.algorithm =
-      (winner_ != nullptr ? winner_ : algorithms_[seconds_.size() % algorithms_.size()])->name;
+      (winner_ != nullptr ? winner() : algorithms_[seconds_.size() % algorithms_.size()])->name;
   call.codec = {};  // It is none, in words that may be gone by now.
   const auto start = std::chrono::steady_clock::now();
   co_yield Phase{call};
@@ -63,7 +63,7 @@ void Tuner::Contest::decide(const Call& call) {
   }
   winner_ = algorithms_[std::ranges::min_element(medians) - medians.begin()];
   log(logs_ ? LogLevel::info : LogLevel::debug, "{} of {} x {} goes on with {}; measured{}",
-      name_of(call.collective), call.count, name_of(call.type), winner_->name, report.substr(1));
+      name_of(call.collective), call.count, name_of(call.type), winner()->name, report.substr(1));
 }
 
 Tuner::Contest* Tuner::contest_for(const Signature& signature, const Call& call,

@@ -2,6 +2,8 @@
 // those calls ends with an allreduce of the times, so all ranks then switch to the same one.
 #pragma once
 
+#include <atomic>
+
 #include "collectives/call/sequence.hpp"
 #include "collectives/plan/choice/selector.hpp"
 
@@ -23,8 +25,8 @@ class Tuner {
     void decide(const Call& call);
 
     std::vector<const Algorithm*> algorithms_;
-    std::vector<double> seconds_;  // Of each turn so far.
-    const Algorithm* winner_ = nullptr;
+    std::vector<double> seconds_;                     // Of each turn so far.
+    std::atomic<const Algorithm*> winner_ = nullptr;  // Written by a call, which has no lock.
     bool logs_;
   };
 

@@ -1,11 +1,7 @@
 #include "transport/links/ucx/network.hpp"
 
-#include <algorithm>
-#include <fstream>
-
 #include "base/error.hpp"
 #include "base/settings.hpp"
-#include "transport/connect/devices.hpp"
 #include "transport/links/ucx/library.hpp"
 #include "transport/links/ucx/ucx_link.hpp"
 
@@ -36,31 +32,19 @@ void tune(ucp_config_t* config) {
   if (!environment("UCX_TLS")) set(config, "TLS", "^sm");
   // A blocking connect to a host that is cut off takes many seconds.
   if (!environment("UCX_TCP_CONN_NB")) set(config, tcp + "CONN_NB", "y");
-  // Over a cut link it would end an idle connection before the peer timeout, as if by a death.
+  // Over a cut link it would end an idle connection for nothing.
   if (!environment("UCX_TCP_KEEPIDLE")) set(config, tcp + "KEEPIDLE", "inf");
   if (!environment("UCX_TCP_TX_SEG_SIZE") && !environment("UCX_TCP_RX_SEG_SIZE")) {
-    const std::string segment = std::to_string(Network::kMaxMessageBytes + 256);
+    const std::string segment = std::to_string(kLongestRemoteMessage + 256);
     set(config, tcp + "TX_SEG_SIZE", segment);
     set(config, tcp + "RX_SEG_SIZE", segment);
   }
 }
 
-// Linux waits for as long as so many retries would take, with pauses that double from 0.2 to 120 s.
-std::chrono::milliseconds tcp_patience() {
-  using namespace std::chrono_literals;
-  int retries = 15;
-  if (int set = 0; std::ifstream("/proc/sys/net/ipv4/tcp_retries2") >> set) retries = set;
-  const int doubling = std::clamp(retries, 0, 9);
-  return ((2 << doubling) - 1) * 200ms + (retries - doubling) * 120s;
-}
-
 }  // namespace
 
-Network::Network(std::uint64_t id, const std::string& devices, BufferPool& buffers)
+Network::Network(ProcessId id, const std::string& devices, BufferPool& buffers)
     : id_(id),
-      connections_time_out_(!is_tcp_only(devices) || environment("UCX_TCP_KEEPIDLE") ||
-                            environment("UCX_TCP_USER_TIMEOUT")),
-      patience_(tcp_patience()),
       buffers_(buffers),
       context_(nullptr, ucx().ucp_cleanup),
       worker_(nullptr, ucx().ucp_worker_destroy) {
@@ -112,12 +96,9 @@ void Network::create_worker() {
   ucx().ucp_worker_release_address(worker, address);
 }
 
-std::unique_ptr<Link> Network::add_link(std::uint64_t peer) {
-  return std::make_unique<UcxLink>(*this, peer);
-}
-
-void Network::set_address(std::uint64_t peer, std::string address) {
-  links_.at(peer)->address = std::move(address);
+void Network::set_address(ProcessId peer, std::string address) {
+  if (const auto link = links_.find(peer); link != links_.end())
+    link->second->address = std::move(address);
 }
 
 bool Network::progress() { return ucx().ucp_worker_progress(worker_.get()) != 0; }

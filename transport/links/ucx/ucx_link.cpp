@@ -4,53 +4,58 @@
 
 #include <cstring>
 
+#include "base/descriptor.hpp"
 #include "kernels/copy.hpp"
 
 namespace ringlet {
 
 /// Process ids are random, so they also keep out the messages of another job that had our port.
 struct UcxLink::Envelope {
-  std::uint64_t from;
-  std::uint64_t to;
-  std::uint64_t number;  // UCX promises no order, and over several rails it keeps none.
+  ProcessId from;
+  ProcessId to;
+  Stamp stamp;
   Header header;
 };
 
-/// All that must last until UCX is done with a message.
+/// All that must last until UCX is done with a message. It may outlive the link.
 struct UcxLink::Send {
   Envelope envelope;
-  std::shared_ptr<Buffer> payload;
-  std::shared_ptr<InFlight> in_flight;
+  std::shared_ptr<void> owner;
+  std::shared_ptr<int> count;
+  std::array<std::byte, kInlineBytes> small;
 };
 
-UcxLink::UcxLink(Network& network, std::uint64_t peer) : network_(network), peer_(peer) {
+UcxLink::UcxLink(Network& network, ProcessId peer) : network_(network), peer_(peer) {
   network.links_[peer] = this;
 }
 
 UcxLink::~UcxLink() {
   network_.links_.erase(peer_);
-  if (endpoint_ == nullptr) return;
-  // A flush would hang on a cut link. Communicators have already made sure of their data.
-  ucp_request_param_t param{};
-  param.op_attr_mask = UCP_OP_ATTR_FIELD_FLAGS;
-  param.flags = UCP_EP_CLOSE_FLAG_FORCE;
-  void* request = ucx().ucp_ep_close_nbx(endpoint_, &param);
-  if (UCS_PTR_IS_PTR(request)) ucx().ucp_request_free(request);
+  UcxLink::cancel();
 }
 
-std::byte* UcxLink::reserve(std::size_t bytes) {
-  if (endpoint_ == nullptr && broken_.empty()) connect();
-  if (endpoint_ == nullptr || !broken_.empty()) return nullptr;
-  if (network_.outgoing_.use_count() != 1 || network_.outgoing_bytes_ < bytes) {
-    network_.outgoing_ = std::make_shared<Buffer>(network_.buffers_.take(bytes));
-    network_.outgoing_bytes_ = bytes;
+// A flush would hang on a cut link.
+void UcxLink::cancel() {
+  if (endpoint_ != nullptr) {
+    ucp_request_param_t param{};
+    param.op_attr_mask = UCP_OP_ATTR_FIELD_FLAGS;
+    param.flags = UCP_EP_CLOSE_FLAG_FORCE;
+    void* request = ucx().ucp_ep_close_nbx(std::exchange(endpoint_, nullptr), &param);
+    if (UCS_PTR_IS_PTR(request)) ucx().ucp_request_free(request);
   }
-  return network_.outgoing_->get();
+  down_.clear();
 }
 
-void UcxLink::commit(const Header& header) {
-  auto send = std::make_unique<Send>(
-      Send{{network_.id_, peer_, sent_++, header}, network_.outgoing_, in_flight_});
+bool UcxLink::send(const Header& header, const Region& region, Stamp stamp) {
+  // The peer can finish its init, and write to us, before we have its address.
+  if (endpoint_ == nullptr && down_.empty() && !address.empty()) connect();
+  if (endpoint_ == nullptr || !down_.empty()) return false;
+
+  auto send = std::make_unique_for_overwrite<Send>();
+  send->envelope = {network_.id_, peer_, stamp, header};
+  send->owner = region.owner;
+  send->count = sends_;
+  if (!region.owner) std::copy_n(region.data, header.length, send->small.data());
   ucp_request_param_t param{};
   param.op_attr_mask = UCP_OP_ATTR_FIELD_FLAGS | UCP_OP_ATTR_FIELD_CALLBACK |
                        UCP_OP_ATTR_FIELD_USER_DATA | UCP_OP_ATTR_FIELD_MEMORY_TYPE;
@@ -58,32 +63,29 @@ void UcxLink::commit(const Header& header) {
   param.memory_type = UCS_MEMORY_TYPE_HOST;
   param.user_data = send.get();
   // A send fails only with its endpoint, which reports that itself.
-  param.cb.send = [](void* request, ucs_status_t status, void* finished) {
-    const std::unique_ptr<Send> done(static_cast<Send*>(finished));
-    done->in_flight->numbers.erase(done->envelope.number);
-    done->in_flight->any_went_out |= status == UCS_OK;
+  param.cb.send = [](void* request, ucs_status_t /*status*/, void* finished) {
+    delete static_cast<Send*>(finished);
     ucx().ucp_request_free(request);
   };
-  void* request = ucx().ucp_am_send_nbx(endpoint_, kMessageId, &send->envelope, sizeof(Envelope),
-                                        send->payload->get(), header.length, &param);
-  if (UCS_PTR_IS_ERR(request)) return break_off(UCS_PTR_STATUS(request));
-  in_flight_->any_went_out |= request == nullptr;
-  if (request != nullptr) in_flight_->numbers.insert(send.release()->envelope.number);
+  void* request =
+      ucx().ucp_am_send_nbx(endpoint_, kMessageId, &send->envelope, sizeof(Envelope),
+                            region.owner ? region.data : send->small.data(), header.length, &param);
+  if (UCS_PTR_IS_ERR(request)) break_off(UCS_PTR_STATUS(request));
+  if (UCS_PTR_IS_PTR(request)) std::ignore = send.release();
+  return down_.empty();
 }
 
-Arrival UcxLink::front() {
-  if (arrived_.empty()) return {};
-  return {&arrived_.front().header, arrived_.front().data};
-}
-
-Message UcxLink::take() {
-  Message message = std::move(arrived_.front());
+bool UcxLink::receive(Message& message) {
+  if (arrived_.empty()) return false;
+  message = std::move(arrived_.front());
   arrived_.pop_front();
-  return message;
+  return true;
 }
 
+// Nothing may unwind through UCX. A message that is dropped whole is sent again.
 ucs_status_t UcxLink::on_message(void* network, const void* header, std::size_t header_length,
-                                 void* data, std::size_t length, const ucp_am_recv_param_t* param) {
+                                 void* data, std::size_t length,
+                                 const ucp_am_recv_param_t* param) try {
   Network& self = *static_cast<Network*>(network);
   Envelope envelope{};
   if (header_length != sizeof envelope) return UCS_OK;
@@ -91,30 +93,32 @@ ucs_status_t UcxLink::on_message(void* network, const void* header, std::size_t 
   const auto found = self.links_.find(envelope.from);
   if (envelope.to != self.id_ || found == self.links_.end()) return UCS_OK;
 
-  UcxLink& link = *found->second;
-  if (envelope.number < link.received_ || length != envelope.header.length ||
-      length > Network::kMaxMessageBytes || (param->recv_attr & UCP_AM_RECV_ATTR_FLAG_RNDV) != 0) {
-    link.broken_ = "sent a damaged message";
+  found->second->on_arrival();
+  Message& message = found->second->arrived_.emplace_back();
+  message.header = envelope.header;
+  message.stamp = envelope.stamp;
+  message.flaw = Flaw::damaged;
+  if (length != envelope.header.length || length > kLongestRemoteMessage ||
+      (param->recv_attr & UCP_AM_RECV_ATTR_FLAG_RNDV) != 0) {
     return UCS_OK;
   }
-  try {
-    Buffer buffer = self.buffers_.take(length);
-    std::byte* bytes = buffer.get();
-    copy_bytes(static_cast<const std::byte*>(data), length, bytes);
-    link.file(envelope.number, {envelope.header, bytes, std::move(buffer)});
-  } catch (const std::bad_alloc&) {  // It must not unwind through UCX.
-    link.broken_ = "sent a message for which this rank has no memory (see RINGLET_MEMORY)";
-  }
+  message.flaw = Flaw::no_memory;
+  if (length > kInlineBytes) message.region = Region::from(self.buffers_, length);
+  copy_bytes(static_cast<const std::byte*>(data), length,
+             length > kInlineBytes ? message.region.data : message.small.data());
+  message.flaw = Flaw::none;
+  return UCS_OK;
+} catch (const std::bad_alloc&) {
   return UCS_OK;
 }
 
-void UcxLink::file(std::uint64_t number, Message message) {
-  if (number != received_) return void(early_.emplace(number, std::move(message)));
-  arrived_.push_back(std::move(message));
-  while (auto next = early_.extract(++received_)) arrived_.push_back(std::move(next.mapped()));
-}
-
 void UcxLink::connect() {
+  // UCX aborts the process if it runs out while it connects or accepts.
+  constexpr int kSpareDescriptors = 8;
+  if (!has_spare_descriptors(kSpareDescriptors)) {
+    down_ = kFewDescriptors;
+    return;
+  }
   ucp_ep_params_t params{};
   params.field_mask = UCP_EP_PARAM_FIELD_REMOTE_ADDRESS | UCP_EP_PARAM_FIELD_ERR_HANDLING_MODE |
                       UCP_EP_PARAM_FIELD_ERR_HANDLER;
@@ -124,18 +128,12 @@ void UcxLink::connect() {
   params.err_handler.cb = [](void* link, ucp_ep_h /*endpoint*/, ucs_status_t status) {
     static_cast<UcxLink*>(link)->break_off(status);
   };
-  // The peer can finish its init, and write to us, before we have its address.
-  if (address.empty()) return;
   const ucs_status_t status = ucx().ucp_ep_create(network_.worker_.get(), &params, &endpoint_);
   if (status != UCS_OK) break_off(status);
 }
 
 void UcxLink::break_off(ucs_status_t status) {
-  if (!broken_.empty()) return;
-  closed_ =
-      in_flight_->any_went_out && !network_.connections_time_out_ && status != UCS_ERR_NO_MEMORY;
-  broken_ =
-      fmt::format("died, left or cannot be reached (UCX: {})", ucx().ucs_status_string(status));
+  if (down_.empty()) down_ = fmt::format("UCX: {}", ucx().ucs_status_string(status));
 }
 
 }  // namespace ringlet

@@ -1,0 +1,50 @@
+#include "collectives/api/process.hpp"
+
+#include <pthread.h>
+
+namespace ringlet {
+namespace {
+
+std::mutex creation;
+Process* current = nullptr;
+
+void at_exit(int status, void* /*unused*/) {
+  // A signal handler may have called exit on the very thread that holds the lock.
+  const std::unique_lock lock(data_mutex, std::chrono::seconds(3));
+  if (lock && current != nullptr) current->runtime.stop(status == 0);
+}
+
+void before_fork() {
+  creation.lock();
+  if (current != nullptr) current->links.streams.fork_lock().lock();
+}
+
+void after_fork() {
+  if (current != nullptr) current->links.streams.fork_lock().unlock();
+  creation.unlock();
+}
+
+void in_child() {
+  after_fork();
+  std::construct_at(&data_mutex);  // Its holder may be a thread that the child does not have.
+  if (Process* parent = std::exchange(current, nullptr)) {
+    parent->runtime.forked = true;
+    parent->links.disown();
+  }
+}
+
+}  // namespace
+
+Process& Process::instance() {
+  [[maybe_unused]] static const int once = pthread_atfork(before_fork, after_fork, in_child);
+  const std::lock_guard lock(creation);
+  if (current == nullptr) {
+    current = new Process;
+    // Each adds its own handler, which then runs before those of libraries loaded earlier.
+    on_exit(at_exit, nullptr);
+    current->runtime.start_threads();
+  }
+  return *current;
+}
+
+}  // namespace ringlet

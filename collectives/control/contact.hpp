@@ -1,0 +1,141 @@
+// The control path to one other process: pings, expulsions, and the communicators' letters.
+// The control lock guards it.
+//
+// A process tells each of its contacts whom it has expelled, before it acts on that. While one has
+// not been told, it does not vouch for that stream. So when a stream that it vouched for ends, the
+// other side knows every process that the dead one can have gone on without.
+#pragma once
+
+#include <set>
+
+#include "collectives/control/peer_status.hpp"
+#include "transport/flow/flow.hpp"
+
+namespace ringlet {
+
+class Contact;
+
+enum class Signal : std::uint8_t { hello, ping, pong, goodbye, failure, vote_state };
+
+/// The first message on a stream. It comes again, with the new ones alone, after each expulsion.
+struct Hello {
+  ProcessId from = 0;
+  ProcessId to = 0;
+  Duration pace{};
+  std::vector<ProcessId> expelled;
+  static void fields(auto& self, auto& visit) {
+    visit(self.from, self.to, self.pace, self.expelled);
+  }
+};
+
+struct Letter {
+  /// Takes the first letter off the bytes, if it is whole. Throws if it is damaged.
+  static std::optional<Letter> take(std::string_view& bytes);
+
+  Signal signal{};
+  std::uint64_t number = 0;  ///< A communicator's id. In a ping, and its pong, what it confirms.
+  std::string body;
+  static void fields(auto& self, auto& visit) { visit(self.signal, self.number, self.body); }
+};
+
+/// What all contacts of a process share.
+struct ControlDesk {
+  ProcessId id;
+  Duration now{};  ///< It stands still while the process is stopped.
+  /// How often a stream is dialled during a cut. It follows the shortest peer timeout in the job.
+  Duration pace{500};
+  std::vector<ProcessId> expelled = {};
+  std::uint64_t expulsions = 0;  ///< By this process, and of it.
+  std::vector<Contact*> active = {};
+  std::vector<std::pair<Contact*, Letter>> letters = {};
+};
+
+class Contact {
+ public:
+  Contact(ProcessId id, ControlDesk& desk) : id(id), desk_(desk) {}
+
+  void set_route(bool is_neighbour, Dial dial);
+  /// Takes a stream that the other process has dialled, and the bytes read from it so far.
+  void adopt(std::unique_ptr<Stream> stream, std::string bytes);
+  /// Reads, connects and writes. True if any bytes moved.
+  bool poll();
+
+  /// It arrives at least once, and in order, unless the process is lost.
+  void send(Signal signal, std::uint64_t number, std::string body = {});
+  /// Tells it that this process has expelled these.
+  void announce(std::span<const ProcessId> expelled);
+  /// Pings it, unless it has been heard or pinged so lately.
+  void watch(Duration heartbeat);
+  /// Has the next poll find out whether a neighbour has ended.
+  void check_soon() { is_check_due_ = true; }
+
+  bool is_neighbour() const { return is_neighbour_; }
+  bool is_in_touch() const { return is_active_; }
+  /// Whether all that was sent is with the kernel or the neighbour, or need not be.
+  bool is_flushed() const;
+  std::uint64_t answers() const { return answers_; }
+  /// When the first ping went out after which nothing has been heard.
+  std::optional<Duration> silent_since() const { return silent_since_; }
+  std::optional<Duration> expelled_us_at() const { return expelled_us_at_; }
+  /// Whether it has ended or said goodbye, and `expelled` is complete.
+  bool has_proof() const { return said_goodbye_ || (has_ended_ && was_vouched_for_); }
+  const std::set<ProcessId>& expelled() const { return expelled_; }
+  PeerNews news() const;
+
+  const ProcessId id;
+  PeerStatus expelled_as = PeerStatus::present;
+  PeerNews told;  ///< What the data path knows.
+
+ private:
+  struct Attempt {
+    std::unique_ptr<Stream> stream;
+    Duration since{};
+  };
+
+  void want();
+  void write(const Letter& letter);
+  void ping();
+  bool flush();
+  bool read();
+  void take_in(Letter letter);
+  void connect();
+  void greet();
+  void note_failure();
+  void end();
+
+  ControlDesk& desk_;
+  bool is_neighbour_ = false;
+  bool is_active_ = false;
+  Dial dial_;
+
+  // Within a host `out_` is read too.
+  std::unique_ptr<Stream> out_;
+  std::unique_ptr<Stream> in_;
+  std::string unsent_;
+  std::string unread_;
+  bool vouches_ = false;
+  std::string unconfirmed_;      // Letters, to be sent again on the next stream.
+  std::uint64_t confirmed_ = 0;  // The bytes that came before them.
+  std::optional<std::uint64_t> owed_pong_;
+
+  // The first waits out a long round trip. The second is always fresh, to find a cut's end at once.
+  std::array<Attempt, 2> attempts_;
+  unsigned dialled_ = 0;
+  Duration next_dial_{};
+  Duration pause_{};
+  Duration wanted_until_{};
+
+  std::optional<Duration> last_sign_;  // When it was last heard or pinged.
+  std::optional<Duration> silent_since_;
+  std::optional<Duration> expelled_us_at_;
+  std::uint64_t answers_ = 0;
+  std::set<ProcessId> expelled_;
+  bool is_check_due_ = false;
+  bool was_heard_ = false;
+  bool refuses_ = false;
+  bool was_vouched_for_ = false;  // Its latest stream has ended so.
+  bool said_goodbye_ = false;
+  bool has_ended_ = false;
+};
+
+}  // namespace ringlet

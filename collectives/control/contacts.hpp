@@ -1,0 +1,52 @@
+// The control paths to all other processes. The control lock guards them.
+#pragma once
+
+#include <list>
+
+#include "collectives/control/contact.hpp"
+
+namespace ringlet {
+
+class Contacts {
+ public:
+  Contacts(ProcessId id, Links& links) : desk_{id}, links_(links) {}
+
+  /// Made on first use. It stays until it is forgotten.
+  Contact& operator[](ProcessId id) { return all_.try_emplace(id, id, desk_).first->second; }
+  void forget(ProcessId id);
+  const ControlDesk& desk() const { return desk_; }
+  /// Makes the streams mend soon enough for this peer timeout.
+  void keep_pace_with(Duration peer_timeout);
+
+  /// The time is the control thread's.
+  void note_time(Duration now);
+  /// Moves all streams. Returns the letters that have come, and sets `moved` if any bytes did.
+  std::vector<std::pair<Contact*, Letter>> poll(bool& moved);
+  /// What has changed since the last time.
+  void list_news(std::vector<std::pair<ProcessId, PeerNews>>& news);
+  /// Why no stream can be made, if that has lasted. Empty otherwise.
+  std::string_view shortage() const;
+
+  /// Expels processes for good, and from all communicators.
+  void expel(std::span<const std::pair<Contact*, PeerStatus>> processes);
+  void say_goodbye();
+  bool is_flushed() const { return std::ranges::all_of(desk_.active, &Contact::is_flushed); }
+
+ private:
+  /// A stream that has not yet said whose it is.
+  struct Stranger {
+    std::unique_ptr<Stream> stream;
+    Duration since;
+    std::string bytes = {};
+  };
+
+  bool is_done_with(Stranger& stranger);
+
+  ControlDesk desk_;
+  Links& links_;
+  std::map<ProcessId, Contact> all_;
+  std::list<Stranger> strangers_;
+  std::optional<Duration> short_since_;
+};
+
+}  // namespace ringlet

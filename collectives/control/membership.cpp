@@ -1,0 +1,89 @@
+#include "collectives/control/membership.hpp"
+
+#include "base/log.hpp"
+
+namespace ringlet {
+
+News Membership::take_news() {
+  has_news_ = false;
+  return std::exchange(news_, {});
+}
+
+void Membership::add(Recovery& recovery) {
+  for (auto& [from, letter] : groups_.open(recovery.members.id, &recovery))
+    deliver(contacts_[from], std::move(letter));
+  advance(recovery);
+  poll();
+}
+
+void Membership::remove(Recovery& recovery) {
+  recovery.leave();
+  recovery.advance();
+  groups_.close(recovery.members.id, {recovery.failure(), recovery.vote_state()});
+}
+
+void Membership::advance(Recovery& recovery) {
+  const bool was_voting = recovery.vote_state().is_voting();
+  recovery.advance();
+  if (was_voting && !recovery.vote_state().is_voting()) bell_.ring();
+  const std::optional<Failure>& failure = recovery.failure();
+  if (!failure || std::exchange(recovery.has_told_group, true)) return;
+  const bool names_call = !failure->text.empty();
+  news_.failures.push_back(
+      {recovery.members.id,
+       names_call ? Error(failure->code, failure->text, failure->ranks)
+                  : Error(failure->code, recovery.describe_losses(), recovery.lost_ranks().lost()),
+       names_call});
+  publish();
+}
+
+bool Membership::repeat_failure(std::uint64_t id, ProcessId to) {
+  const auto repeat = [&](const std::optional<Failure>& failure) {
+    if (failure) contacts_[to].send(Signal::failure, id, pack(*failure));
+    return failure.has_value();
+  };
+  if (groups_.living.contains(id)) return repeat(groups_.living[id]->failure());
+  return groups_.closed.contains(id) && repeat(groups_.closed[id].failure);
+}
+
+bool Membership::poll() {
+  bool moved = false;
+  auto letters = contacts_.poll(moved);
+  for (auto& [from, letter] : letters) deliver(*from, std::move(letter));
+  if (!letters.empty()) {
+    for (const auto& [id, recovery] : groups_.living) advance(*recovery);
+  }
+  publish();
+  return moved;
+}
+
+void Membership::deliver(Contact& from, Letter letter) try {
+  const std::uint64_t id = letter.number;
+  if (groups_.living.contains(id)) return groups_.living[id]->take_in(from, letter);
+  if (!groups_.closed.contains(id))
+    return void(groups_.early[id].emplace_back(from.id, std::move(letter)));
+  if (letter.signal == Signal::vote_state && unpack<VoteState>(letter.body).is_voting())
+    from.send(Signal::vote_state, id, pack(groups_.closed[id].vote_state));
+} catch (const Error& error) {
+  log(LogLevel::warning, "{}", error.what());
+}
+
+void Membership::tick(Duration now, Duration stopped) {
+  contacts_.note_time(now);
+  poll();
+  for (const auto& [id, recovery] : groups_.living) {
+    const bool was_voting = recovery->vote_state().is_voting();
+    recovery->tick(stopped);
+    advance(*recovery);
+    if (was_voting) bell_.ring();
+  }
+}
+
+void Membership::publish() {
+  contacts_.list_news(news_.peers);
+  if (news_.peers.empty() && news_.failures.empty()) return;
+  has_news_ = true;
+  bell_.ring();
+}
+
+}  // namespace ringlet

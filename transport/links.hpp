@@ -1,0 +1,68 @@
+// All that the run time needs of the world outside its process. A simulator can stand in for it.
+#pragma once
+
+#include "base/settings.hpp"
+#include "shm/doorbell.hpp"
+#include "transport/link.hpp"
+
+namespace ringlet {
+
+/// Carries control messages, as bytes in order. It never blocks, and the control lock guards it.
+/// Within a host it goes both ways. Between hosts only the process that dialled writes.
+class Stream {
+ public:
+  enum class State : std::uint8_t {
+    connecting,
+    open,
+    refused,  ///< Nobody is there.
+    broken,   ///< This proves nothing. It is also what the other end sees when we destroy ours.
+    ended,    ///< The writer's process has ended, and had vouched for the stream.
+  };
+
+  Stream() = default;
+  Stream(const Stream&) = delete;
+  Stream& operator=(const Stream&) = delete;
+  virtual ~Stream() = default;
+
+  /// Returns how many bytes it took.
+  virtual std::size_t write(std::string_view bytes) = 0;
+  /// Appends what has arrived. Only a `thorough` read, a system call, finds that a neighbour ended.
+  virtual State read(std::string& bytes, bool thorough) = 0;
+  /// Says whether the other end would know all that it must, should this process end now.
+  virtual void vouch(bool is_complete) = 0;
+};
+
+/// Begins a stream to one process, which breaks if bytes go unacknowledged for `patience`. Each
+/// attempt tries the next of its addresses. It throws if this process is short of descriptors.
+using Dial = std::function<std::unique_ptr<Stream>(unsigned attempt, Duration patience)>;
+
+class Links {
+ public:
+  Links() = default;
+  Links(const Links&) = delete;
+  Links& operator=(const Links&) = delete;
+  virtual ~Links() = default;
+
+  /// Rung whenever there is news for a thread that waits for data.
+  virtual Doorbell& bell() = 0;
+
+  // These need the data lock.
+
+  /// Moves the links between hosts. True if anything happened.
+  virtual bool progress() = 0;
+  /// Has the bell rung at their next event. False if there is work to do first.
+  virtual bool arm() = 0;
+  /// Takes back all that a communicator has lent. The memory may then change.
+  virtual void revoke_loans(std::uint64_t id) = 0;
+  /// At exit, once the links between hosts are destroyed.
+  virtual void close() = 0;
+
+  // These never touch the data lock.
+
+  /// A stream that another host has begun, or null. It throws as Dial does.
+  virtual std::unique_ptr<Stream> accept() = 0;
+  /// For the control thread. Returns when a stream between hosts has news, or the time is up.
+  virtual void wait(Duration time) = 0;
+};
+
+}  // namespace ringlet
