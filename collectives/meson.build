@@ -55,6 +55,7 @@ parts += {
     'exec/framed.cpp',
     'exec/matcher.cpp',
     'exec/operation.cpp',
+    'exec/step.cpp',
     'group/ending.cpp',
     'group/group.cpp',
     'group/members.cpp',

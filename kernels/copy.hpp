@@ -18,8 +18,13 @@ inline void copy_bytes(const std::byte* source, std::size_t bytes, std::byte* re
   // Below this a second read hits the first-level cache, and a fence costs more than it saves.
   constexpr std::size_t kShort = 2048;
   if (bytes >= kShort) return copy_many_bytes(source, bytes, result, copy, stream);
-  if (bytes == 0) return;  // The pointers may be null, which memcpy forbids.
-  std::memcpy(result, source, bytes);
+  if (bytes == 0) return;          // The pointers may be null, which memcpy forbids.
+  if (bytes >= 4 && bytes <= 8) {  // Fixed lengths need no call.
+    std::memcpy(result, source, 4);
+    std::memcpy(result + bytes - 4, source + bytes - 4, 4);
+  } else {
+    std::memcpy(result, source, bytes);
+  }
   if (copy != nullptr) std::memcpy(copy, source, bytes);
 }
 

@@ -19,18 +19,36 @@ namespace ringlet {
 /// shorter one is copied sooner than a loan comes back.
 inline constexpr std::size_t kLongTile = std::size_t{32} << 10;
 
+/// A step of one pass, made ready to run: its places are offsets, and its ranks are channels.
+struct Move {
+  struct Origin {
+    Channel* channel;  ///< Null for a local place.
+    Place::Area area;
+    int terms;
+    std::size_t offset;  ///< In bytes, within the area.
+  };
+
+  const Step* step = nullptr;
+  int lane = 0;
+  std::size_t first_item = 0;  ///< Of the pass's tile, within each block.
+  std::size_t items = 0;
+  std::size_t count =
+      0;                 ///< Of the whole block or bundle. Labels carry it, so both ends cut alike.
+  std::size_t room = 0;  ///< For a message of frames. Zero for a plain one.
+  std::vector<Origin> origins;
+  std::size_t store_offset = 0;
+  std::vector<Channel*> outs;
+};
+
 class Operation {
  public:
   /// It takes the lanes of collectives, or else the one for tagged messages.
   Operation(Members& members, FairMutex& mutex, BufferPool& buffers, bool is_tagged = false);
 
-  /// The plan and the binding must last until the end. Messages carry the label.
-  void begin(const PreparedPlan& prepared, const Binding& binding, std::uint64_t label);
-  /// Under a codec: its seed, and as Phase::dropped.
-  void encode_with(std::uint64_t seed, float* dropped) {
-    seed_ = seed;
-    dropped_ = dropped;
-  }
+  /// The plan and the binding must last until the end. Messages carry the label. Under a codec, the
+  /// seed and `dropped` are as a Phase's.
+  void begin(const PreparedPlan& prepared, const Binding& binding, std::uint64_t label,
+             std::uint64_t seed = 0, float* dropped = nullptr);
   /// Takes each lane at most to the end of its pass. True if any step ran.
   bool advance();
   bool done() const { return lanes_left_ == 0 && unsettled_.empty(); }
@@ -38,73 +56,48 @@ class Operation {
   void end();
   void list_waits(Job* job, std::vector<Wait>& waits);
 
-  /// Whether a job is one pass of short, plain steps, so that it never lets go of the lock.
-  static bool is_short(const Job& job);
-  /// Begins such a job, and runs it until it is done or a step has waited for so many spins.
-  bool run_short(const Job& job, std::uint64_t label, int spins);
-  /// Goes on with a copy of that job.
-  void move_to(const Job& job) {
-    prepared_ = &job.prepared;
-    binding_ = &job.binding;
-  }
+  /// For an idle operation: the moves of a job that is one pass of short, plain steps, or else
+  /// none.
+  std::vector<Move> short_moves(const Job& job);
+  /// Runs those moves on the job's buffers, until they are done or it has waited for so many spins.
+  /// It keeps the lock. If false, `resume` must follow, with a copy of the job.
+  bool run_short(const Job& job, std::span<const Move> moves, std::uint64_t label, int spins);
+  void resume(const Job& job);
 
  private:
   static_assert(kMaxLanes <= Members::kTaggedLane);
 
-  struct Lane {
-    int number;
-    std::size_t first_item;  ///< Of the present tile, within each block.
-    const Step* step;        ///< Null once the lane has no more passes.
-  };
-  /// The part of a step's block, or of all a bundle's, that the present pass works on.
-  struct Tile {
-    bool exists = false;
-    std::size_t items = 0;
-    std::uint64_t label = 0;
-    std::size_t room = 0;  ///< For a message of frames.
-  };
-  struct Input {
-    Channel* channel;  ///< Null for a local place.
-    const Message* message;
-    std::span<const std::byte> unread;  ///< Of its frames.
-  };
+  void bind(const PreparedPlan& prepared, const Binding& binding, std::uint64_t label);
+  /// Fills in a move from its step, lane and first item. False if its block has no such tile.
+  bool resolve(Move& move);
+  bool resolve_value(Move& move);
+  std::size_t offset_of(const Move& move, Place place) const;
+  /// A number for each tile of the scratch and the output, over all lanes.
+  std::size_t tile_number(const Move& move, Place place) const;
 
   // With kShort, the compiler leaves out what a short job never needs.
   template <bool kShort>
-  bool step(const Lane& lane);
+  bool run(const Move& move);
   template <bool kShort>
-  bool has_messages(const Lane& lane, const Tile& tile);
+  int gather(const Move& move, bool framed);
   template <bool kShort>
-  int gather(const Lane& lane, std::size_t items, bool framed);
-  template <bool kShort>
-  const std::byte* compute(const Lane& lane, std::size_t items, std::size_t operands, int terms,
-                           std::byte* room);
+  const std::byte* compute(const Move& move, std::size_t operands, int terms, std::byte* room);
 
-  void begin_scratch();
-  Tile tile_of(const Lane& lane) const;
-  void explain_length(const Header& header, const Tile& tile, int peer) const;
-  const std::byte* lendable(const Lane& lane) const;
-  bool acquire(const Lane& lane, std::size_t bytes, const std::byte* lendable, int terms);
-  bool release(const Step& step);
-  bool fetch_loans(const Lane& lane);
-  const std::byte* compute_long(const Lane& lane, const Tile& tile, int terms, std::size_t& bytes);
-  Channel& channel(int rank, const Lane& lane) {
-    return members_.channel(rank, first_lane_ + lane.number);
-  }
-  std::byte* address(const Lane& lane, Place place) const;
-  std::uint16_t& scratch_terms(const Lane& lane, Place place) {
-    return scratch_terms_[place.block * lanes_used_ + lane.number];
+  void explain_length(const Move& move, std::size_t source) const;
+  bool acquire(const Move& move, std::size_t bytes, const std::byte* lendable, int terms);
+  bool release(const Move& move);
+  bool fetch_loans(const Move& move);
+  const std::byte* compute_long(const Move& move, int terms, std::size_t& bytes);
+  std::byte* store_of(const Move& move) const {
+    return bases_[move.step->store.area] + move.store_offset;
   }
   int terms_after(int terms) const { return terms == prepared_->ranks ? 0 : terms; }
   std::size_t width(int terms) const { return terms > 1 ? partial_size_ : binding_->item_size; }
 
   // For bundles and codecs, in framed.cpp.
-  bool is_framed(const Lane& lane) const { return lane.step->bundle > 0 || coder_; }
-  Tile frames_of(const Lane& lane) const;
-  std::size_t compute_frames(const Lane& lane, std::byte* message);
-  Frame compute_frame(const Lane& lane, std::size_t items, int terms, std::byte* room);
-  Payload encode(const Lane& lane, std::size_t items, bool finish, std::byte* room);
-  std::size_t place_number(const Lane& lane, Place place) const;
+  std::size_t compute_frames(const Move& move, std::byte* message);
+  Frame compute_frame(const Move& part, int terms, std::byte* room);
+  Payload encode(const Move& part, bool finish, std::byte* room);
 
   Members& members_;
   FairMutex& mutex_;
@@ -115,14 +108,17 @@ class Operation {
 
   const PreparedPlan* prepared_ = nullptr;
   const Binding* binding_ = nullptr;
+  std::array<std::byte*, Place::scratch + 1> bases_{};  // By area.
   std::uint64_t label_ = 0;
   std::uint64_t seed_ = 0;
   float* dropped_ = nullptr;
   std::size_t partial_size_ = 1;
   std::size_t longest_block_ = 0;
-  std::array<Lane, kMaxLanes> lanes_{};
+  std::array<Move, kMaxLanes> lanes_;  // Each one's next move. With no step, it has no more passes.
   int lanes_used_ = 0;
   int lanes_left_ = 0;
+  int spins_ = 0;                     // That a short job has left.
+  const Step* stopped_at_ = nullptr;  // Where a short job has to be resumed.
   std::vector<Channel*> unsettled_;
   std::optional<Coder> coder_;
 
@@ -130,8 +126,9 @@ class Operation {
   std::size_t scratch_stride_ = 0;
   std::vector<std::uint16_t> scratch_terms_;
 
-  // For the step in hand. The vectors go by source, or by send.
-  std::vector<Input> inputs_;
+  // For the move in hand. The vectors go by origin, or by channel out.
+  Move part_;                                       // Of a bundle.
+  std::vector<std::span<const std::byte>> unread_;  // Of messages of frames.
   std::vector<Operand> operands_;
   std::vector<Payload> payloads_;  // Empty for an operand that is not encoded.
   std::vector<bool> lends_;

@@ -5,7 +5,7 @@
 namespace ringlet {
 
 // `invalid_argument` promises that nothing has changed, so a running call may not end with it.
-void Group::fail_with_current_exception(const Job* job) {
+[[gnu::cold, gnu::noinline]] void Group::fail_with_current_exception(const Job* job) {
   const auto here = [&](const std::exception& error) {
     return Error(ErrorCode::system,
                  fmt::format("{}: {} on {}", monitor_.describe(job), error.what(),

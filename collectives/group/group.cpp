@@ -37,7 +37,7 @@ Group::Start Group::try_repeat(const Call& call, int spins) {
   const Record& record = journal_.begin(job.prepared.signature, job.prepared.digest);
   recorder_.begin_repeat(repeat.entry);
   bool done = false;
-  guarded(&job, [&] { done = operation_.run_short(job, record.history, spins); });
+  guarded(&job, [&] { done = operation_.run_short(job, repeat.moves, record.history, spins); });
   recorder_.end_repeat(repeat.entry, done);
   if (!done) return Start::begun;
   journal_.finish();
@@ -48,7 +48,7 @@ void Group::prepare_rest(const Call& call, Start start, Job& job) {
   if (start == Start::begun) {
     job = repeat_for(call).job;
     if (failure_) return;
-    operation_.move_to(job);
+    operation_.resume(job);
     recorder_.begin(job, true);
     running_ = true;
     return;
@@ -58,10 +58,12 @@ void Group::prepare_rest(const Call& call, Start start, Job& job) {
     job.prepared.signature.root = kVoteRoot;
     job.prepared.digest = job.prepared.signature.digest();
   }
-  if (!members_.uses_network && !ended_ && Repeat::is_plain(call) &&
-      !shape_of(call.collective).listed && Operation::is_short(job)) {
-    repeat_for(call) = {call, job, members_.rank, recorder_.entry_for(job)};
+  if (members_.uses_network || first_ != nullptr || ended_ || !Repeat::is_plain(call) ||
+      shape_of(call.collective).listed) {
+    return;
   }
+  if (std::vector<Move> moves = operation_.short_moves(job); !moves.empty())
+    repeat_for(call) = {call, job, std::move(moves), members_.rank, recorder_.entry_for(job)};
 }
 
 void Group::require_open() {
@@ -176,8 +178,7 @@ inline bool Group::advance_collectives() {
       sequence_ = job.script(seed_);
       begin_phase();
     } else {
-      operation_.begin(job.prepared, job.binding, history);
-      operation_.encode_with(seed_, nullptr);
+      operation_.begin(job.prepared, job.binding, history, seed_);
     }
   }
   bool moved = operation_.advance();
@@ -205,8 +206,7 @@ void Group::begin_phase() {
   if (phase == nullptr) return;
   seed_ = phase->call.seed != 0 ? phase->call.seed : mix(seed_, 1);
   preparer_.prepare(*phase, phase_plan_, phase_binding_);
-  operation_.begin(phase_plan_, phase_binding_, journal_.latest().history);
-  operation_.encode_with(seed_, phase->dropped);
+  operation_.begin(phase_plan_, phase_binding_, journal_.latest().history, seed_, phase->dropped);
 }
 
 void Group::on_post(const Post& post) {

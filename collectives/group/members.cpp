@@ -49,7 +49,7 @@ std::string Members::describe(int other) const {
                      other == rank ? this_machine().name : flow(other).host_name);
 }
 
-Channel& Members::open_channel(int other, int lane) {
+[[gnu::noinline]] Channel& Members::open_channel(int other, int lane) {
   partners[other] = true;
   return *(channels_[other * kChannelsPerPeer + lane] = &flow(other).channel(id + lane));
 }

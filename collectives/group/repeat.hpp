@@ -2,7 +2,7 @@
 // kept for the calls that differ from it in their buffers alone.
 #pragma once
 
-#include "collectives/call/job.hpp"
+#include "collectives/exec/operation.hpp"
 #include "collectives/observe/recorder.hpp"
 
 namespace ringlet {
@@ -16,8 +16,9 @@ class Repeat {
   }
 
   Repeat() = default;
-  Repeat(const Call& call, const Job& prepared, int rank, const observe::Entry& entry)
-      : job(prepared), entry(entry), model_(call) {
+  Repeat(const Call& call, const Job& prepared, std::vector<Move> moves, int rank,
+         const observe::Entry& entry)
+      : job(prepared), entry(entry), moves(std::move(moves)), model_(call) {
     const auto& [input, output, item_size, in_place] = job.binding;
     input_bytes_ = input.total * item_size;
     output_bytes_ = output.total * item_size;
@@ -28,8 +29,7 @@ class Repeat {
   bool take(const Call& call) {
     if (call.collective != model_.collective || call.count != model_.count ||
         call.type != model_.type || call.op != model_.op || call.root != model_.root ||
-        call.scale != model_.scale || call.tag != model_.tag || !is_plain(call) ||
-        job.prepared.plan == nullptr) {
+        call.scale != model_.scale || call.tag != model_.tag || !is_plain(call) || moves.empty()) {
       return false;
     }
     job.binding.input.base = static_cast<std::byte*>(const_cast<void*>(call.input));
@@ -43,6 +43,7 @@ class Repeat {
 
   Job job;
   observe::Entry entry;
+  std::vector<Move> moves;
 
  private:
   Call model_;

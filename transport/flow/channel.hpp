@@ -30,6 +30,8 @@ class Channel {
   const Message* peek() {
     return (has_oldest_ || take_next()) && oldest_.flaw == Flaw::none ? &oldest_ : nullptr;
   }
+  /// What `peek` has found.
+  const Message& oldest() const { return oldest_; }
   /// Keeps that message where it lies until it is released, so that it can be read with no lock.
   void pin() { is_pinned_ = true; }
   /// As Link's, for a pinned loan. If this fails, so does `release`.

@@ -3,6 +3,7 @@
 
 #include <cstring>
 
+#include "kernels/copy.hpp"
 #include "shm/loan.hpp"
 #include "transport/links.hpp"
 
@@ -30,13 +31,8 @@ class ShmLink final : public Link {
  private:
   // A cell's body is a header, then the message if it fits.
   static_assert(sizeof(Header) + kInlineBytes == sizeof(Queue::Cell::body));
+  static constexpr std::size_t kBytesInFirstLine = 32;
 
-  /// As memcpy, but without a call for a message of a few words.
-  static void copy_inline(std::byte* to, const std::byte* from, std::size_t bytes) {
-    if (bytes < 4 || bytes > 8) return void(std::copy_n(from, bytes, to));
-    std::memcpy(to, from, 4);
-    std::memcpy(to + bytes - 4, from + bytes - 4, 4);
-  }
   void describe_loan(const std::byte* data, std::byte* description) const;
   void find_elsewhere(const Queue::Cell& cell, Message& message);
 
@@ -57,7 +53,7 @@ inline bool ShmLink::send(const Header& header, const Region& region, Stamp /*st
   if (header.kind == Kind::loan) {
     describe_loan(region.data, &cell->body[sizeof(Header)]);
   } else if (region.slot < 0) {
-    copy_inline(&cell->body[sizeof(Header)], region.data, header.length);
+    copy_bytes(region.data, header.length, &cell->body[sizeof(Header)]);
   }
   writer_.publish(region.slot);
   their_bell_.ring();
@@ -73,8 +69,10 @@ inline bool ShmLink::receive(Message& message) {
   message.region.slot = -1;
   if (cell->slot >= 0 || message.header.length > kInlineBytes) {
     find_elsewhere(*cell, message);
+  } else if (message.header.length <= kBytesInFirstLine) {  // A fixed length needs no call.
+    std::memcpy(message.small.data(), &cell->body[sizeof(Header)], kBytesInFirstLine);
   } else {
-    copy_inline(message.small.data(), &cell->body[sizeof(Header)], message.header.length);
+    std::memcpy(message.small.data(), &cell->body[sizeof(Header)], message.header.length);
   }
   reader_.pop();
   their_bell_.ring();
