@@ -77,8 +77,9 @@ foreach name, sources : parts
   libraries += static_library(name, sources, kwargs: internal)
 endforeach
 # For the project's own tools and tests, which reach inside.
+proof = static_library('proof', proof_sources, kwargs: internal)
 core_dep = declare_dependency(
-  link_with: libraries, include_directories: all_headers, dependencies: core_dependencies)
+  link_with: [libraries, proof], include_directories: all_headers, dependencies: core_dependencies)
 
 exports = meson.project_source_root() / 'packaging/exports.map'
 libringlet = shared_library('ringlet',

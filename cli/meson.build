@@ -1,10 +1,6 @@
 httplib = dependency('cpp-httplib', required: false, include_type: 'system')
 cli_dependencies += httplib
 
-# The verifier, which the tests use too.
-proof = static_library('proof', 'proof/strided.cpp', 'proof/verifier.cpp', kwargs: internal)
-proof_dep = declare_dependency(link_with: proof, dependencies: core_dep)
-
 # `exec` finds the bindings' libraries by the run path.
 ringlet_command = executable('ringlet',
   'cluster.cpp', 'exec.cpp', 'info.cpp', 'leave_pmix.cpp', 'libraries.cpp', 'main.cpp', 'placement.cpp',
@@ -12,7 +8,7 @@ ringlet_command = executable('ringlet',
   'cluster/topo.cpp', 'cluster/trials.cpp', 'cluster/verify.cpp',
   'diagnosis.cpp', 'metrics.cpp', 'top.cpp', httplib.found() ? 'serve.cpp' : 'serve_absent.cpp',
   'plan.cpp',
-  dependencies: [proof_dep, cli_dependencies, dependency('CLI11', include_type: 'system')],
+  dependencies: [core_dep, cli_dependencies, dependency('CLI11', include_type: 'system')],
   install_dir: program_dir,
   override_options: lightly_optimised,
   build_rpath: '$ORIGIN/../bindings/mpi:$ORIGIN/../bindings/jax',

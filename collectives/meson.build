@@ -74,3 +74,6 @@ parts += {
     'api/process.cpp',
   ),
 }
+
+# For the command and the tests.
+proof_sources = files('plan/proof/strided.cpp', 'plan/proof/verifier.cpp')

@@ -27,7 +27,7 @@ unit_test = executable('unit_test',
   'transport/devices_test.cpp',
   'transport/rendezvous_test.cpp',
   cpp_args: '-DRINGLET_SOURCE="@0@"'.format(meson.project_source_root()),
-  dependencies: [proof_dep, gtest_main, dependency('gmock', include_type: 'system')],
+  dependencies: [core_dep, gtest_main, dependency('gmock', include_type: 'system')],
   override_options: quick_build)
 
 # The black-box tests use the shared library, as a user does.

@@ -1,8 +1,8 @@
 // `ringlet verify`.
 #include "base/error.hpp"
 #include "cli/cluster/tools.hpp"
-#include "cli/proof/verifier.hpp"
 #include "collectives/call/shape.hpp"
+#include "collectives/plan/proof/verifier.hpp"
 #include "topology/blueprint.hpp"
 
 namespace ringlet {

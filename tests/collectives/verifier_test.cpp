@@ -1,12 +1,12 @@
-#include "cli/proof/verifier.hpp"
+#include "collectives/plan/proof/verifier.hpp"
 
 #include <gmock/gmock.h>
 
 #include <numeric>
 
-#include "cli/proof/strided.hpp"
 #include "collectives/call/shape.hpp"
 #include "collectives/plan/choice/load.hpp"
+#include "collectives/plan/proof/strided.hpp"
 #include "tests/collectives/topologies.hpp"
 
 namespace ringlet::test {

@@ -1,8 +1,8 @@
-#include "cli/proof/verifier.hpp"
+#include "collectives/plan/proof/verifier.hpp"
 
-#include "cli/proof/strided.hpp"
-#include "cli/proof/symbols.hpp"
 #include "collectives/call/arguments.hpp"
+#include "collectives/plan/proof/strided.hpp"
+#include "collectives/plan/proof/symbols.hpp"
 #include "transport/flow/channel.hpp"
 
 namespace ringlet {

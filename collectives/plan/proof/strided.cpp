@@ -1,4 +1,4 @@
-#include "cli/proof/strided.hpp"
+#include "collectives/plan/proof/strided.hpp"
 
 namespace ringlet {
 namespace {
