@@ -67,7 +67,7 @@ class GuardedCodec final : public Codec {
 
 struct NamedCodec {
   std::unique_ptr<Codec> codec;
-  std::unique_ptr<Codec> for_tiles;  ///< If there is one, the executor uses it instead.
+  std::unique_ptr<Codec> for_tiles;  ///< If there is one, an Operation uses it instead.
   Compression compression;
 };
 

@@ -5,8 +5,8 @@ add_test_setup('default', exclude_suites: ['full'], is_default: true)
 gtest = dependency('gtest', include_type: 'system')
 gtest_main = dependency('gtest', main: true, include_type: 'system')
 quick_build = ['optimization=0']
-# Tests that keep one core busy and wait for nothing run together, before the jobs.
-side_by_side = {'priority': 1, 'timeout': 400}
+# Tests run side by side. Those that keep a core busy for long begin early.
+early = {'priority': 1, 'timeout': 400}
 
 unit_test = executable('unit_test',
   'base/buffer_pool_test.cpp',
@@ -143,12 +143,12 @@ conda_env = find_program('support/conda-env')
 
 # Launch has the time limit. Meson's is only a backstop.
 test('unit', launch,
-  args: ['--', unit_test, '--gtest_filter=-*Proof*:On/*'], suite: 'core', timeout: 400, is_parallel: false)
+  args: ['--', unit_test, '--gtest_filter=-*Proof*:On/*'], suite: 'core', timeout: 400)
 test('start-up under PMIx', launch,
-  args: ['--placement', '010', '--', unit_test, '--gtest_filter=Pmix.*'], timeout: 400, is_parallel: false)
-test('proofs', unit_test, args: '--gtest_filter=*Proof*', kwargs: side_by_side)
+  args: ['--placement', '010', '--', unit_test, '--gtest_filter=Pmix.*'], timeout: 400)
+test('proofs', unit_test, args: '--gtest_filter=*Proof*', kwargs: early)
 foreach name, only : {'AVX': 'On/*AVX*', 'other targets': 'On/*-*AVX*'}
-  test('kernels, ' + name, unit_test, args: '--gtest_filter=' + only, suite: 'core', kwargs: side_by_side)
+  test('kernels, ' + name, unit_test, args: '--gtest_filter=' + only, suite: 'core', kwargs: early)
 endforeach
 
 foreach name, run : runs
@@ -167,17 +167,16 @@ foreach name, run : runs
     args: 'conda' in run ? [launch.full_path(), args] : args,
     env: run.get('env', []),
     suite: suite,
-    timeout: limit + 300,
-    is_parallel: false)
+    timeout: limit + 300)
 endforeach
 
 subdir('bindings/python')
 
 test('C interface', launch,
-  args: ['--ranks', '3', '--', abi_test], suite: 'core', timeout: 400, is_parallel: false)
+  args: ['--ranks', '3', '--', abi_test], suite: 'core', timeout: 400)
 
 test('install', find_program('packaging/install_test.sh'),
-  args: meson.project_build_root(), timeout: 300, is_parallel: false)
+  args: meson.project_build_root(), timeout: 300)
 
 symbols_test = find_program('packaging/symbols_test.sh')
 test('symbols of libringlet', symbols_test, args: [libringlet, 'libringlet.so.0'], suite: 'core')
@@ -185,11 +184,11 @@ static_library('layouts', 'packaging/layouts.cpp', include_directories: public_h
 
 foreach route : ['archive', 'wheel', 'git']
   test('install from ' + route, find_program('packaging/stranger_test.sh'),
-    args: route, suite: 'full', timeout: 1800, is_parallel: false)
+    args: route, suite: 'full', timeout: 1800)
 endforeach
 
 test('ringlet-perf', find_program('perf/perf_test.sh'),
-  args: ringlet_perf, timeout: 400, is_parallel: false)
+  args: ringlet_perf, timeout: 400)
 
 if mpi.found()
   test('symbols of libringlet_mpi', symbols_test, args: [libringlet_mpi, 'libringlet_mpi.so'])
@@ -199,8 +198,7 @@ if mpi.found()
     test('MPI drop-in, ' + name, find_program('bindings/mpi/mpi_test.sh'),
       args: [meson.project_build_root(), name],
       suite: name in ['huge', 'openmpi', 'mpich'] ? ['full'] : [],
-      timeout: 1200,
-      is_parallel: false)
+      timeout: 1200)
   endforeach
 endif
 
@@ -210,17 +208,17 @@ if mpi.found()
 endif
 exec_test = find_program('cli/exec_test.sh')
 exec_args = [ringlet_command, ringlet_perf]
-test('exec', exec_test, args: exec_args, timeout: 400, is_parallel: false)
+test('exec', exec_test, args: exec_args, timeout: 400)
 test('exec, Open MPI 5', conda_env,
-  args: [exec_test.full_path(), exec_args], suite: 'full', timeout: 700, is_parallel: false)
+  args: [exec_test.full_path(), exec_args], suite: 'full', timeout: 700)
 
 test('cluster commands', find_program('cli/cluster_test.sh'),
-  args: ringlet_command, timeout: 400, is_parallel: false)
+  args: ringlet_command, timeout: 400)
 test('proofs at 4096 ranks', ringlet_command,
   args: ['verify', '--ranks', '4096'], suite: 'full', timeout: 3000)
 test('bytes on the links', find_program('topology/bytes_test.sh'),
   args: executable('allreduce_once', 'topology/allreduce_once.cpp', dependencies: ringlet_dep, override_options: quick_build),
-  timeout: 400, is_parallel: false)
+  timeout: 400)
 
 subdir('bindings/jax')
 subdir('faults')

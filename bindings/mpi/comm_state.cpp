@@ -118,7 +118,7 @@ Route start(MPI_Comm comm, MpiCommState& state) {
   // First alone, so that a rank that cannot even begin leaves nobody waiting in an exchange.
   const auto try_alone = [] {
     chosen_codec();
-    trim_memory();  // It starts the engine. An init of one rank would also name the job.
+    trim_memory();  // It starts the runtime. An init of one rank would also name the job.
   };
   const auto join = [&] { state.communicator = connect(comm, state.rank, state.size); };
   return all_can(comm, state.rank, try_alone) && all_can(comm, state.rank, join)

@@ -2,7 +2,7 @@
 //
 //   co_yield Phase{all_gather(&mine, all.data(), 1, DataType::u64)};
 //
-// The executor resumes it when that call is done. It counts as one call, blocking or not. If the
+// Its group resumes it when that call is done. It counts as one call, blocking or not. If the
 // communicator fails, the coroutine is destroyed where it stands.
 #pragma once
 

@@ -102,8 +102,9 @@ PeerStatus Liveness::status_of(int rank) {
   };
   if (other.has_proof() && std::ranges::none_of(other.expelled(), would_hear))
     return PeerStatus::dead;
-  // The streams take three paces to come back after a cut.
-  if (silence_of(rank) > settings_.peer_timeout + 3 * desk_.pace) return PeerStatus::silent;
+  // After a cut, the streams take up to three paces, some ticks and two round trips to come back.
+  const Duration grace = 3 * desk_.pace + Duration(150);
+  if (silence_of(rank) > settings_.peer_timeout + grace) return PeerStatus::silent;
   const bool is_gone = other.has_proof() || other.news().has_ended;
   return std::max(other.expelled_as, is_gone ? PeerStatus::unreachable : PeerStatus::present);
 }

@@ -6,15 +6,15 @@
 namespace ringlet {
 
 /// Writes the frames to `message`, unless that is null, and returns their length.
-std::size_t Operation::compute_frames(const Move& move, std::byte* message) {
-  const std::span unread(unread_.data(), move.origins.size());
-  std::ranges::transform(move.origins, unread.begin(), [](const Move::Origin& origin) {
+std::size_t Operation::compute_frames(const ReadyStep& ready, std::byte* message) {
+  const std::span unread(unread_.data(), ready.origins.size());
+  std::ranges::transform(ready.origins, unread.begin(), [](const ReadyStep::Origin& origin) {
     if (origin.channel == nullptr) return Payload();
     return Payload(origin.channel->oldest().data(), origin.channel->oldest().header.length);
   });
   std::size_t length = 0;
-  for (int i = 0; i < std::max(move.step->bundle, 1); ++i) {
-    part_.step = move.step + i;
+  for (int i = 0; i < std::max(ready.step->bundle, 1); ++i) {
+    part_.step = ready.step + i;
     if (!resolve_value(part_)) continue;
     const Frame frame =
         compute_frame(part_, gather<false>(part_, true),
@@ -29,7 +29,7 @@ std::size_t Operation::compute_frames(const Move& move, std::byte* message) {
 }
 
 /// Writes the step's value where it is stored, and to `room` unless that is null.
-Frame Operation::compute_frame(const Move& part, int terms, std::byte* room) {
+Frame Operation::compute_frame(const ReadyStep& part, int terms, std::byte* room) {
   const Step& step = *part.step;
   const std::size_t items = part.items;
   const auto terms_out = static_cast<std::uint16_t>(terms_after(terms));
@@ -59,7 +59,7 @@ Frame Operation::compute_frame(const Move& part, int terms, std::byte* room) {
           terms_out, !payload.empty()};
 }
 
-Payload Operation::encode(const Move& part, bool finish, std::byte* room) {
+Payload Operation::encode(const ReadyStep& part, bool finish, std::byte* room) {
   const std::size_t operands = part.step->sources.size();
   const auto values =
       coder_->sum({operands_.data(), operands}, {payloads_.data(), operands}, part.items, finish);

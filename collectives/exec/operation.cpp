@@ -1,4 +1,4 @@
-// How an Operation goes through its passes. One move is run in step.cpp.
+// How an Operation goes through its passes. One step is run in step.cpp.
 #include "collectives/exec/operation.hpp"
 
 #include "topology/machine.hpp"
@@ -40,10 +40,10 @@ void Operation::begin(const PreparedPlan& prepared, const Binding& binding, std:
   longest_block_ = std::max(binding.input.longest, binding.output.longest);
   lanes_used_ = 0;
   do {
-    Move& move = lanes_[lanes_used_];
-    move.step = plan.steps.data();
-    move.lane = lanes_used_;
-    move.first_item = lanes_used_ * prepared.tile_items;
+    ReadyStep& ready = lanes_[lanes_used_];
+    ready.step = plan.steps.data();
+    ready.lane = lanes_used_;
+    ready.first_item = lanes_used_ * prepared.tile_items;
   } while (++lanes_used_ < lane_count_ && lanes_used_ * prepared.tile_items < longest_block_);
   lanes_left_ = lanes_used_;
 
@@ -69,22 +69,22 @@ void Operation::end() {
 
 bool Operation::advance() {
   bool moved = false;
-  for (Move& move : std::span(lanes_.data(), lanes_used_)) {
+  for (ReadyStep& ready : std::span(lanes_.data(), lanes_used_)) {
     const std::vector<Step>& steps = prepared_->plan->steps;
-    while (move.step != nullptr && (!resolve(move) || run<false>(move))) {
+    while (ready.step != nullptr && (!resolve(ready) || run<false>(ready))) {
       moved = true;
-      move.step += std::max(move.step->bundle, 1);
-      if (move.step != steps.data() + steps.size()) continue;
-      move.first_item += lane_count_ * prepared_->tile_items;
-      move.step = move.first_item < longest_block_ ? steps.data() : nullptr;
-      lanes_left_ -= move.step == nullptr ? 1 : 0;
+      ready.step += std::max(ready.step->bundle, 1);
+      if (ready.step != steps.data() + steps.size()) continue;
+      ready.first_item += lane_count_ * prepared_->tile_items;
+      ready.step = ready.first_item < longest_block_ ? steps.data() : nullptr;
+      lanes_left_ -= ready.step == nullptr ? 1 : 0;
       break;
     }
   }
   return std::erase_if(unsettled_, std::mem_fn(&Channel::settled)) > 0 || moved;
 }
 
-std::vector<Move> Operation::short_moves(const Job& job) {
+std::vector<ReadyStep> Operation::short_steps(const Job& job) {
   const PreparedPlan& prepared = job.prepared;
   const std::size_t items = std::max(job.binding.input.longest, job.binding.output.longest);
   if (prepared.plan == nullptr || job.script || prepared.plan->widest_bundle > 0 ||
@@ -93,12 +93,12 @@ std::vector<Move> Operation::short_moves(const Job& job) {
     return {};
   }
   bind(prepared, job.binding, 0);
-  std::vector<Move> moves(prepared.plan->steps.size());
-  for (std::size_t i = 0; i < moves.size(); ++i) {
-    moves[i].step = &prepared.plan->steps[i];
-    resolve(moves[i]);
+  std::vector<ReadyStep> steps(prepared.plan->steps.size());
+  for (std::size_t i = 0; i < steps.size(); ++i) {
+    steps[i].step = &prepared.plan->steps[i];
+    resolve(steps[i]);
   }
-  return moves;
+  return steps;
 }
 
 void Operation::resume(const Job& job) {
@@ -107,58 +107,58 @@ void Operation::resume(const Job& job) {
   lanes_left_ = stopped_at_ != nullptr ? 1 : 0;
 }
 
-bool Operation::resolve(Move& move) {
-  move.room = 0;
-  if (move.step->bundle == 0 && !coder_) return resolve_value(move);
-  part_.lane = move.lane;
-  part_.first_item = move.first_item;
-  move.count = 0;
-  for (int i = 0; i < std::max(move.step->bundle, 1); ++i) {
-    part_.step = move.step + i;
+bool Operation::resolve(ReadyStep& ready) {
+  ready.room = 0;
+  if (ready.step->bundle == 0 && !coder_) return resolve_value(ready);
+  part_.lane = ready.lane;
+  part_.first_item = ready.first_item;
+  ready.count = 0;
+  for (int i = 0; i < std::max(ready.step->bundle, 1); ++i) {
+    part_.step = ready.step + i;
     if (!resolve_value(part_)) continue;
-    move.count += part_.count;
-    move.room +=
+    ready.count += part_.count;
+    ready.room +=
         sizeof(Frame) + std::max(part_.items * partial_size_,
                                  coder_ ? longest_payload(*prepared_->codec, part_.items) : 0);
-    move.origins = part_.origins;  // All parts have the same peers.
-    move.outs = part_.outs;
+    ready.origins = part_.origins;  // All parts have the same peers.
+    ready.outs = part_.outs;
   }
-  return move.room > 0;
+  return ready.room > 0;
 }
 
-bool Operation::resolve_value(Move& move) {
-  const Step& step = *move.step;
+bool Operation::resolve_value(ReadyStep& ready) {
+  const Step& step = *ready.step;
   const Side& side = step.shape.area == Place::input ? binding_->input : binding_->output;
-  move.count = side.block(step.shape.block).count;
-  if (move.first_item >= move.count && move.first_item > 0) return false;
-  move.items = std::min(move.count - move.first_item, prepared_->tile_items);
-  move.origins.clear();
+  ready.count = side.block(step.shape.block).count;
+  if (ready.first_item >= ready.count && ready.first_item > 0) return false;
+  ready.items = std::min(ready.count - ready.first_item, prepared_->tile_items);
+  ready.origins.clear();
   for (const Source& source : step.sources) {
     const Place place = source.place;
     const bool is_term = place.area == Place::input && prepared_->reducer.combine != nullptr;
-    move.origins.push_back(
-        {source.is_message() ? &members_.channel(source.peer, first_lane_ + move.lane) : nullptr,
+    ready.origins.push_back(
+        {source.is_message() ? &members_.channel(source.peer, first_lane_ + ready.lane) : nullptr,
          place.area,
-         place.area == Place::scratch ? scratch_terms_[tile_number(move, place)] : is_term,
-         offset_of(move, place)});
+         place.area == Place::scratch ? scratch_terms_[tile_number(ready, place)] : is_term,
+         offset_of(ready, place)});
   }
-  move.store_offset = offset_of(move, step.store);
-  move.outs.clear();
+  ready.store_offset = offset_of(ready, step.store);
+  ready.outs.clear();
   for (const int to : step.sends)
-    move.outs.push_back(&members_.channel(to, first_lane_ + move.lane));
+    ready.outs.push_back(&members_.channel(to, first_lane_ + ready.lane));
   return true;
 }
 
-std::size_t Operation::offset_of(const Move& move, Place place) const {
+std::size_t Operation::offset_of(const ReadyStep& ready, Place place) const {
   if (place.area == Place::none) return 0;
-  if (place.area == Place::scratch) return tile_number(move, place) * scratch_stride_;
+  if (place.area == Place::scratch) return tile_number(ready, place) * scratch_stride_;
   const Side& side = place.area == Place::input ? binding_->input : binding_->output;
-  return (side.block(place.block).offset + move.first_item) * binding_->item_size;
+  return (side.block(place.block).offset + ready.first_item) * binding_->item_size;
 }
 
-std::size_t Operation::tile_number(const Move& move, Place place) const {
+std::size_t Operation::tile_number(const ReadyStep& ready, Place place) const {
   const int before = place.area == Place::output ? prepared_->plan->scratch_blocks : 0;
-  return (before + place.block) * lanes_used_ + move.lane;
+  return (before + place.block) * lanes_used_ + ready.lane;
 }
 
 void Operation::list_waits(Job* job, std::vector<Wait>& waits) {
@@ -168,21 +168,21 @@ void Operation::list_waits(Job* job, std::vector<Wait>& waits) {
   for (Channel* out : unsettled_) {
     if (!out->settled()) wait_for(out);
   }
-  for (Move& move : std::span(lanes_.data(), lanes_used_)) {
-    if (move.step == nullptr || !resolve(move)) continue;
+  for (ReadyStep& ready : std::span(lanes_.data(), lanes_used_)) {
+    if (ready.step == nullptr || !resolve(ready)) continue;
     const std::size_t before = waits.size();
-    for (const Move::Origin& origin : move.origins) {
+    for (const ReadyStep::Origin& origin : ready.origins) {
       Channel* in = origin.channel;
-      if (in == nullptr || (in->peek() && in->oldest().header.label == label_ + move.count))
+      if (in == nullptr || (in->peek() && in->oldest().header.label == label_ + ready.count))
         continue;
       wait_for(in, in->peek()           ? Wait::disputed
                    : in->is_withdrawn() ? Wait::unreadable
                                         : Wait::late);
     }
-    for (Channel* out : move.outs) {
+    for (Channel* out : ready.outs) {
       if (!out->has_credit()) wait_for(out);
     }
-    if (waits.size() == before) std::ranges::for_each(move.outs, wait_for);  // For room.
+    if (waits.size() == before) std::ranges::for_each(ready.outs, wait_for);  // For room.
   }
 }
 

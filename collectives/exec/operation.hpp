@@ -20,7 +20,7 @@ namespace ringlet {
 inline constexpr std::size_t kLongTile = std::size_t{32} << 10;
 
 /// A step of one pass, made ready to run: its places are offsets, and its ranks are channels.
-struct Move {
+struct ReadyStep {
   struct Origin {
     Channel* channel;  ///< Null for a local place.
     Place::Area area;
@@ -56,48 +56,49 @@ class Operation {
   void end();
   void list_waits(Job* job, std::vector<Wait>& waits);
 
-  /// For an idle operation: the moves of a job that is one pass of short, plain steps, or else
+  /// For an idle operation: the steps of a job that is one pass of short, plain steps, or else
   /// none.
-  std::vector<Move> short_moves(const Job& job);
-  /// Runs those moves on the job's buffers, until they are done or it has waited for so many spins.
+  std::vector<ReadyStep> short_steps(const Job& job);
+  /// Runs those steps on the job's buffers, until they are done or it has waited for so many spins.
   /// It keeps the lock. If false, `resume` must follow, with a copy of the job.
-  bool run_short(const Job& job, std::span<const Move> moves, std::uint64_t label, int spins);
+  bool run_short(const Job& job, std::span<const ReadyStep> steps, std::uint64_t label, int spins);
   void resume(const Job& job);
 
  private:
   static_assert(kMaxLanes <= Members::kTaggedLane);
 
   void bind(const PreparedPlan& prepared, const Binding& binding, std::uint64_t label);
-  /// Fills in a move from its step, lane and first item. False if its block has no such tile.
-  bool resolve(Move& move);
-  bool resolve_value(Move& move);
-  std::size_t offset_of(const Move& move, Place place) const;
+  /// Fills in a ready step from its step, lane and first item. False if its block has no such tile.
+  bool resolve(ReadyStep& ready);
+  bool resolve_value(ReadyStep& ready);
+  std::size_t offset_of(const ReadyStep& ready, Place place) const;
   /// A number for each tile of the scratch and the output, over all lanes.
-  std::size_t tile_number(const Move& move, Place place) const;
+  std::size_t tile_number(const ReadyStep& ready, Place place) const;
 
   // With kShort, the compiler leaves out what a short job never needs.
   template <bool kShort>
-  bool run(const Move& move);
+  bool run(const ReadyStep& ready);
   template <bool kShort>
-  int gather(const Move& move, bool framed);
+  int gather(const ReadyStep& ready, bool framed);
   template <bool kShort>
-  const std::byte* compute(const Move& move, std::size_t operands, int terms, std::byte* room);
+  const std::byte* compute(const ReadyStep& ready, std::size_t operands, int terms,
+                           std::byte* room);
 
-  void explain_length(const Move& move, std::size_t source) const;
-  bool acquire(const Move& move, std::size_t bytes, const std::byte* lendable, int terms);
-  bool release(const Move& move);
-  bool fetch_loans(const Move& move);
-  const std::byte* compute_long(const Move& move, int terms, std::size_t& bytes);
-  std::byte* store_of(const Move& move) const {
-    return bases_[move.step->store.area] + move.store_offset;
+  void explain_length(const ReadyStep& ready, std::size_t source) const;
+  bool acquire(const ReadyStep& ready, std::size_t bytes, const std::byte* lendable, int terms);
+  bool release(const ReadyStep& ready);
+  bool fetch_loans(const ReadyStep& ready);
+  const std::byte* compute_long(const ReadyStep& ready, int terms, std::size_t& bytes);
+  std::byte* store_of(const ReadyStep& ready) const {
+    return bases_[ready.step->store.area] + ready.store_offset;
   }
   int terms_after(int terms) const { return terms == prepared_->ranks ? 0 : terms; }
   std::size_t width(int terms) const { return terms > 1 ? partial_size_ : binding_->item_size; }
 
   // For bundles and codecs, in framed.cpp.
-  std::size_t compute_frames(const Move& move, std::byte* message);
-  Frame compute_frame(const Move& part, int terms, std::byte* room);
-  Payload encode(const Move& part, bool finish, std::byte* room);
+  std::size_t compute_frames(const ReadyStep& ready, std::byte* message);
+  Frame compute_frame(const ReadyStep& part, int terms, std::byte* room);
+  Payload encode(const ReadyStep& part, bool finish, std::byte* room);
 
   Members& members_;
   FairMutex& mutex_;
@@ -114,7 +115,8 @@ class Operation {
   float* dropped_ = nullptr;
   std::size_t partial_size_ = 1;
   std::size_t longest_block_ = 0;
-  std::array<Move, kMaxLanes> lanes_;  // Each one's next move. With no step, it has no more passes.
+  std::array<ReadyStep, kMaxLanes>
+      lanes_;  // Each one's next step, which is null after its last pass.
   int lanes_used_ = 0;
   int lanes_left_ = 0;
   int spins_ = 0;                     // That a short job has left.
@@ -126,8 +128,8 @@ class Operation {
   std::size_t scratch_stride_ = 0;
   std::vector<std::uint16_t> scratch_terms_;
 
-  // For the move in hand. The vectors go by origin, or by channel out.
-  Move part_;                                       // Of a bundle.
+  // For the step in hand. The vectors go by origin, or by channel out.
+  ReadyStep part_;                                  // Of a bundle.
   std::vector<std::span<const std::byte>> unread_;  // Of messages of frames.
   std::vector<Operand> operands_;
   std::vector<Payload> payloads_;  // Empty for an operand that is not encoded.

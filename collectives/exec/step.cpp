@@ -1,4 +1,4 @@
-// The one step function: it takes a move's messages, checks them, computes, and sends.
+// The one step function: it takes a step's messages, checks them, computes, and sends.
 #include <cstring>
 
 #include "collectives/exec/operation.hpp"
@@ -15,13 +15,13 @@ void Operation::bind(const PreparedPlan& prepared, const Binding& binding, std::
   partial_size_ = std::max(prepared.reducer.partial_size, binding.item_size);
 }
 
-[[gnu::flatten]] bool Operation::run_short(const Job& job, std::span<const Move> moves,
+[[gnu::flatten]] bool Operation::run_short(const Job& job, std::span<const ReadyStep> steps,
                                            std::uint64_t label, int spins) {
   bind(job.prepared, job.binding, label);
   spins_ = spins;
-  for (const Move& move : moves) {
-    stopped_at_ = move.step;
-    if (!run<true>(move)) return false;
+  for (const ReadyStep& ready : steps) {
+    stopped_at_ = ready.step;
+    if (!run<true>(ready)) return false;
   }
   stopped_at_ = nullptr;
   return unsettled_.empty();
@@ -29,47 +29,47 @@ void Operation::bind(const PreparedPlan& prepared, const Binding& binding, std::
 
 /// False if it has to wait.
 template <bool kShort>
-[[gnu::flatten]] bool Operation::run(const Move& move) {
-  const bool framed = !kShort && move.room > 0;
-  const std::uint64_t label = label_ + move.count;
-  for (Channel* out : move.outs) {
+[[gnu::flatten]] bool Operation::run(const ReadyStep& ready) {
+  const bool framed = !kShort && ready.room > 0;
+  const std::uint64_t label = label_ + ready.count;
+  for (Channel* out : ready.outs) {
     if (!out->has_credit()) return false;
   }
-  for (const Move::Origin& origin : move.origins) {
+  for (const ReadyStep::Origin& origin : ready.origins) {
     if (origin.channel == nullptr) continue;
     for (; origin.channel->peek() == nullptr; relax()) {
       if (!kShort || --spins_ < 0) return false;
     }
     const Header& header = origin.channel->oldest().header;
     if (header.label != label) {
-      explain_length(move, &origin - move.origins.data());
+      explain_length(ready, &origin - ready.origins.data());
       return false;  // The monitor asks the peer what it meant.
     }
     require_whole(header.kind == Kind::data || (!kShort && !framed));
   }
 
-  const int terms = framed ? 0 : gather<kShort>(move, false);
+  const int terms = framed ? 0 : gather<kShort>(ready, false);
   const int terms_out = terms_after(terms);
-  std::size_t bytes = framed ? move.room : move.items * width(terms_out);
-  const Place kept = move.step->lendable[binding_->in_place ? 1 : 0];
+  std::size_t bytes = framed ? ready.room : ready.items * width(terms_out);
+  const Place kept = ready.step->lendable[binding_->in_place ? 1 : 0];
   const bool may_lend = !kShort && !framed && bytes >= kLongTile && kept.area != Place::none;
-  std::byte* lent = may_lend ? bases_[kept.area] + offset_of(move, kept) : nullptr;
-  const bool has_rooms = bytes > kInlineBytes && !move.outs.empty();
-  if (has_rooms && !acquire(move, bytes, lent, terms_out)) return false;
+  std::byte* lent = may_lend ? bases_[kept.area] + offset_of(ready, kept) : nullptr;
+  const bool has_rooms = bytes > kInlineBytes && !ready.outs.empty();
+  if (has_rooms && !acquire(ready, bytes, lent, terms_out)) return false;
 
   const std::byte* value = nullptr;
   try {
-    value = kShort ? compute<true>(move, move.origins.size(), terms, rooms_[1].data)
-                   : compute_long(move, terms, bytes);
+    value = kShort ? compute<true>(ready, ready.origins.size(), terms, rooms_[1].data)
+                   : compute_long(ready, terms, bytes);
   } catch (const std::exception&) {  // A message that was withdrawn meanwhile may look damaged.
-    if (release(move)) throw;
+    if (release(ready)) throw;
     return false;
   }
-  if (!release(move)) return false;
-  if (!kShort && !framed && move.step->store.area == Place::scratch)
-    scratch_terms_[tile_number(move, move.step->store)] = terms_out;
+  if (!release(ready)) return false;
+  if (!kShort && !framed && ready.step->store.area == Place::scratch)
+    scratch_terms_[tile_number(ready, ready.step->store)] = terms_out;
 
-  for (std::size_t i = 0; Channel * out : move.outs) {
+  for (std::size_t i = 0; Channel * out : ready.outs) {
     const bool lends = may_lend && lends_[i++];
     const Region in_place{lends ? lent : const_cast<std::byte*>(value)};
     out->send(label, has_rooms && !lends ? rooms_[out->flow().is_neighbour] : in_place, bytes,
@@ -80,26 +80,26 @@ template <bool kShort>
   return true;
 }
 
-[[gnu::cold, gnu::noinline]] void Operation::explain_length(const Move& move,
+[[gnu::cold, gnu::noinline]] void Operation::explain_length(const ReadyStep& ready,
                                                             std::size_t source) const {
-  const int peer = move.step->sources[source].peer;
-  const std::uint64_t sent = move.origins[source].channel->oldest().header.label - label_;
+  const int peer = ready.step->sources[source].peer;
+  const std::uint64_t sent = ready.origins[source].channel->oldest().header.label - label_;
   if (sent > kMaxBytes || !shape_of(prepared_->signature.collective).listed) return;
   throw Error(ErrorCode::mismatch,
               fmt::format("{} sent {} bytes, {} expected {} bytes", members_.describe(peer),
                           sent * binding_->item_size, members_.describe(members_.rank),
-                          move.count * binding_->item_size),
+                          ready.count * binding_->item_size),
               {peer, members_.rank});
 }
 
-/// Finds and checks a move's operands. Returns the terms in them all.
+/// Finds and checks a step's operands. Returns the terms in them all.
 template <bool kShort>
-int Operation::gather(const Move& move, bool framed) {
+int Operation::gather(const ReadyStep& ready, bool framed) {
   const bool coded = !kShort && coder_;
-  OperandCheck check{move.items * width(1), move.items * width(2),
-                     coded ? longest_payload(*prepared_->codec, move.items) : 0,
+  OperandCheck check{ready.items * width(1), ready.items * width(2),
+                     coded ? longest_payload(*prepared_->codec, ready.items) : 0,
                      prepared_->reducer.combine != nullptr ? prepared_->ranks : 0};
-  for (std::size_t i = 0; const auto& [channel, area, terms, offset] : move.origins) {
+  for (std::size_t i = 0; const auto& [channel, area, terms, offset] : ready.origins) {
     Payload payload;
     if (channel != nullptr) {
       const Message& message = channel->oldest();
@@ -112,16 +112,17 @@ int Operation::gather(const Move& move, bool framed) {
       check.add_own(terms);
       operands_[i] = {bases_[area] + offset, terms > 1};
       if (coded && area != Place::input)
-        payload = coder_->kept(tile_number(move, move.step->sources[i].place));
+        payload = coder_->kept(tile_number(ready, ready.step->sources[i].place));
     }
     if (framed) payloads_[i] = payload;
     ++i;
   }
-  return check.finish(move.step->store.area == Place::output);
+  return check.finish(ready.step->store.area == Place::output);
 }
 
-bool Operation::acquire(const Move& move, std::size_t bytes, const std::byte* lendable, int terms) {
-  for (std::size_t i = 0; const Channel* out : move.outs) {
+bool Operation::acquire(const ReadyStep& ready, std::size_t bytes, const std::byte* lendable,
+                        int terms) {
+  for (std::size_t i = 0; const Channel* out : ready.outs) {
     Flow& flow = out->flow();
     if (lendable != nullptr && (lends_[i++] = flow.can_lend(lendable, terms > 0))) continue;
     Region& room = rooms_[flow.is_neighbour];
@@ -134,8 +135,8 @@ bool Operation::acquire(const Move& move, std::size_t bytes, const std::byte* le
 }
 
 /// False if a message was withdrawn. The communicator is then about to fail.
-bool Operation::release(const Move& move) {
-  for (const Move::Origin& origin : move.origins) {
+bool Operation::release(const ReadyStep& ready) {
+  for (const ReadyStep::Origin& origin : ready.origins) {
     if (origin.channel == nullptr || origin.channel->release()) continue;
     rooms_ = {};
     return false;
@@ -143,12 +144,12 @@ bool Operation::release(const Move& move) {
   return true;
 }
 
-/// As compute, for any move. For a message of frames, it sets `bytes` to the length.
-[[gnu::noinline]] const std::byte* Operation::compute_long(const Move& move, int terms,
+/// As compute, for any step. For a message of frames, it sets `bytes` to the length.
+[[gnu::noinline]] const std::byte* Operation::compute_long(const ReadyStep& ready, int terms,
                                                            std::size_t& bytes) {
   std::optional<Unlocked> unlocked;
   if (bytes >= kLongTile || coder_) {
-    for (const Move::Origin& origin : move.origins) {
+    for (const ReadyStep::Origin& origin : ready.origins) {
       if (origin.channel != nullptr) origin.channel->pin();
     }
     unlocked.emplace(mutex_);
@@ -156,41 +157,41 @@ bool Operation::release(const Move& move) {
   std::byte* const remote = rooms_[0].data;
   std::byte* room = rooms_[1].data != nullptr ? rooms_[1].data : remote;
   const std::byte* value = nullptr;
-  if (move.room > 0) {
-    if (room == nullptr && !move.outs.empty()) room = inline_room_.data();
-    bytes = compute_frames(move, room);
+  if (ready.room > 0) {
+    if (room == nullptr && !ready.outs.empty()) room = inline_room_.data();
+    bytes = compute_frames(ready, room);
     value = room;
-  } else if (fetch_loans(move)) {
-    value = compute<false>(move, move.origins.size(), terms, room);
+  } else if (fetch_loans(ready)) {
+    value = compute<false>(ready, ready.origins.size(), terms, room);
   }
   if (value != nullptr && remote != nullptr && remote != room) copy_bytes(value, bytes, remote);
   return value;
 }
 
 // Private memory is lent only as a final value, which can go straight to where it is stored.
-bool Operation::fetch_loans(const Move& move) {
-  for (std::size_t i = 0; i < move.origins.size(); ++i) {
-    Channel* in = move.origins[i].channel;
+bool Operation::fetch_loans(const ReadyStep& ready) {
+  for (std::size_t i = 0; i < ready.origins.size(); ++i) {
+    Channel* in = ready.origins[i].channel;
     if (in == nullptr || in->oldest().header.kind != Kind::loan) continue;
-    operands_[i].data = in->fetch(in->oldest().header.terms == 0 ? store_of(move) : nullptr);
+    operands_[i].data = in->fetch(in->oldest().header.terms == 0 ? store_of(ready) : nullptr);
     if (operands_[i].data == nullptr) return false;
   }
   return true;
 }
 
-/// Writes the move's value where it is stored, and to `room` unless that is null. Returns one place
+/// Writes the step's value where it is stored, and to `room` unless that is null. Returns one place
 /// where it lies.
 template <bool kShort>
-const std::byte* Operation::compute(const Move& move, std::size_t operands, int terms,
+const std::byte* Operation::compute(const ReadyStep& ready, std::size_t operands, int terms,
                                     std::byte* room) {
-  const Step& step = *move.step;
+  const Step& step = *ready.step;
   const bool finish = terms == prepared_->ranks;
-  const std::size_t bytes = move.items * width(terms_after(terms));
+  const std::size_t bytes = ready.items * width(terms_after(terms));
   const bool only_copies = operands == 1 && !finish;
-  std::byte* stored = store_of(move);
+  std::byte* stored = store_of(ready);
   if (only_copies && stored == operands_[0].data) stored = nullptr;
   std::byte* first = stored != nullptr ? stored : room;
-  if (bytes == 0 || (first == nullptr && (only_copies || move.outs.empty())))
+  if (bytes == 0 || (first == nullptr && (only_copies || ready.outs.empty())))
     return operands_[0].data;
   if (first == nullptr) first = inline_room_.data();
 
@@ -199,7 +200,7 @@ const std::byte* Operation::compute(const Move& move, std::size_t operands, int 
   const Binding& buffers = *binding_;
   const bool stream =
       !kShort && stored != nullptr && step.store.area == Place::output && !step.read_again &&
-      (move.outs.empty() || room != nullptr) &&
+      (ready.outs.empty() || room != nullptr) &&
       (buffers.input.total + buffers.output.total) * buffers.item_size > stream_from_ &&
       !(buffers.in_place && buffers.input.total >= buffers.output.total);
   // A slot's lines are in a neighbour's cache, and memcpy takes them over faster than plain stores.
@@ -212,7 +213,7 @@ const std::byte* Operation::compute(const Move& move, std::size_t operands, int 
     std::memset(first, 0, bytes);
   } else {
     prepared_->reducer.combine({{operands_.data(), operands},
-                                move.items,
+                                ready.items,
                                 first,
                                 second,
                                 finish,
@@ -224,8 +225,8 @@ const std::byte* Operation::compute(const Move& move, std::size_t operands, int 
   return second != nullptr ? second : first;
 }
 
-template bool Operation::run<false>(const Move&);
-template int Operation::gather<false>(const Move&, bool);
-template const std::byte* Operation::compute<false>(const Move&, std::size_t, int, std::byte*);
+template bool Operation::run<false>(const ReadyStep&);
+template int Operation::gather<false>(const ReadyStep&, bool);
+template const std::byte* Operation::compute<false>(const ReadyStep&, std::size_t, int, std::byte*);
 
 }  // namespace ringlet

@@ -37,7 +37,7 @@ Group::Start Group::try_repeat(const Call& call, int spins) {
   const Record& record = journal_.begin(job.prepared.signature, job.prepared.digest);
   recorder_.begin_repeat(repeat.entry);
   bool done = false;
-  guarded(&job, [&] { done = operation_.run_short(job, repeat.moves, record.history, spins); });
+  guarded(&job, [&] { done = operation_.run_short(job, repeat.steps, record.history, spins); });
   recorder_.end_repeat(repeat.entry, done);
   if (!done) return Start::begun;
   journal_.finish();
@@ -62,8 +62,8 @@ void Group::prepare_rest(const Call& call, Start start, Job& job) {
       shape_of(call.collective).listed) {
     return;
   }
-  if (std::vector<Move> moves = operation_.short_moves(job); !moves.empty())
-    repeat_for(call) = {call, job, std::move(moves), members_.rank, recorder_.entry_for(job)};
+  if (std::vector<ReadyStep> steps = operation_.short_steps(job); !steps.empty())
+    repeat_for(call) = {call, job, std::move(steps), members_.rank, recorder_.entry_for(job)};
 }
 
 void Group::require_open() {

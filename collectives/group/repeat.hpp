@@ -16,9 +16,9 @@ class Repeat {
   }
 
   Repeat() = default;
-  Repeat(const Call& call, const Job& prepared, std::vector<Move> moves, int rank,
+  Repeat(const Call& call, const Job& prepared, std::vector<ReadyStep> steps, int rank,
          const observe::Entry& entry)
-      : job(prepared), entry(entry), moves(std::move(moves)), model_(call) {
+      : job(prepared), entry(entry), steps(std::move(steps)), model_(call) {
     const auto& [input, output, item_size, in_place] = job.binding;
     input_bytes_ = input.total * item_size;
     output_bytes_ = output.total * item_size;
@@ -29,7 +29,7 @@ class Repeat {
   bool take(const Call& call) {
     if (call.collective != model_.collective || call.count != model_.count ||
         call.type != model_.type || call.op != model_.op || call.root != model_.root ||
-        call.scale != model_.scale || call.tag != model_.tag || !is_plain(call) || moves.empty()) {
+        call.scale != model_.scale || call.tag != model_.tag || !is_plain(call) || steps.empty()) {
       return false;
     }
     job.binding.input.base = static_cast<std::byte*>(const_cast<void*>(call.input));
@@ -43,7 +43,7 @@ class Repeat {
 
   Job job;
   observe::Entry entry;
-  std::vector<Move> moves;
+  std::vector<ReadyStep> steps;
 
  private:
   Call model_;

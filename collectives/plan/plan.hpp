@@ -1,7 +1,7 @@
-// An algorithm is a pure function that writes one rank's plan. The executor runs plans, the
+// An algorithm is a pure function that writes one rank's plan. An Operation runs plans, the
 // verifier proves them and the cost model prices them.
 //
-// A plan is a list of steps on blocks. It knows no count, type, pointer or transport: the executor
+// A plan is a list of steps on blocks. It knows no count, type, pointer or transport: an Operation
 // runs it once for each tile of the blocks, and tiles share nothing.
 #pragma once
 

@@ -111,7 +111,7 @@ enum class ErrorCode : std::uint8_t {
   timeout,    ///< The call passed its deadline while all ranks lived.
   aborted,
   system,  ///< The operating system or UCX refused.
-  /// From agree and shrink: this rank was given up, or is cut off from a quorum. Others may go on.
+  /// From agree and shrink: this rank was expelled, or is cut off from a quorum. Others may go on.
   outcome_unknown,
 };
 

@@ -103,7 +103,7 @@ class Simulation {
     }
   }
 
-  // A death is never proven to a rank that the dead one had given up.
+  // A death is never proven to a rank that the dead one had expelled.
   void watch(int rank, int other) {
     const bool apart = nodes_[rank].side != nodes_[other].side;
     if ((!apart && !crashed(other)) || pick(4) != 0) return;

@@ -29,22 +29,21 @@ foreach name, run : fault_runs
     args: 'conda' in run ? [launch.full_path(), args] : args,
     env: run.get('env', []),
     suite: run.get('suite', []),
-    timeout: 1200,
-    is_parallel: false)
+    timeout: 1200)
 endforeach
 
 test('Python recovers', with_python,
   args: [launch.full_path(), '--', 'pytest', meson.current_source_dir() / 'test_recovery.py'],
-  suite: 'python', kwargs: in_turn)
+  suite: 'python', kwargs: python_run)
 
 survivor = executable('survivor', 'survivor.cpp', dependencies: ringlet_dep, override_options: quick_build)
 launch_test = find_program('launch_test.sh')
-test('launch recipe', launch_test, args: [ringlet_command, survivor], timeout: 400, is_parallel: false)
+test('launch recipe', launch_test, args: [ringlet_command, survivor], timeout: 400)
 test('launch recipe in full', launch_test,
-  args: [ringlet_command, survivor, '--all'], suite: 'full', timeout: 700, is_parallel: false)
+  args: [ringlet_command, survivor, '--all'], suite: 'full', timeout: 700)
 test('launch recipe, Open MPI 5', conda_env,
   args: [launch_test.full_path(), ringlet_command, survivor, '--all'],
-  suite: 'full', timeout: 700, is_parallel: false)
+  suite: 'full', timeout: 700)
 
 executable('agree-bench', '../../perf/micro/agree.cpp', dependencies: ringlet_dep)
 
@@ -52,8 +51,8 @@ soak_test = executable('soak_test', 'soak_test.cpp', '../support/ranks.cpp',
   dependencies: [black_box, gtest], override_options: quick_build)
 test('soak', launch,
   args: ['--limit', '1500', '--placement', '212021', '--', soak_test],
-  suite: 'full', timeout: 1800, is_parallel: false)
+  suite: 'full', timeout: 1800)
 
 test('64 ranks on 16 hosts', find_program('scale_test.sh'),
   args: executable('startup-bench', '../../perf/micro/startup.cpp', dependencies: ringlet_dep, override_options: quick_build),
-  suite: 'full', timeout: 900, is_parallel: false)
+  suite: 'full', timeout: 900)

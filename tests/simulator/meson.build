@@ -3,3 +3,12 @@ simulator_test = executable('simulator_test',
   link_with: support,
   dependencies: [core_dep, gtest_main],
   override_options: ['optimization=1'])
+
+schedules = '--gtest_filter=Schedules.Keep*'
+test('simulator', simulator_test, env: 'TEST_RUNS=5000', kwargs: early)
+test('simulator, a sample', simulator_test,
+  args: schedules, env: 'TEST_SEED=1000000', suite: 'core', kwargs: early)
+test('simulator, 100,000 schedules', simulator_test,
+  args: schedules, env: 'TEST_RUNS=100000', suite: 'full', timeout: 7200)
+test('simulator, 1,024 ranks', simulator_test,
+  args: '--gtest_filter=LargeJobs.*', env: 'TEST_RANKS=1024', suite: 'full', timeout: 3600)

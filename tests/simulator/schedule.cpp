@@ -194,7 +194,7 @@ class Schedule {
     }
     // All streams are back by then, so that two short cuts do not make a long one.
     if (faults_left > 1) {
-      world_.after(time + timeout_ / 2 + world_.up_to(100ms),
+      world_.after(time + timeout_ / 2 + 150ms + world_.up_to(100ms),
                    [=, this] { strike_in_passing(faults_left - 1); });
     }
   }

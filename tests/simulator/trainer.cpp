@@ -82,11 +82,12 @@ bool Trainer::try_step(int step) try {
                                       : side_.start(overlapping.call(), [](const Error*) {});
   try {
     make_calls(random);
+    // A rank whose world has failed may never make the side communicator.
+    while (!request.wait_for(100ms)) world_.run(std::span<const Call>());
   } catch (const Error&) {
     side_.abort("the world has failed");
     throw;
   }
-  request.wait();
   check(overlapping);
   return true;
 } catch (const Error& error) {

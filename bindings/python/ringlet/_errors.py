@@ -41,7 +41,7 @@ class SystemFailure(Error):
 
 
 class OutcomeUnknown(Error):
-    """This rank was given up, or is cut off from a quorum. Others may go on, and it must not."""
+    """This rank was expelled, or is cut off from a quorum. Others may go on, and it must not."""
 
 
 # In the order of ringlet::ErrorCode.

@@ -7,7 +7,7 @@
 namespace ringlet {
 
 /// For a checked call with a codec or with error feedback. It copies what it needs from the call.
-/// The script is empty where the executor does it all. What cannot be done is an invalid_argument.
+/// The script is empty where an Operation does it all. What cannot be done is an invalid_argument.
 Script script_for(const Call& call, const Surroundings& surroundings, Selector& selector);
 
 }  // namespace ringlet
