@@ -27,6 +27,7 @@ class SystemLinks final : public Links {
     if (mailbox) ringlet::revoke_loans(mailbox->layout(), key);
   }
   void close() override {
+    streams.stop_ringing();
     network.reset();
     if (mailbox) mailbox->segment().unlink();
     Segment::reclaim();

@@ -154,10 +154,15 @@ void TcpStreams::ring_on(int fd) {
     epoll_ctl(events_.get(), EPOLL_CTL_ADD, fd, &event);
 }
 
+void TcpStreams::stop_ringing() {
+  const std::lock_guard lock(mutex_);
+  rings_ = false;
+}
+
 void TcpStreams::wait(Duration time) {
   // Left in place, it would slow every packet's arrival. A sleeper may have renewed it, and is
   // woken to do so again.
-  if (spent_ >= 0) {
+  if (const std::lock_guard lock(mutex_); spent_ >= 0 && rings_) {
     epoll_ctl(events_.get(), EPOLL_CTL_DEL, std::exchange(spent_, -1), nullptr);
     bell_.ring();
   }

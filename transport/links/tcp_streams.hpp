@@ -33,6 +33,8 @@ class TcpStreams {
   void wait(Duration time);
   /// Has `wait` ring the bell once, when this descriptor is readable.
   void ring_on(int fd);
+  /// Call it before that descriptor is closed.
+  void stop_ringing();
 
   /// Hold it across a fork, and have the child call `disown`. It would hide its parent's death.
   std::mutex& fork_lock() { return mutex_; }
@@ -47,9 +49,10 @@ class TcpStreams {
 
   Doorbell& bell_;
   Descriptor events_;
-  int spent_ = -1;  // A descriptor that has rung the bell. Only `wait` touches it.
 
   std::mutex mutex_;
+  int spent_ = -1;  // A descriptor that has rung the bell.
+  bool rings_ = true;
   std::map<int, bool> has_event_;  // For each of our sockets.
   std::vector<std::shared_ptr<Socket>> listeners_;
 };
