@@ -1,6 +1,6 @@
 // The public handles. Each takes the data lock and passes on.
 //
-// Another thread may close a communicator at any time. So its handle is read under the lock, and a
+// Another thread may close a communicator at any time. So its handle is read under a lock, and a
 // call that lets go of the lock keeps the context alive itself.
 #include <ringlet/ringlet.hpp>
 
@@ -135,17 +135,17 @@ Communicator::~Communicator() {
 }
 
 int Communicator::rank() const {
-  const Lock lock(data_mutex);
+  const std::lock_guard lock(handle_mutex);
   return context().members().rank;
 }
 
 int Communicator::size() const {
-  const Lock lock(data_mutex);
+  const std::lock_guard lock(handle_mutex);
   return context().members().size;
 }
 
 int Communicator::host_of(int rank) const {
-  const Lock lock(data_mutex);
+  const std::lock_guard lock(handle_mutex);
   const Members& members = context().members();
   if (rank < 0 || rank >= members.size)
     fail(ErrorCode::invalid_argument, "{} is not one of the {} ranks", rank, members.size);
@@ -217,7 +217,7 @@ Communicator Communicator::subset(std::span<const int> members, std::uint64_t ta
 }
 
 std::vector<int> Communicator::parent_ranks() const {
-  const Lock lock(data_mutex);
+  const std::lock_guard lock(handle_mutex);
   return context().parent_ranks();
 }
 
@@ -244,7 +244,10 @@ void Communicator::abort(std::string_view reason) {
 void Communicator::close() {
   std::shared_ptr<Context> self;
   const Lock lock(data_mutex);
-  self.swap(context_);
+  {
+    const std::lock_guard readers(handle_mutex);
+    self.swap(context_);
+  }
   if (!self || self->runtime.forked) return;
   self->runtime.close(*self, true);
   self->throw_unreported();

@@ -8,6 +8,12 @@
 namespace ringlet {
 namespace {
 
+Process& start_process(const Bootstrap& bootstrap) try {
+  return Process::instance();
+} catch (const std::exception& error) {
+  refuse_hands(bootstrap, error.what());
+}
+
 /// A bad setting is reported through the bootstrap, so that the other ranks do not wait in vain.
 template <class MakeBootstrap>
 Communicator join(const Options& options, MakeBootstrap make_bootstrap) {
@@ -22,14 +28,15 @@ Communicator join(const Options& options, MakeBootstrap make_bootstrap) {
   }
   try {
     const Bootstrap bootstrap = make_bootstrap(configuration->settings);
-    auto& [links, runtime] = Process::instance();
+    auto& [links, runtime] = start_process(bootstrap);
     const std::lock_guard lock(data_mutex);
     if (runtime.stopped()) fail(ErrorCode::startup, "the process is exiting");
     runtime.take_news();
     Roster roster = shake_hands(links, runtime.transport(), data_mutex,
                                 std::bind_front(&Runtime::introduce, &runtime), bootstrap,
                                 configuration->settings, problem);
-    return Communicator(runtime.found({std::move(roster), options.name, std::move(configuration)}));
+    return Communicator(
+        runtime.add_first({std::move(roster), options.name, std::move(configuration)}));
   } catch (const Error& error) {
     if (problem.empty() || std::string_view(error.what()).ends_with(problem)) throw;
     throw Error(ErrorCode::startup, problem);  // It may be why the bootstrap failed.

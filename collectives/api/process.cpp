@@ -26,7 +26,9 @@ void after_fork() {
 
 void in_child() {
   after_fork();
-  std::construct_at(&data_mutex);  // Its holder may be a thread that the child does not have.
+  // Their holders may be threads that the child does not have.
+  std::construct_at(&data_mutex);
+  std::construct_at(&handle_mutex);
   if (Process* parent = std::exchange(current, nullptr)) {
     parent->runtime.forked = true;
     parent->links.disown();
@@ -42,8 +44,8 @@ Process& Process::instance() {
     current = new Process;
     // Each adds its own handler, which then runs before those of libraries loaded earlier.
     on_exit(at_exit, nullptr);
-    current->runtime.start_threads();
   }
+  current->runtime.start_threads();
   return *current;
 }
 

@@ -32,7 +32,7 @@ bool Agreement::lose(const Loss& loss) {
 // What the other side of a partition thinks of this side must not spread here.
 bool Agreement::hear(int from, std::span<const Loss> losses) {
   if (includes(losses, rank_)) lose({from, PeerStatus::silent});
-  if (!lost_ranks_.has(from)) return false;
+  if (!lost_ranks_.is_present(from)) return false;
   for (const Loss& loss : losses) lose(loss);
   return true;
 }

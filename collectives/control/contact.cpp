@@ -40,9 +40,9 @@ void Contact::adopt(std::unique_ptr<Stream> stream, std::string bytes) {
 }
 
 void Contact::want() {
-  if (!is_active_) desk_.active.push_back(this);
+  if (!is_active_) state_.active.push_back(this);
   is_active_ = true;
-  wanted_until_ = desk_.now + 1min;
+  wanted_until_ = state_.now + 1min;
 }
 
 bool Contact::poll() {
@@ -63,20 +63,20 @@ void Contact::send(Signal signal, std::uint64_t number, std::string body) {
 void Contact::announce(std::span<const ProcessId> expelled) {
   if (!out_) return;  // The next stream begins with all of them.
   write({Signal::hello, 0,
-         pack(Hello{desk_.id, id, desk_.pace, {expelled.begin(), expelled.end()}})});
+         pack(Hello{state_.id, id, state_.redial_time, {expelled.begin(), expelled.end()}})});
   if (!unsent_.empty()) out_->vouch(vouches_ = false);
 }
 
 // Only a stream between hosts can lose a ping.
 void Contact::watch(Duration heartbeat) {
   check_soon();
-  const bool due = !last_sign_ || desk_.now - *last_sign_ >= heartbeat;
+  const bool due = !last_sign_ || state_.now - *last_sign_ >= heartbeat;
   if (due && !(is_neighbour_ && silent_since_)) ping();
 }
 
 void Contact::ping() {
-  last_sign_ = desk_.now;
-  if (!silent_since_) silent_since_ = desk_.now;
+  last_sign_ = state_.now;
+  if (!silent_since_) silent_since_ = state_.now;
   write({Signal::ping, confirmed_ + unconfirmed_.size(), {}});
 }
 
@@ -123,15 +123,15 @@ bool Contact::read() {
 
 void Contact::take_in(Letter letter) {
   was_heard_ = true;
-  last_sign_ = desk_.now;
+  last_sign_ = state_.now;
   silent_since_.reset();
   if (letter.signal == Signal::hello) {
     const auto hello = unpack<Hello>(letter.body);
-    desk_.pace = std::clamp<Duration>(hello.pace, 20ms, desk_.pace);
+    state_.redial_time = std::clamp<Duration>(hello.redial_time, 20ms, state_.redial_time);
     expelled_.insert(hello.expelled.begin(), hello.expelled.end());
-    if (!expelled_.contains(desk_.id) || expelled_us_at_) return;
-    expelled_us_at_ = desk_.now;
-    ++desk_.expulsions;
+    if (!expelled_.contains(state_.id) || expelled_us_at_) return;
+    expelled_us_at_ = state_.now;
+    ++state_.expulsions;
   } else if (letter.signal == Signal::ping) {
     write({Signal::pong, letter.number, {}});
     if (!out_) owed_pong_ = letter.number;
@@ -143,7 +143,7 @@ void Contact::take_in(Letter letter) {
   } else if (letter.signal == Signal::goodbye) {
     said_goodbye_ = true;
   } else {
-    desk_.letters.emplace_back(this, std::move(letter));
+    state_.letters.emplace_back(this, std::move(letter));
   }
 }
 
@@ -169,24 +169,25 @@ void Contact::connect() {
   }
   // A proxy may close a connection for a process that lives.
   if (refuses_ && was_vouched_for_) return end();
-  if (desk_.now > wanted_until_) attempts_ = {};
-  if (!dial_ || desk_.now < next_dial_ || desk_.now > wanted_until_) return;
-  const bool waits = attempts_[0].stream && desk_.now - attempts_[0].since < kLongestRoundTrip;
-  attempts_[waits ? 1 : 0] = {dial_(dialled_++, 2 * desk_.pace), desk_.now};
-  next_dial_ = desk_.now + desk_.pace;
+  if (state_.now > wanted_until_) attempts_ = {};
+  if (!dial_ || state_.now < next_dial_ || state_.now > wanted_until_) return;
+  const bool waits = attempts_[0].stream && state_.now - attempts_[0].since < kLongestRoundTrip;
+  attempts_[waits ? 1 : 0] = {dial_(dialled_++, 2 * state_.redial_time), state_.now};
+  next_dial_ = state_.now + state_.redial_time;
 }
 
 void Contact::greet() {
   vouches_ = false;
-  unsent_ = pack(Letter{Signal::hello, 0, pack(Hello{desk_.id, id, desk_.pace, desk_.expelled})}) +
+  unsent_ = pack(Letter{Signal::hello, 0,
+                        pack(Hello{state_.id, id, state_.redial_time, state_.expelled})}) +
             unconfirmed_;
   if (const auto number = std::exchange(owed_pong_, {})) write({Signal::pong, *number, {}});
   is_neighbour_ ? void(flush()) : ping();
 }
 
 void Contact::note_failure() {
-  next_dial_ = desk_.now + pause_;
-  pause_ = std::min<Duration>(2 * pause_ + 10ms, desk_.pace);
+  next_dial_ = state_.now + pause_;
+  pause_ = std::min<Duration>(2 * pause_ + 10ms, state_.redial_time);
 }
 
 void Contact::end() {

@@ -21,10 +21,10 @@ enum class Signal : std::uint8_t { hello, ping, pong, goodbye, failure, vote_sta
 struct Hello {
   ProcessId from = 0;
   ProcessId to = 0;
-  Duration pace{};
+  Duration redial_time{};
   std::vector<ProcessId> expelled;
   static void fields(auto& self, auto& visit) {
-    visit(self.from, self.to, self.pace, self.expelled);
+    visit(self.from, self.to, self.redial_time, self.expelled);
   }
 };
 
@@ -39,11 +39,11 @@ struct Letter {
 };
 
 /// What all contacts of a process share.
-struct ControlDesk {
+struct ControlState {
   ProcessId id;
   Duration now{};  ///< It stands still while the process is stopped.
   /// How often a stream is dialled during a cut. It follows the shortest peer timeout in the job.
-  Duration pace{500};
+  Duration redial_time{500};
   std::vector<ProcessId> expelled = {};
   std::uint64_t expulsions = 0;  ///< By this process, and of it.
   std::vector<Contact*> active = {};
@@ -52,7 +52,7 @@ struct ControlDesk {
 
 class Contact {
  public:
-  Contact(ProcessId id, ControlDesk& desk) : id(id), desk_(desk) {}
+  Contact(ProcessId id, ControlState& state) : id(id), state_(state) {}
 
   void set_route(bool is_neighbour, Dial dial);
   /// Takes a stream that the other process has dialled, and the bytes read from it so far.
@@ -103,7 +103,7 @@ class Contact {
   void note_failure();
   void end();
 
-  ControlDesk& desk_;
+  ControlState& state_;
   bool is_neighbour_ = false;
   bool is_active_ = false;
   Dial dial_;

@@ -9,14 +9,14 @@ namespace ringlet {
 
 class Contacts {
  public:
-  Contacts(ProcessId id, Links& links) : desk_{id}, links_(links) {}
+  Contacts(ProcessId id, Links& links) : state_{id}, links_(links) {}
 
   /// Made on first use. It stays until it is forgotten.
-  Contact& operator[](ProcessId id) { return all_.try_emplace(id, id, desk_).first->second; }
+  Contact& operator[](ProcessId id) { return all_.try_emplace(id, id, state_).first->second; }
   void forget(ProcessId id);
-  const ControlDesk& desk() const { return desk_; }
+  const ControlState& state() const { return state_; }
   /// Makes the streams mend soon enough for this peer timeout.
-  void keep_pace_with(Duration peer_timeout);
+  void redial_within(Duration peer_timeout);
 
   /// The time is the control thread's.
   void note_time(Duration now);
@@ -30,7 +30,7 @@ class Contacts {
   /// Expels processes for good, and from all communicators.
   void expel(std::span<const std::pair<Contact*, PeerStatus>> processes);
   void say_goodbye();
-  bool is_flushed() const { return std::ranges::all_of(desk_.active, &Contact::is_flushed); }
+  bool is_flushed() const { return std::ranges::all_of(state_.active, &Contact::is_flushed); }
 
  private:
   /// A stream that has not yet said whose it is.
@@ -42,7 +42,7 @@ class Contacts {
 
   bool is_done_with(Stranger& stranger);
 
-  ControlDesk desk_;
+  ControlState state_;
   Links& links_;
   std::map<ProcessId, Contact> all_;
   std::list<Stranger> strangers_;

@@ -15,8 +15,8 @@ std::vector<int> nearest_in_ring(int position, int size) {
 
 Liveness::Liveness(const Members& members, const LostRanks& lost, const Settings& settings,
                    Contacts& contacts)
-    : members_(members), lost_(lost), settings_(settings), desk_(contacts.desk()) {
-  contacts.keep_pace_with(settings.peer_timeout);
+    : members_(members), lost_(lost), settings_(settings), state_(contacts.state()) {
+  contacts.redial_within(settings.peer_timeout);
   for (int rank = 0; rank < members.size; ++rank)
     contacts_.push_back(rank == members.rank ? nullptr : &contacts[members.flow(rank).id]);
   for (const int rank : nearest_in_ring(members.rank, members.size)) {
@@ -39,7 +39,7 @@ std::vector<Loss> Liveness::look(std::span<const int> awaited, Phase phase) {
     if (status > lost_.status(rank)) losses.push_back({rank, status});
   };
   // A process that one communicator expels is lost to all the others.
-  if (std::exchange(expulsions_seen_, desk_.expulsions) == desk_.expulsions &&
+  if (std::exchange(expulsions_seen_, state_.expulsions) == state_.expulsions &&
       phase != Phase::voting) {
     for (const auto& [rank, since] : watched_) judge(rank);
     return losses;
@@ -55,10 +55,10 @@ std::vector<Loss> Liveness::look(std::span<const int> awaited, Phase phase) {
 void Liveness::watch(std::span<const int> awaited, Phase phase) {
   const std::map<int, Duration> before = std::exchange(watched_, {});
   const auto add = [&](int rank, bool is_awaited) {
-    if (rank == members_.rank || !lost_.has(rank) || has_left(rank, phase)) return;
+    if (rank == members_.rank || !lost_.is_present(rank) || has_left(rank, phase)) return;
     if (!is_awaited && contact(rank).news().may_have_left) return;
     const auto old = before.find(rank);
-    watched_.emplace(rank, old != before.end() ? old->second : desk_.now);
+    watched_.emplace(rank, old != before.end() ? old->second : state_.now);
   };
   for (const int rank : awaited) add(rank, true);
   for (const auto& [rank, since] : before) {
@@ -83,27 +83,30 @@ void Liveness::watch(std::span<const int> awaited, Phase phase) {
 Duration Liveness::silence_of(int rank) const {
   const auto watch = watched_.find(rank);
   if (watch == watched_.end() || settings_.peer_timeout.count() == 0) return {};
-  return desk_.now - std::max(watch->second, contact(rank).silent_since().value_or(desk_.now));
+  return state_.now - std::max(watch->second, contact(rank).silent_since().value_or(state_.now));
 }
 
 PeerStatus Liveness::status_of(int rank) {
   const Contact& other = contact(rank);
   if (const auto since = other.expelled_us_at()) {
-    // It is telling the others. If they heard first that we have lost it, they would drop both.
+    // That rank is telling the others that it has expelled us. If our word that we have lost it
+    // reached them first, they would expel both ranks.
     constexpr Duration kHeadStart{300};
-    if (desk_.now - *since >= kHeadStart) return PeerStatus::silent;
+    if (state_.now - *since >= kHeadStart) return PeerStatus::silent;
     expulsions_seen_ = 0;  // So that the next look comes back to it.
     return PeerStatus::present;
   }
-  // It may have gone on without those that it expelled. So they must never hear that it is dead.
+  // A dead rank may have committed steps without the ranks that it had expelled. They must not
+  // leave it out of their count, so we call it dead only once we no longer talk to them.
   const auto would_hear = [&](ProcessId id) {
     const int member = members_.rank_of(id);
-    return member >= 0 && lost_.has(member);
+    return member >= 0 && lost_.is_present(member);
   };
   if (other.has_proof() && std::ranges::none_of(other.expelled(), would_hear))
     return PeerStatus::dead;
-  // After a cut, the streams take up to three paces, some ticks and two round trips to come back.
-  const Duration grace = 3 * desk_.pace + Duration(150);
+  // After a cut, the streams take up to three redial times, some ticks and two round trips to come
+  // back.
+  const Duration grace = 3 * state_.redial_time + Duration(150);
   if (silence_of(rank) > settings_.peer_timeout + grace) return PeerStatus::silent;
   const bool is_gone = other.has_proof() || other.news().has_ended;
   return std::max(other.expelled_as, is_gone ? PeerStatus::unreachable : PeerStatus::present);

@@ -44,7 +44,7 @@ class Liveness {
   const Members& members_;
   const LostRanks& lost_;
   const Settings& settings_;
-  const ControlDesk& desk_;
+  const ControlState& state_;
   std::vector<Contact*> contacts_;
   std::set<int> excused_;
   std::map<int, Duration> watched_;  // Since when.

@@ -32,7 +32,7 @@ class LostRanks {
     const auto found = lost_.find(rank);
     return found == lost_.end() ? PeerStatus::present : found->second;
   }
-  bool has(int rank) const { return !lost_.contains(rank); }
+  bool is_present(int rank) const { return !lost_.contains(rank); }
   int count(PeerStatus kind) const {
     if (kind == PeerStatus::present) return size_ - static_cast<int>(lost_.size());
     return static_cast<int>(
@@ -43,7 +43,7 @@ class LostRanks {
   int next(int rank, int step) const {
     do {
       rank = (rank + size_ + step) % size_;
-    } while (!has(rank));
+    } while (!is_present(rank));
     return rank;
   }
   int lowest() const { return next(-1, 1); }
@@ -53,14 +53,14 @@ class LostRanks {
   bool has_quorum() const {
     int first = 0;
     while (!majority_only_ && status(first) == PeerStatus::dead) ++first;
-    return 2 * count(PeerStatus::present) + (has(first) ? 1 : 0) >
+    return 2 * count(PeerStatus::present) + (is_present(first) ? 1 : 0) >
            size_ - (majority_only_ ? 0 : count(PeerStatus::dead));
   }
 
   std::vector<int> present() const {
     std::vector<int> ranks;
     for (int rank = 0; rank < size_; ++rank) {
-      if (has(rank)) ranks.push_back(rank);
+      if (is_present(rank)) ranks.push_back(rank);
     }
     return ranks;
   }

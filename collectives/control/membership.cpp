@@ -68,12 +68,12 @@ void Membership::deliver(Contact& from, Letter letter) try {
   log(LogLevel::warning, "{}", error.what());
 }
 
-void Membership::tick(Duration now, Duration stopped) {
+void Membership::tick(Duration now, Duration passed) {
   contacts_.note_time(now);
   poll();
   for (const auto& [id, recovery] : groups_.living) {
     const bool was_voting = recovery->vote_state().is_voting();
-    recovery->tick(stopped);
+    recovery->tick(passed);
     advance(*recovery);
     if (was_voting) bell_.ring();
   }

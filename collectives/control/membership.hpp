@@ -45,8 +45,8 @@ class Membership {
 
   /// Any thread may poll, to have an answer sooner. True if anything moved.
   bool poll();
-  /// For the control thread. `stopped` is the time that its clock has just left out.
-  void tick(Duration now, Duration stopped);
+  /// For the control thread. `passed` is the real time since the last tick.
+  void tick(Duration now, Duration passed);
 
  private:
   struct ClosedGroupRecord {

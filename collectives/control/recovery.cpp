@@ -8,13 +8,13 @@ constexpr Duration kTimeForProofs{500};
 
 }  // namespace
 
-void Recovery::tick(Duration stopped) {
+void Recovery::tick(Duration passed) {
   using Phase = Liveness::Phase;
   if (vote_state().vote == Vote::gone) return;
-  const Duration now = contacts_.desk().now;
+  const Duration now = contacts_.state().now;
   const Duration patience = settings_.peer_timeout;
   if (woke_ && !failure_ && now - *woke_ > 2 * patience) woke_.reset();
-  if (patience.count() > 0 && stopped > patience) woke_ = now;
+  if (patience.count() > 0 && passed > patience) woke_ = now;
 
   std::vector<int> awaited = agreement_.awaited();
   if (!failure_) awaited.insert(awaited.end(), awaited_.begin(), awaited_.end());
@@ -61,7 +61,8 @@ void Recovery::take_in(const Contact& from, const Letter& letter) {
 }
 
 void Recovery::advance() {
-  // As the lower of two ranks it would have a quorum, but the other has been told that it has none.
+  // A rank that was stopped and expelled must not go on alone when it wakes. The lower of two ranks
+  // would otherwise have a quorum.
   if (woke_ && vote_state().is_voting() && lost_ranks().count(PeerStatus::present) == 1 &&
       lost_ranks().count(PeerStatus::dead) < members.size - 1) {
     leave();

@@ -33,8 +33,8 @@ class Recovery {
   /// Says which ranks the calls have long been waiting for.
   void await(std::vector<int> ranks) { awaited_ = std::move(ranks); }
 
-  /// `stopped` is how long the process has just been stopped for.
-  void tick(Duration stopped);
+  /// `passed` is the real time since the last tick, which is long if the process was stopped.
+  void tick(Duration passed);
   void take_in(const Contact& from, const Letter& letter);
   /// The first failure stands. `advance` passes it on, and again after each further loss.
   void fail(Failure failure) {

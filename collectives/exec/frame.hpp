@@ -58,7 +58,7 @@ struct OperandCheck {
   }
   /// Returns the terms in all operands.
   int finish(bool is_output) const {
-    // A sum is as wide as a partial, while one that counted a final value would pass for less.
+    // A final value has no terms. If it were added, the sum would be wider than its terms say.
     require_whole(terms <= all_terms && (!has_final || operands == 1 || plain_bytes == 0) &&
                   (!is_output || terms == 0 || terms == all_terms));
     return terms;

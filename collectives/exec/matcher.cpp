@@ -179,7 +179,7 @@ void Matcher::finish(Job& job) {
   finish_(job);
 }
 
-void Matcher::list_waits(std::vector<Wait>& waits, bool driven) {
+void Matcher::list_waits(std::vector<Wait>& waits) {
   for (auto first = posted_by_source_.begin(); first != posted_by_source_.end();
        first = posted_by_source_.lower_bound({first->first + 1, 0}))
     waits.push_back({first->first, jobs_.at(first->second)});
@@ -189,8 +189,7 @@ void Matcher::list_waits(std::vector<Wait>& waits, bool driven) {
     if (!partner.settling.empty() && !members_.flow(rank).settled(partner.settling.front().second))
       waits.push_back({rank, partner.settling.front().first});
     for (const auto& pipe : partner.pipes) {
-      if (pipe && pipe->running && !driven)
-        pipe->operation.list_waits(pipe->queue.front().first, waits);
+      if (pipe && pipe->running) pipe->operation.list_waits(pipe->queue.front().first, waits);
     }
   }
 }

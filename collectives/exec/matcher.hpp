@@ -25,8 +25,8 @@ class Matcher {
   bool busy() const { return !jobs_.empty(); }
   /// A job under way, to name in an error. Null if there is none.
   const Job* oldest() const { return jobs_.empty() ? nullptr : jobs_.begin()->second; }
-  /// Lists the oldest job of each kind for each rank. Transfers are left out while it is `driven`.
-  void list_waits(std::vector<Wait>& waits, bool driven);
+  /// Lists the oldest job of each kind for each rank.
+  void list_waits(std::vector<Wait>& waits);
   /// Removes a receive. False if it has matched, or the job is none of ours.
   bool withdraw(const Job& job);
   std::vector<Job*> jobs() const;

@@ -26,7 +26,7 @@ namespace ringlet {
 }
 
 void Group::on_failure(const News::Failed& news) {
-  doom_ = news;
+  remote_failure_ = news;
   if (!has_jobs()) fail(explain(news));
 }
 
@@ -66,9 +66,10 @@ void Group::close() {
 }
 
 void Group::end() {
-  if (std::exchange(ended_, true)) return;
-  std::vector<Job*> jobs = matcher_.jobs();
-  for (; first_ != nullptr; first_ = first_->next) jobs.push_back(first_);
+  if (ended_) return;
+  const std::vector<Job*> jobs = this->jobs();
+  ended_ = true;
+  first_ = nullptr;
   if (!jobs.empty()) services_.transport.links().revoke_loans(members_.id);
   running_ = false;
   operation_.end();

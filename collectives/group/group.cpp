@@ -3,12 +3,12 @@
 
 namespace ringlet {
 
-Group::Group(Services& services, Charter charter)
+Group::Group(Services& services, GroupSpec spec)
     : services_(services),
-      configuration_(std::move(charter.configuration)),
-      members_(std::move(charter.roster), std::move(charter.name)),
-      parent_ranks_(charter.parent_ranks.empty() ? LostRanks(members_.size).present()
-                                                 : std::move(charter.parent_ranks)),
+      configuration_(std::move(spec.configuration)),
+      members_(std::move(spec.roster), std::move(spec.name)),
+      parent_ranks_(spec.parent_ranks.empty() ? LostRanks(members_.size).present()
+                                              : std::move(spec.parent_ranks)),
       preparer_(members_, configuration_->settings, configuration_->overrides,
                 services.transport.buffers()),
       operation_(members_, services.mutex, services.transport.buffers()),
@@ -118,7 +118,13 @@ void Group::finish(Job& job, const Error* error) {
     services_.finished.push_back(std::move(completion.batch));
 }
 
-Charter Group::derive(std::span<const int> ranks, std::uint64_t key, std::string_view kind) {
+std::vector<Job*> Group::jobs() const {
+  std::vector<Job*> all = matcher_.jobs();
+  for (Job* job = first_; job != nullptr; job = job->next) all.push_back(job);
+  return all;
+}
+
+GroupSpec Group::derive(std::span<const int> ranks, std::uint64_t key, std::string_view kind) {
   require_open();
   std::vector<bool> listed(members_.size);
   for (const int rank : ranks) {
@@ -135,11 +141,11 @@ Charter Group::derive(std::span<const int> ranks, std::uint64_t key, std::string
                   members_.name, members_.rank);
   }
   const std::uint64_t number = ++derived_[key];
-  return charter_for({ranks.begin(), ranks.end()}, mix(key, number),
-                     fmt::format("{}/{}{}", members_.name, kind, number));
+  return spec_for({ranks.begin(), ranks.end()}, mix(key, number),
+                  fmt::format("{}/{}{}", members_.name, kind, number));
 }
 
-Charter Group::charter_for(std::vector<int> ranks, std::uint64_t id, std::string name) const {
+GroupSpec Group::spec_for(std::vector<int> ranks, std::uint64_t id, std::string name) const {
   Roster roster{mix(members_.id, id), -1, {}};
   for (const int rank : ranks) {
     if (rank == members_.rank) roster.rank = static_cast<int>(roster.members.size());
@@ -154,13 +160,13 @@ bool Group::advance() {
   try {
     if (first_ != nullptr) guarded(first_, [&] { moved = advance_collectives(); });
     if (matcher_.busy() && !failure_) guarded(nullptr, [&] { moved |= matcher_.advance(); });
-  } catch (...) {  // A codec has thrown what is no exception of C++, or the thread is cancelled.
+  } catch (...) {  // A codec has thrown something else, or the thread is cancelled.
     driven_ = false;
     abort("its call was interrupted");
-    throw;
+    if (!std::current_exception()) throw;  // A cancellation must go on.
   }
   driven_ = false;
-  if (doom_ && !(moved && has_jobs())) fail(explain(*doom_));
+  if (remote_failure_ && !(moved && has_jobs())) fail(explain(*remote_failure_));
   if (closing_ && !failure_ && !has_jobs() && !monitor_.leaving())
     guarded(nullptr, [&] { monitor_.leave(); });
   if (failure_ || monitor_.has_left()) end();
@@ -182,11 +188,9 @@ inline bool Group::advance_collectives() {
     }
   }
   bool moved = operation_.advance();
-  if (job.script && operation_.done() && !failure_) {
-    begin_phase();
-    moved = true;
-  }
-  if (!operation_.done() || failure_) return moved;
+  if (!operation_.done()) return moved;
+  // A script that has run to its end has changed its error feedback, so its call must succeed.
+  if (job.script && (failure_ || begin_phase())) return true;
   operation_.end();
   sequence_ = {};
   journal_.finish();
@@ -196,21 +200,22 @@ inline bool Group::advance_collectives() {
   return true;
 }
 
-// All phases carry the call's label. Channels keep their messages in order.
-void Group::begin_phase() {
+// False at the end. All phases carry the call's label, and channels keep their messages in order.
+bool Group::begin_phase() {
   operation_.end();
   const Phase* phase = [&] {
     const Unlocked working(services_.mutex);
     return sequence_.next();
   }();
-  if (phase == nullptr) return;
+  if (phase == nullptr) return false;
   seed_ = phase->call.seed != 0 ? phase->call.seed : mix(seed_, 1);
   preparer_.prepare(*phase, phase_plan_, phase_binding_);
   operation_.begin(phase_plan_, phase_binding_, journal_.latest().history, seed_, phase->dropped);
+  return true;
 }
 
 void Group::on_post(const Post& post) {
-  const int rank = members_.rank_of(post.from->id);
+  const int rank = members_.rank_of(post.from);
   if (rank < 0) return;
   if (post.flaw != Flaw::none)
     return fail(monitor_.explain(post.flaw, rank, running_ ? first_ : nullptr));
@@ -230,11 +235,11 @@ void Group::on_post(const Post& post) {
 }
 
 void Group::tick() {
-  if (failure_ || ended_ || doom_) return;
+  if (failure_ || ended_ || remote_failure_ || driven_) return;
   guarded(nullptr, [&] {
     std::vector<Wait> waits;
-    if (running_ && !driven_) operation_.list_waits(first_, waits);
-    matcher_.list_waits(waits, driven_);
+    if (running_) operation_.list_waits(first_, waits);
+    matcher_.list_waits(waits);
     recorder_.note_waits(waits);
     monitor_.judge(std::move(waits), services_.now);
   });

@@ -29,7 +29,7 @@ struct Services {
 };
 
 /// All that a new group is made from.
-struct Charter {
+struct GroupSpec {
   Roster roster;
   std::string name;
   std::shared_ptr<const Configuration> configuration;
@@ -38,7 +38,7 @@ struct Charter {
 
 class Group {
  public:
-  Group(Services& services, Charter charter);
+  Group(Services& services, GroupSpec spec);
 
   const Members& members() const { return members_; }
   const Configuration& configuration() const { return *configuration_; }
@@ -61,10 +61,10 @@ class Group {
   /// Throws as submit does.
   void require_open();
 
-  /// For a communicator of some of these ranks. Those that pass the same `key` for the same time
-  /// get the same one.
-  Charter derive(std::span<const int> ranks, std::uint64_t key, std::string_view kind);
-  Charter charter_for(std::vector<int> ranks, std::uint64_t id, std::string name) const;
+  /// For a communicator of some of these ranks. A rank's nth call with a key pairs up with the
+  /// others' nth.
+  GroupSpec derive(std::span<const int> ranks, std::uint64_t key, std::string_view kind);
+  GroupSpec spec_for(std::vector<int> ranks, std::uint64_t id, std::string name) const;
 
   /// Moves its calls on. It lets go of the lock for long work, and does nothing for another thread
   /// meanwhile. True if anything moved.
@@ -73,7 +73,11 @@ class Group {
   void on_failure(const News::Failed& news);
   void tick();
   bool has_jobs() const { return first_ != nullptr || matcher_.busy(); }
-  bool busy() const { return !ended_ && (has_jobs() || closing_ || doom_); }
+  std::vector<Job*> jobs() const;
+  /// Whether advancing it may enter a codec, which can take any time.
+  bool runs_codec() const { return first_ != nullptr && first_->prepared.signature.codec != 0; }
+  bool is_driven() const { return driven_; }
+  bool busy() const { return !ended_ && (has_jobs() || closing_ || remote_failure_); }
   bool needs_network() const {
     return first_ != nullptr && members_.uses_network &&
            (first_->script || first_->prepared.plan->leaves_host);
@@ -108,7 +112,7 @@ class Group {
     return repeats_[mix(call.count, kind + call.root) % repeats_.size()];
   }
   bool advance_collectives();
-  void begin_phase();
+  bool begin_phase();
   void finish(Job& job, const Error* error);
   void log_unreported();
   void fail_tied();
@@ -150,7 +154,8 @@ class Group {
   bool reported_ = false;
   bool abandoned_ = false;
   std::optional<Error> failure_;
-  std::optional<News::Failed> doom_;  // Another rank's failure. Calls first use what has arrived.
+  std::optional<News::Failed>
+      remote_failure_;  // Another rank's failure. Calls first use what has arrived.
   std::map<std::uint64_t, std::uint64_t> derived_;  // How often each key has been used.
   std::vector<std::weak_ptr<Group>> tied_;
 };

@@ -50,7 +50,8 @@ bool Runtime::poll(bool thorough, const Context* own, Role role) {
   return moved;
 }
 
-// The news is older than what is served, so all that a lost process sent has been taken in.
+// It fetches the news before it reads the flows, and acts on it afterwards. So a process's last
+// messages are taken in before it counts as lost.
 bool Runtime::serve() {
   News news;
   if (membership_.has_news()) {
@@ -76,13 +77,17 @@ void Runtime::take_news() {
   if (membership_.has_news() && serve()) publish();
 }
 
-// Other threads may change the list while a group lets go of the lock. That group has then moved,
-// so its driver comes back for any that it has passed over.
+// While a group lets go of the lock, other threads may change the list, so that this skips an
+// entry. That is harmless: something has then moved, and the caller polls again.
 bool Runtime::advance_all(const Context* own, Role role) {
   bool moved = false;
-  for (std::size_t i = 0; i < listed_.size() && role == Role::driver; ++i) {
+  for (std::size_t i = 0; i < listed_.size() && role != Role::server; ++i) {
     Context& context = *listed_[i];
-    if (context.busy() && (&context == own || context.drivers == 0)) moved |= context.advance();
+    const bool is_anothers = context.is_driven() || (&context != own && context.drivers > 0);
+    if (!context.busy() || is_anothers || (role == Role::stand_in && context.runs_codec()))
+      continue;
+    context.driver = scheduler_.thread_id();
+    moved |= context.advance();
   }
   was_driven_ |= role == Role::driver;
   std::erase_if(listed_, [](Context* context) { return !(context->is_listed = context->busy()); });
@@ -197,7 +202,7 @@ std::optional<Error> Runtime::attempt(Context& context, std::span<Job> jobs) {
 void Runtime::start(const std::shared_ptr<Batch>& batch) {
   Context& context = *batch->context;
   if (!has_progress_thread_ && !stopped_)
-    scheduler_.start_thread("ringlet-calls", [this] { carry_on(); });
+    scheduler_.start_thread("ringlet-calls", [this] { progress_loop(); });
   has_progress_thread_ = true;
   list(context);
   batch->callback_due = batch->callback != nullptr;
@@ -206,7 +211,7 @@ void Runtime::start(const std::shared_ptr<Batch>& batch) {
   batch->completion.pending > 0 ? void(batch->completion.batch = batch)
                                 : services_.finished.push_back(batch);
   try {
-    const Counted inside(waiters_);
+    const Counted driving(drivers_);
     poll(false, &context);
   } catch (const std::exception& error) {  // The calls have begun, so the request reports it.
     context.abort(error.what());
@@ -233,7 +238,7 @@ void Runtime::close(Context& context, bool waits) {
   if (waits) wait_for(context, [&] { return context.ended(); });
 }
 
-void Runtime::carry_on() {
+void Runtime::progress_loop() {
   const auto should_drive = [&] {
     return in_background_ > 0 && waiters_ == 0 && callbacks_.empty() && !stopped_;
   };

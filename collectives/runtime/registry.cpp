@@ -13,7 +13,7 @@ std::optional<Report> report_in(const Post& post) {
 
 }  // namespace
 
-void Registry::add(const std::shared_ptr<Group>& group) {
+void Registry::add(const std::shared_ptr<Context>& group) {
   std::vector<Post> early = groups_.open(group->members().id, group);
   {
     const auto control = membership_.lock();
@@ -32,8 +32,8 @@ bool Registry::has_ended(std::uint64_t id) const {
   return group != nullptr ? group->ended() : groups_.closed.contains(id);
 }
 
-std::vector<std::shared_ptr<Group>> Registry::living() const {
-  std::vector<std::shared_ptr<Group>> all;
+std::vector<std::shared_ptr<Context>> Registry::living() const {
+  std::vector<std::shared_ptr<Context>> all;
   all.reserve(groups_.living.size());
   for (const auto& [id, group] : groups_.living) all.push_back(group);
   return all;
@@ -62,10 +62,11 @@ void Registry::answer(const Post& post, Report report) {
   if (!question || question->wants_answer == 0) return;
   report.knows_you_leave = question->leaving;
   if (const auto control = membership_.lock();
-      membership_.repeat_failure(post.header.channel, post.from->id)) {
+      membership_.repeat_failure(post.header.channel, post.from)) {
     return;
   }
-  post.from->notify(post.header.channel, pack(Notice::report, report));
+  if (const auto flow = transport_.find(post.from))
+    flow->notify(post.header.channel, pack(Notice::report, report));
 }
 
 }  // namespace ringlet

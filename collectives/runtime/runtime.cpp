@@ -14,6 +14,7 @@ constexpr Duration kLongestTick = 250ms;
 }  // namespace
 
 constinit FairMutex data_mutex;
+std::recursive_mutex handle_mutex;
 
 Runtime::Runtime(ProcessId id, Scheduler& scheduler, Links& links)
     : scheduler_(scheduler),
@@ -29,28 +30,34 @@ Runtime::Runtime(ProcessId id, Scheduler& scheduler, Links& links)
             return contact.answers();
           }),
       services_{data_mutex, transport_, membership_, observer_},
-      registry_(membership_) {}
+      registry_(transport_, membership_) {}
 
 void Runtime::start_threads() {
-  scheduler_.start_thread("ringlet-control", [this] {
-    bool moved = false;
-    keep_ticking(
-        [&](Duration now, Duration stopped) {
-          const auto control = membership_.lock();
-          membership_.tick(now, stopped);
-        },
-        [&](Duration time) {
-          // A neighbour's stream wakes nobody, and a long letter takes it several turns.
-          links_.wait(moved ? 1ms : time);
-          const auto control = membership_.lock();
-          moved = !threads_end_ && membership_.poll();
-        });
-  });
-  scheduler_.start_thread("ringlet-ticker", [this] {
-    Doorbell never{};
-    keep_ticking([&](Duration now, Duration /*stopped*/) { tick(now); },
-                 [&](Duration time) { scheduler_.sleep(never, never.arm(), time); });
-  });
+  if (!has_control_thread_) scheduler_.start_thread("ringlet-control", [this] { control_loop(); });
+  has_control_thread_ = true;
+  if (!has_ticker_) scheduler_.start_thread("ringlet-ticker", [this] { ticker_loop(); });
+  has_ticker_ = true;
+}
+
+void Runtime::control_loop() {
+  bool moved = false;
+  keep_ticking(
+      [&](Duration now, Duration passed) {
+        const auto control = membership_.lock();
+        membership_.tick(now, passed);
+      },
+      [&](Duration time) {
+        // A neighbour's stream does not wake this thread, and a long letter takes several turns.
+        links_.wait(moved ? 1ms : time);
+        const auto control = membership_.lock();
+        moved = !threads_end_ && membership_.poll();
+      });
+}
+
+void Runtime::ticker_loop() {
+  Doorbell never{};
+  keep_ticking([&](Duration now, Duration /*passed*/) { tick(now); },
+               [&](Duration time) { scheduler_.sleep(never, never.arm(), time); });
 }
 
 // The ticks' time stands still while the process is stopped, since silence proves nothing then.
@@ -79,8 +86,7 @@ void Runtime::tick(Duration now) {
   if (threads_end_) return;
   services_.now = now;
   const bool deserted = !std::exchange(was_driven_, false) && drivers_ == 0;
-  poll(true, nullptr, deserted ? Role::driver : Role::server);
-  if (deserted) was_driven_ = false;
+  poll(true, nullptr, deserted ? Role::stand_in : Role::server);
   for (const auto& group : registry_.living()) group->tick();
   if (!services_.finished.empty()) publish();
   advance_all(nullptr, Role::server);
@@ -97,17 +103,18 @@ void Runtime::introduce(ProcessId id, bool is_neighbour, Dial dial) {
   membership_.contacts()[id].set_route(is_neighbour, std::move(dial));
 }
 
-std::shared_ptr<Context> Runtime::add(Charter charter) {
+std::shared_ptr<Context> Runtime::add(GroupSpec spec) {
   if (stopped_) fail(ErrorCode::startup, "the process is exiting");
-  auto context = std::make_shared<Context>(*this, services_, std::move(charter));
+  auto context = std::make_shared<Context>(*this, services_, std::move(spec));
   registry_.add(context);
   take_news();
   return context;
 }
 
-// From then on a death is proven, and not just suspected. A slow rank is no reason to fail.
-std::shared_ptr<Context> Runtime::found(Charter charter) {
-  auto context = add(std::move(charter));
+// Only a stream that exists can prove a death, so it waits for those. If a rank is slow, it goes
+// on.
+std::shared_ptr<Context> Runtime::add_first(GroupSpec spec) {
+  auto context = add(std::move(spec));
   const Members& members = context->members();
   std::vector<std::pair<Flow*, std::uint64_t>> greetings;
   for (const int rank : nearest_in_ring(members.rank, members.size)) {
@@ -135,14 +142,17 @@ void Runtime::linger(const std::function<bool()>& done, Time time) {
   }
 }
 
-// A thread that is inside a call may be the very one that exits, from a signal handler.
 void Runtime::stop(bool finishes) {
   if (std::exchange(stopped_, true)) return;
   const auto groups = registry_.living();
   for (const auto& group : groups) {
     const Members& members = group->members();
     group->withdraw_all();
-    if (group->has_jobs() && (!finishes || waiters_ > 0)) {
+    // A signal handler may have called exit in the middle of this very thread's work on the group.
+    const bool is_interrupted = group->is_driven() && group->driver == scheduler_.thread_id();
+    const auto blocks = [](const Job* job) { return !job->completion->batch; };
+    if (group->has_jobs() &&
+        (!finishes || is_interrupted || std::ranges::any_of(group->jobs(), blocks))) {
       group->fail({ErrorCode::peer_lost,
                    fmt::format("\"{}\": {} left with calls under way", members.name,
                                members.describe(members.rank)),
@@ -150,9 +160,9 @@ void Runtime::stop(bool finishes) {
     }
     group->abandon();
   }
-  for (const auto& group : groups) close(static_cast<Context&>(*group), false);
+  for (const auto& group : groups) close(*group, false);
   for (const auto& group : groups)
-    wait_for(static_cast<Context&>(*group), [&] { return group->ended() || group->failed(); });
+    wait_for(*group, [&] { return group->ended() || group->failed(); });
 
   transport_.say_goodbye();
   linger([&] { return transport_.settle() && std::ranges::all_of(groups, &Group::ended); });

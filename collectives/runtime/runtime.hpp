@@ -10,28 +10,14 @@
 
 namespace ringlet {
 
-class Runtime;
-
 /// The data lock. It guards the bookkeeping of calls, flows and handles. Nobody holds it while
 /// waiting, in a codec, or for long arithmetic.
 extern constinit FairMutex data_mutex;
+/// `close` takes this too, so that a handle can be read with it alone, as from a codec.
+extern std::recursive_mutex handle_mutex;
 
-/// What the public handles hold: a group, and what its runtime keeps about it.
-class Context : public Group {
- public:
-  Context(Runtime& runtime, Services& services, Charter charter)
-      : Group(services, std::move(charter)), runtime(runtime) {}
-
-  Runtime& runtime;
-  int drivers = 0;  ///< Threads that wait for it, and will move it on.
-  bool is_listed = false;
-  bool holds_vote = false;
-  std::uint64_t agreements = 0;
-  Outcome outcome;           ///< Of the last.
-  bool owes_shrink = false;  ///< Others called shrink where this rank called agree.
-};
-
-/// All but the constructor needs the data lock. What waits lets go of it meanwhile.
+/// All but the constructor and start_threads needs the data lock. What waits lets go of it
+/// meanwhile.
 class Runtime {
  public:
   using Time = Scheduler::Time;
@@ -39,6 +25,7 @@ class Runtime {
 
   /// It must outlast its threads, which end soon after `stop`.
   Runtime(ProcessId id, Scheduler& scheduler, Links& links);
+  /// Starts those that are not yet running.
   void start_threads();
   /// For the process's exit. With `finishes`, calls that were started and left go on to their end.
   void stop(bool finishes);
@@ -49,9 +36,9 @@ class Runtime {
   void take_news();
   /// As the handshake's Introduce.
   void introduce(ProcessId id, bool is_neighbour, Dial dial);
-  std::shared_ptr<Context> add(Charter charter);
+  std::shared_ptr<Context> add(GroupSpec spec);
   /// As add, for a first communicator. It waits a little for the nearest ranks to connect.
-  std::shared_ptr<Context> found(Charter charter);
+  std::shared_ptr<Context> add_first(GroupSpec spec);
 
   /// Enough for a peer to answer, and about what a few context switches cost. Spinning would keep a
   /// peer off a CPU that it shares with us.
@@ -78,10 +65,16 @@ class Runtime {
   bool forked = false;  ///< This is the child of a fork, which has none of the threads.
 
  private:
-  enum class Role : std::uint8_t { driver, server };
+  enum class Role : std::uint8_t {
+    driver,    ///< Moves any call.
+    stand_in,  ///< The ticker, while no other thread drives. It enters no codec.
+    server,    ///< Moves none.
+  };
 
   template <class Tick, class Wait>
   void keep_ticking(Tick tick, Wait wait);
+  void control_loop();
+  void ticker_loop();
   void tick(Duration now);
 
   void list(Context& context);
@@ -97,10 +90,10 @@ class Runtime {
   void wait_for(Context& context, const std::function<bool()>& done);
   void call_hook(Context& own);
   void yield();
-  void carry_on();
+  void progress_loop();
   void run_callback();
 
-  void hold(Context& context, Vote vote);
+  void run_vote(Context& context, Vote vote);
   bool is_unanimous(Context& context, bool yes);
 
   Scheduler& scheduler_;
@@ -122,6 +115,8 @@ class Runtime {
   std::size_t in_background_ = 0;  // Non-blocking batches under way.
   std::deque<std::shared_ptr<Batch>> callbacks_;
   Doorbell work_{};  // For the progress thread.
+  bool has_control_thread_ = false;
+  bool has_ticker_ = false;
   bool has_progress_thread_ = false;
   std::uintptr_t progress_thread_ = 0;
 };

@@ -8,19 +8,20 @@
 namespace ringlet {
 
 bool Runtime::agree(Context& context, bool yes) {
-  hold(context, yes ? Vote::yes : Vote::no);
+  run_vote(context, yes ? Vote::yes : Vote::no);
   context.owes_shrink = context.outcome.shrinks;
   return context.outcome.verdict;
 }
 
 std::shared_ptr<Context> Runtime::shrink(Context& context) {
-  if (!std::exchange(context.owes_shrink, false) || context.closing()) hold(context, Vote::shrink);
+  if (!std::exchange(context.owes_shrink, false) || context.closing())
+    run_vote(context, Vote::shrink);
   LostRanks lost(context.members().size);
   for (const int rank : context.outcome.lost) lost.lose({rank, PeerStatus::silent});
-  return add(context.charter_for(lost.present(), context.agreements, context.members().name));
+  return add(context.spec_for(lost.present(), context.agreements, context.members().name));
 }
 
-void Runtime::hold(Context& context, Vote vote) {
+void Runtime::run_vote(Context& context, Vote vote) {
   const Members& members = context.members();
   Recovery& recovery = context.recovery();
   if (context.closing()) context.require_open();

@@ -111,6 +111,22 @@ TEST_P(Isolation, AnErrorFromARunningCallIsNeverARefusal) {
   });
 }
 
+TEST_P(Isolation, ACodecMayThrowAnythingAndAskForTheRank) {
+  run_job(ranks(2), [](int rank) {
+    Communicator world = init();
+    register_codec("nosy", [&](CodecParameters&) -> std::unique_ptr<Codec> {
+      throw Error(ErrorCode::invalid_argument, "not on rank " + std::to_string(world.rank()));
+    });
+    register_hooked_codec([] { throw 42; });
+    const Trial trial(world, {});
+    Call nosy = trial.call();
+    nosy.codec = "nosy";
+    EXPECT_TRUE(throws({ErrorCode::invalid_argument, {"on rank " + std::to_string(rank)}},
+                       [&] { world.run(nosy); }));
+    EXPECT_TRUE(throws({ErrorCode::aborted}, [&] { world.start(hooked(trial)).wait(); }));
+  });
+}
+
 TEST_P(Isolation, CloseOnOneThreadLeavesAnotherItsCall) {
   run_job(ranks(2), [](int rank) {
     const Latch in_hook, closed;
@@ -147,6 +163,31 @@ TEST_P(Isolation, CloseMayComeAtAnyMomentOfAnotherThreadsCalls) {
       }
     }
     EXPECT_TRUE(runs_right(world));
+  });
+}
+
+// The aborts come ever later, so some fall into the local work after the last message.
+TEST(Aborts, LeaveErrorFeedbackAsItWasUnlessTheCallSucceeds) {
+  run_job({1}, [](int) {
+    Communicator world = init();
+    std::vector<std::uint16_t> gradients(1 << 20, 0x3f81);
+    Clock::duration delay = 100us;
+    for (int successes = 0; successes < 3; delay += delay / 16) {
+      Communicator doomed = world.duplicate();
+      ErrorFeedback feedback;
+      Call call = allreduce(gradients.data(), gradients.data(), gradients.size(), bf16);
+      call.feedback = &feedback;
+      const std::jthread watchdog([&] {
+        sleep_for(delay);
+        doomed.abort("enough");
+      });
+      try {
+        doomed.run(call);
+        ++successes;
+      } catch (const Error&) {
+        ASSERT_EQ(feedback.size(), 0U);
+      }
+    }
   });
 }
 

@@ -107,8 +107,8 @@ class Simulation {
   void watch(int rank, int other) {
     const bool apart = nodes_[rank].side != nodes_[other].side;
     if ((!apart && !crashed(other)) || pick(4) != 0) return;
-    const bool proven =
-        !apart && nodes_[other].agreement.lost_ranks().has(rank) && (left_.proofs || pick(2) == 0);
+    const bool proven = !apart && nodes_[other].agreement.lost_ranks().is_present(rank) &&
+                        (left_.proofs || pick(2) == 0);
     nodes_[rank].agreement.lose({other, proven ? PeerStatus::dead : PeerStatus::silent});
   }
 

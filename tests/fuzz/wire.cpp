@@ -105,11 +105,11 @@ void run_as_a_step(std::span<const std::byte> unread, std::size_t items, int ran
 }
 
 void read_as_letters(std::string_view bytes) {
-  ControlDesk desk{1};
-  Contact contact(2, desk);
+  ControlState state{1};
+  Contact contact(2, state);
   contact.adopt(std::make_unique<FuzzedStream>(bytes), {});
   contact.poll();
-  for (const auto& [from, letter] : desk.letters) read_as_any_notice(letter.body);
+  for (const auto& [from, letter] : state.letters) read_as_any_notice(letter.body);
 }
 
 }  // namespace

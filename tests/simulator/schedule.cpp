@@ -91,11 +91,11 @@ class Schedule {
     if (world_.one_in(8)) configuration->while_waiting = [&node] { node.threads.sleep_for(10ms); };
 
     const std::lock_guard lock(data_mutex);
-    Charter charter{node.connect_all(tile_), "world", configuration};
-    node.threads.start_thread("main", [this, &node, charter = std::move(charter)]() mutable {
+    GroupSpec spec{node.connect_all(tile_), "world", configuration};
+    node.threads.start_thread("main", [this, &node, spec = std::move(spec)]() mutable {
       node.runtime.start_threads();
       std::unique_lock lock(data_mutex);
-      Communicator world(node.runtime.found(std::move(charter)));
+      Communicator world(node.runtime.add_first(std::move(spec)));
       lock.unlock();
       ++joined_;
       Trainer(std::move(world), workload_, ledger_, counts_[node.rank]).run();

@@ -37,6 +37,23 @@ TEST_P(Descriptors, AreEitherEnoughOrNamedByInit) {
   }
 }
 
+// Ranks 0 and 10 are too far apart to have connected at the start.
+TEST(SpentDescriptors, FailTheCallWithTheLimitsName) {
+  const Latch exhausted, judged(2);
+  run_job({20, over_ucx({{"RINGLET_PEER_TIMEOUT", "2s"}})}, [&](int rank) {
+    Communicator world = init();
+    if (rank != 0 && rank != 10) return judged.wait();
+    Communicator pair = world.subset(std::array{0, 10});
+    std::vector<int> hoard;
+    for (allow_more_descriptors(20); rank == 10 && (hoard.empty() || hoard.back() >= 0);)
+      hoard.push_back(dup(0));
+    rank == 10 ? exhausted.arrive() : exhausted.wait();
+    EXPECT_TRUE(throws({ErrorCode::system, {"ulimit -n"}}, [&] { pair.run(barrier()); }));
+    std::ranges::for_each(hoard, close);
+    judged.arrive_and_wait();
+  });
+}
+
 using Guests = LinkTest;
 OVER_BOTH_LINKS(Guests);
 

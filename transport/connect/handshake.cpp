@@ -120,10 +120,13 @@ class Handshake {
     } catch (const std::exception& error) {
       mine.problem = error.what();
     }
-    const Unlocked waiting(mutex_);
     std::vector<Turn> turns;
-    for (const std::string& bytes : bootstrap_.exchange(pack(mine)))
-      turns.push_back(unpack<Turn>(bytes));
+    {
+      const Unlocked waiting(mutex_);
+      for (const std::string& bytes : bootstrap_.exchange(pack(mine)))
+        turns.push_back(unpack<Turn>(bytes));
+    }
+    if (links_.is_closed) fail(ErrorCode::startup, "the process is exiting");
     check(turns);
     std::vector<std::invoke_result_t<Make>> bodies;
     bodies.reserve(turns.size());
@@ -344,6 +347,11 @@ Roster shake_hands(SystemLinks& links, Transport& transport, FairMutex& mutex,
                    const Introduce& introduce, const Bootstrap& bootstrap, const Settings& settings,
                    const std::string& problem) {
   return Handshake(links, transport, mutex, introduce, bootstrap, settings).run(problem);
+}
+
+void refuse_hands(const Bootstrap& bootstrap, const std::string& problem) {
+  bootstrap.exchange(pack(Turn{this_machine().name, {}, problem, {}}));
+  throw Error(ErrorCode::startup, problem, {bootstrap.rank});
 }
 
 }  // namespace ringlet

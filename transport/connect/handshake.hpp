@@ -32,5 +32,7 @@ using Introduce = std::function<void(ProcessId id, bool is_neighbour, Dial dial)
 Roster shake_hands(SystemLinks& links, Transport& transport, FairMutex& mutex,
                    const Introduce& introduce, const Bootstrap& bootstrap, const Settings& settings,
                    const std::string& problem);
+/// In place of shake_hands: has the other ranks throw the problem, and throws it.
+[[noreturn]] void refuse_hands(const Bootstrap& bootstrap, const std::string& problem);
 
 }  // namespace ringlet

@@ -11,6 +11,7 @@ using namespace std::chrono_literals;
 constexpr Duration kFirstPatience = 2s;
 constexpr Duration kMostPatience = 8s;
 constexpr Duration kEverydayWait = 250ms;
+constexpr int kTicksToAcknowledge = 100;
 // A process that may live is remembered for so long, since it may still ask about its calls.
 constexpr Duration kLinger = 1h;
 
@@ -59,8 +60,11 @@ void Flow::close_channels(std::uint64_t id) {
 Region Flow::acquire(std::size_t bytes) try {
   return is_cut_off() ? Region() : link_->acquire(bytes);
 } catch (const OutOfMemory&) {
-  // Acknowledgements are about to free some.
-  const auto holds_memory = [](const Flow* flow) { return !flow->unacknowledged_.empty(); };
+  // Acknowledgements will free some, unless they are long overdue.
+  const auto holds_memory = [](const Flow* flow) {
+    return !flow->unacknowledged_.empty() &&
+           (!flow->stall_ || flow->stall_->ticks < kTicksToAcknowledge);
+  };
   if (std::ranges::any_of(office_.active, holds_memory)) return {};
   throw;
 }
@@ -181,7 +185,7 @@ void Flow::sort(Message& message) try {
 }
 
 void Flow::post(const Message& message, std::string_view bytes) {
-  office_.posts.push_back({shared_from_this(), message.header, message.flaw, std::string(bytes)});
+  office_.posts.push_back({id, message.header, message.flaw, std::string(bytes)});
 }
 
 bool Flow::copy_out(Message& message) {
@@ -199,8 +203,8 @@ bool Flow::copy_out(Message& message) {
   return true;
 }
 
-// After a duplicate it takes a number, so that we notice if it is lost as the last one may have
-// been.
+// A duplicate shows that an acknowledgement was lost. The next gets a number, so that it is sent
+// again, on a new connection if need be.
 void Flow::acknowledge() {
   if (std::exchange(got_duplicate_, false)) send({.kind = Kind::credit});
   if (owes_acknowledgement_ && !is_cut_off())
@@ -210,18 +214,19 @@ void Flow::acknowledge() {
 void Flow::tick(Duration now) {
   if (news_.has_ended && channels_.empty()) close();
   if (is_neighbour || is_cut_off()) return;
-  mend(now);
+  reconnect(now);
   acknowledge();
 }
 
-// It connects again only to a process that has just answered on the control path.
-void Flow::mend(Duration now) {
+// Makes a broken or stalled connection again, but only once the process has answered a ping.
+void Flow::reconnect(Duration now) {
   const std::string_view down = link_->poll().down;
   if (unsent_.empty() && unacknowledged_.empty()) {
     if (!down.empty()) link_->cancel();
     return;
   }
   Stall& stall = stall_ ? *stall_ : stall_.emplace(Stall{now});
+  ++stall.ticks;
   if (down.empty() && now - stall.last_answer < kEverydayWait) return;
   const std::uint64_t answers = office_.probe(id);
   if (std::exchange(stall.answers, answers).value_or(answers) == answers) return;
@@ -266,12 +271,16 @@ void Flow::close() {
   unacknowledged_.clear();
 }
 
-// A neighbour's queue is used again, so that neighbour must have ended.
+// A neighbour that lives could still write to its queue, so it stays until it has ended.
 bool Flow::has_expired(Duration now) {
   if (!unused_since_) unused_since_ = now;
   if (news_.has_ended || is_neighbour) return news_.has_ended;
-  const bool forgettable = news_.is_expelled || news_.may_have_left || !is_active_;
-  return news_.said_goodbye || (forgettable && now - *unused_since_ > kLinger);
+  if (news_.said_goodbye || now - *unused_since_ < kLinger) return news_.said_goodbye;
+  if (news_.is_expelled || !is_active_) return true;
+  // One that lives would go on with the numbers of its messages. So it stays while it answers.
+  unused_since_ = now;
+  const std::uint64_t answers = office_.probe(id);
+  return std::exchange(answers_when_unused_, answers) == answers;
 }
 
 }  // namespace ringlet

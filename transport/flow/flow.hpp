@@ -29,7 +29,7 @@ struct PeerNews {
 
 /// A tagged message, a notice, or word of a flawed message. These are handled as they come.
 struct Post {
-  std::shared_ptr<Flow> from;
+  ProcessId from;
   Header header;
   Flaw flaw;
   std::string bytes;
@@ -92,7 +92,7 @@ class Flow : public std::enable_shared_from_this<Flow> {
   std::string fault(Duration patience) const;
   /// Call it now and then, while no communicator has this flow. True once it may be destroyed.
   bool has_expired(Duration now);
-  void note_use() { unused_since_.reset(); }
+  void note_use() { unused_since_ = {}, answers_when_unused_ = {}; }
 
   const ProcessId id;
   const std::string host_name;
@@ -114,7 +114,7 @@ class Flow : public std::enable_shared_from_this<Flow> {
   void sort(Message& message);
   void post(const Message& message, std::string_view bytes = {});
   bool copy_out(Message& message);
-  void mend(Duration now);
+  void reconnect(Duration now);
 
   std::unique_ptr<Link> link_;
   ShmLink* shm_;  // The link, while it is one of these and works. That saves the virtual calls.
@@ -124,6 +124,7 @@ class Flow : public std::enable_shared_from_this<Flow> {
   bool is_active_ = false;
   bool has_lost_a_message_ = false;
   std::optional<Duration> unused_since_;
+  std::optional<std::uint64_t> answers_when_unused_;
 
   std::list<Message> unsent_;
   std::uint64_t queued_ = 0;
@@ -138,6 +139,7 @@ class Flow : public std::enable_shared_from_this<Flow> {
   struct Stall {
     Duration last_answer{};
     std::optional<std::uint64_t> answers = {};
+    int ticks = 0;
     Duration length{};
     Duration length_at_retry{};
     std::string cause = {};

@@ -27,6 +27,7 @@ class SystemLinks final : public Links {
     if (mailbox) ringlet::revoke_loans(mailbox->layout(), key);
   }
   void close() override {
+    is_closed = true;
     streams.stop_ringing();
     network.reset();
     if (mailbox) mailbox->segment().unlink();
@@ -46,6 +47,7 @@ class SystemLinks final : public Links {
   TcpStreams streams{bell()};
   std::unique_ptr<Network> network;              ///< Null until some peer needs it.
   std::vector<SocketAddress> control_addresses;  ///< Empty until then.
+  bool is_closed = false;
 
  private:
   Doorbell private_bell_{};

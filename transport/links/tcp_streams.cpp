@@ -160,8 +160,8 @@ void TcpStreams::stop_ringing() {
 }
 
 void TcpStreams::wait(Duration time) {
-  // Left in place, it would slow every packet's arrival. A sleeper may have renewed it, and is
-  // woken to do so again.
+  // A descriptor that epoll still lists slows every packet's arrival, so one that has rung is taken
+  // out. A thread may have armed it again meanwhile, so sleepers are woken to repeat that.
   if (const std::lock_guard lock(mutex_); spent_ >= 0 && rings_) {
     epoll_ctl(events_.get(), EPOLL_CTL_DEL, std::exchange(spent_, -1), nullptr);
     bell_.ring();

@@ -36,7 +36,8 @@ class TcpStreams {
   /// Call it before that descriptor is closed.
   void stop_ringing();
 
-  /// Hold it across a fork, and have the child call `disown`. It would hide its parent's death.
+  /// Hold it across a fork, and have the child call `disown`. While the child held our
+  /// sockets, they would not close when we die.
   std::mutex& fork_lock() { return mutex_; }
   void disown() const;
 
