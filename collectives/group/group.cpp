@@ -160,10 +160,10 @@ bool Group::advance() {
   try {
     if (first_ != nullptr) guarded(first_, [&] { moved = advance_collectives(); });
     if (matcher_.busy() && !failure_) guarded(nullptr, [&] { moved |= matcher_.advance(); });
-  } catch (...) {  // A codec has thrown something else, or the thread is cancelled.
+  } catch (...) {  // The thread is being cancelled.
     driven_ = false;
     abort("its call was interrupted");
-    if (!std::current_exception()) throw;  // A cancellation must go on.
+    throw;
   }
   driven_ = false;
   if (remote_failure_ && !(moved && has_jobs())) fail(explain(*remote_failure_));

@@ -123,7 +123,7 @@ TEST_P(Isolation, ACodecMayThrowAnythingAndAskForTheRank) {
     nosy.codec = "nosy";
     EXPECT_TRUE(throws({ErrorCode::invalid_argument, {"on rank " + std::to_string(rank)}},
                        [&] { world.run(nosy); }));
-    EXPECT_TRUE(throws({ErrorCode::aborted}, [&] { world.start(hooked(trial)).wait(); }));
+    EXPECT_TRUE(throws({ErrorCode::system}, [&] { world.start(hooked(trial)).wait(); }));
   });
 }
 

@@ -1,5 +1,6 @@
 #include "transport/flow/flow.hpp"
 
+#include "base/descriptor.hpp"
 #include "transport/flow/channel.hpp"
 
 namespace ringlet {
@@ -247,7 +248,10 @@ void Flow::reconnect(Duration now) {
 
 std::string Flow::fault(Duration patience) const {
   if (has_lost_a_message_) return "sent a message that this rank had no memory to keep";
-  if (!stall_ || stall_->length < patience) return {};
+  if (!stall_) return {};
+  if (stall_->cause == kFewDescriptors && stall_->length > kFirstPatience)
+    return "cannot be reached from a rank where " + stall_->cause;
+  if (stall_->length < patience) return {};
   return "answers, but no data reaches it (" +
          (stall_->cause.empty() ? "see RINGLET_INTERFACE" : stall_->cause) + ")";
 }
