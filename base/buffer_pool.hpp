@@ -62,6 +62,8 @@ class BufferPool {
   void trim(std::size_t keep = 0);
   /// Call it now and then, to trim as the policy says.
   void tick(std::chrono::milliseconds now);
+  /// It changes only under the data lock.
+  std::size_t cap() const { return policy_.cap; }
   std::size_t held() const { return held_; }
 
  private:

@@ -45,9 +45,16 @@ inline constexpr std::size_t kInlineBytes = 224;
 /// sockets' buffers, and halve the rate.
 inline constexpr std::size_t kLongestRemoteMessage = std::size_t{120} << 10;
 
+/// The most that a link between hosts makes.
+inline constexpr int kMostConnections = 8;
+
 /// A channel's key is its communicator's id plus a lane below this.
 inline constexpr std::uint64_t kChannelsPerPeer = 8;
 constexpr std::uint64_t communicator_of(std::uint64_t key) { return key - key % kChannelsPerPeer; }
+
+/// The lane that all later passes of a call between hosts share, and that of long tagged messages.
+inline constexpr int kWideLane = kChannelsPerPeer - 2;
+inline constexpr int kTaggedLane = kChannelsPerPeer - 1;
 
 /// Where a message's bytes lie.
 struct Region {
@@ -100,6 +107,8 @@ class Link {
   virtual void cancel() = 0;
   virtual LinkState poll() = 0;
 
+  /// Asks a link between hosts to share its messages among so many connections.
+  virtual void spread_over(int /*connections*/) {}
   /// Whether the other process can read this memory in place. To be summed, it must be mapped.
   virtual bool can_lend(const std::byte* /*data*/, bool /*summed*/) const { return false; }
   /// A loan's bytes, mapped or else copied to `spare`. Null if they cannot be read.

@@ -30,6 +30,8 @@ class Stream {
   virtual State read(std::string& bytes, bool thorough) = 0;
   /// Says whether the other end would know all that it must, should this process end now.
   virtual void vouch(bool is_complete) = 0;
+  /// For an open stream between hosts: how long it took to connect.
+  virtual std::chrono::microseconds round_trip() const { return {}; }
 };
 
 /// Begins a stream to one process, which breaks if bytes go unacknowledged for `patience`. Each

@@ -162,6 +162,8 @@ void Contact::connect() {
     if (state == State::open) {
       out_ = std::move(attempt.stream);
       attempts_ = {};
+      // A later stream may have waited behind our own data.
+      if (round_trip_ == 0us || out_->round_trip() < round_trip_) round_trip_ = out_->round_trip();
       return greet();
     }
     attempt = {};
@@ -198,8 +200,12 @@ void Contact::end() {
 }
 
 PeerNews Contact::news() const {
-  return {expelled_as != PeerStatus::present, expelled_us_at_.has_value(), said_goodbye_,
-          refuses_ && !was_heard_, has_ended_};
+  return {expelled_as != PeerStatus::present,
+          expelled_us_at_.has_value(),
+          said_goodbye_,
+          refuses_ && !was_heard_,
+          has_ended_,
+          round_trip_};
 }
 
 }  // namespace ringlet

@@ -128,6 +128,7 @@ class Contact {
   std::optional<Duration> last_sign_;  // When it was last heard or pinged.
   std::optional<Duration> silent_since_;
   std::optional<Duration> expelled_us_at_;
+  Microseconds round_trip_{};
   std::uint64_t answers_ = 0;
   std::set<ProcessId> expelled_;
   bool is_check_due_ = false;

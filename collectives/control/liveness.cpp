@@ -27,7 +27,8 @@ Liveness::Liveness(const Members& members, const LostRanks& lost, const Settings
 bool Liveness::has_met_the_nearest() const {
   return std::ranges::all_of(nearest_in_ring(members_.rank, members_.size), [&](int rank) {
     const Contact& other = contact(rank);
-    return other.is_neighbour() || other.answers() > 0 || other.news() != PeerNews();
+    return other.is_neighbour() || other.answers() > 0 || other.news().has_ended ||
+           other.news().may_have_left || other.expelled_as != PeerStatus::present;
   });
 }
 

@@ -11,14 +11,11 @@ const std::byte* bytes_of(std::span<const float> values) { return std::as_bytes(
 
 }  // namespace
 
-Coder::Coder(const PreparedPlan& prepared, std::size_t tile_items, std::size_t places,
-             BufferPool& buffers)
+Coder::Coder(const PreparedPlan& prepared, std::size_t tile_items, BufferPool& buffers)
     : prepared_(prepared),
-      buffers_(buffers),
       sum_(buffers.take(tile_items * sizeof(float))),
       decoded_(buffers.take(tile_items * sizeof(float))),
-      payload_(buffers.take(longest_payload(*prepared.codec, tile_items))),
-      kept_(places) {}
+      payload_(buffers.take(longest_payload(*prepared.codec, tile_items))) {}
 
 std::span<const float> Coder::sum(std::span<const Operand> operands,
                                   std::span<const Payload> payloads, std::size_t items,
@@ -86,11 +83,6 @@ void Coder::decode(Payload payload, std::span<float> values, bool add) const {
   std::memcpy(&seed, payload.data(), sizeof seed);
   (prepared_.codec->*(add ? &Codec::decode_add : &Codec::decode))(payload.subspan(sizeof seed),
                                                                   values, seed);
-}
-
-void Coder::keep(std::size_t place, Payload payload) {
-  kept_[place] = {payload.empty() ? Buffer() : buffers_.copy_of(payload.data(), payload.size()),
-                  payload.size()};
 }
 
 }  // namespace ringlet

@@ -9,9 +9,7 @@ namespace ringlet {
 
 class Coder {
  public:
-  /// `places` is the number of tiles in the output and in scratch, over all lanes.
-  Coder(const PreparedPlan& prepared, std::size_t tile_items, std::size_t places,
-        BufferPool& buffers);
+  Coder(const PreparedPlan& prepared, std::size_t tile_items, BufferPool& buffers);
 
   /// Adds the operands from left to right. One that has a payload is decoded. With `finish`, the
   /// sum is divided or scaled.
@@ -23,11 +21,6 @@ class Coder {
   void note_loss(std::span<const float> values, Payload payload, bool finished, float* dropped);
   void decode(Payload payload, std::size_t items, std::byte* output);
 
-  /// A value that was stored encoded is passed on as it came. An empty payload says that it was
-  /// not.
-  void keep(std::size_t place, Payload payload);
-  Payload kept(std::size_t place) const { return {kept_[place].first.get(), kept_[place].second}; }
-
  private:
   void decode(Payload payload, std::span<float> values, bool add) const;
   static std::span<float> floats(const Buffer& buffer, std::size_t items) {
@@ -35,11 +28,9 @@ class Coder {
   }
 
   const PreparedPlan& prepared_;
-  BufferPool& buffers_;
   Buffer sum_;
   Buffer decoded_;
   Buffer payload_;
-  std::vector<std::pair<Buffer, std::size_t>> kept_;
 };
 
 }  // namespace ringlet

@@ -13,6 +13,8 @@ std::size_t Operation::compute_frames(const ReadyStep& ready, std::byte* message
     return Payload(origin.channel->oldest().data(), origin.channel->oldest().header.length);
   });
   std::size_t length = 0;
+  part_.lane = ready.lane;
+  part_.first_item = ready.first_item;
   for (int i = 0; i < std::max(ready.step->bundle, 1); ++i) {
     part_.step = ready.step + i;
     if (!resolve_value(part_)) continue;
@@ -20,7 +22,7 @@ std::size_t Operation::compute_frames(const ReadyStep& ready, std::byte* message
         compute_frame(part_, gather<false>(part_, true),
                       message != nullptr ? message + length + sizeof(Frame) : nullptr);
     if (part_.step->store.area == Place::scratch)
-      scratch_terms_[tile_number(part_, part_.step->store)] = frame.terms;
+      pass_->terms[part_.step->store.block] = frame.terms;
     if (message != nullptr) std::memcpy(message + length, &frame, sizeof frame);
     length += sizeof frame + frame.length;
   }
@@ -54,7 +56,11 @@ Frame Operation::compute_frame(const ReadyStep& part, int terms, std::byte* room
     }
     compute<false>(part, operands, terms, room);
   }
-  if (coder_ && step.read_again) coder_->keep(tile_number(part, step.store), payload);
+  if (coder_ && step.read_again) {
+    pass_->encodings[block_number(step.store)] = {
+        payload.empty() ? Buffer() : buffers_.copy_of(payload.data(), payload.size()),
+        payload.size()};
+  }
   return {static_cast<std::uint32_t>(payload.empty() ? items * width(terms_out) : payload.size()),
           terms_out, !payload.empty()};
 }

@@ -23,7 +23,7 @@ Operation::Operation(Members& members, FairMutex& mutex, BufferPool& buffers, bo
     : members_(members),
       mutex_(mutex),
       buffers_(buffers),
-      first_lane_(is_tagged ? Members::kTaggedLane : 0),
+      first_lane_(is_tagged ? kTaggedLane : 0),
       lane_count_(is_tagged ? 1 : lanes_on(members.topology)),
       stream_from_(cache_share(members)),
       unread_(is_tagged ? 1 : members.size),
@@ -33,55 +33,101 @@ Operation::Operation(Members& members, FairMutex& mutex, BufferPool& buffers, bo
 
 void Operation::begin(const PreparedPlan& prepared, const Binding& binding, std::uint64_t label,
                       std::uint64_t seed, float* dropped) {
-  const Plan& plan = *prepared.plan;
   bind(prepared, binding, label);
   seed_ = seed;
   dropped_ = dropped;
-  longest_block_ = std::max(binding.input.longest, binding.output.longest);
-  lanes_used_ = 0;
-  do {
-    ReadyStep& ready = lanes_[lanes_used_];
-    ready.step = plan.steps.data();
-    ready.lane = lanes_used_;
-    ready.first_item = lanes_used_ * prepared.tile_items;
-  } while (++lanes_used_ < lane_count_ && lanes_used_ * prepared.tile_items < longest_block_);
-  lanes_left_ = lanes_used_;
-
-  const std::size_t items = std::min(prepared.tile_items, longest_block_);
-  if (plan.scratch_blocks > 0) {
-    scratch_stride_ =
-        items * partial_size_ < 64 ? items * partial_size_ : (items * partial_size_ + 63) / 64 * 64;
-    scratch_terms_.resize(static_cast<std::size_t>(lanes_used_) * plan.scratch_blocks);
-    scratch_ = buffers_.take(scratch_terms_.size() * scratch_stride_);
-    bases_[Place::scratch] = scratch_.get();
-  }
-  if (prepared.codec != nullptr)
-    coder_.emplace(prepared, items, (plan.scratch_blocks + plan.blocks) * lanes_used_, buffers_);
+  const std::size_t longest = std::max(binding.input.longest, binding.output.longest);
+  all_passes_ = longest <= prepared.tile_items ? 1 : (longest - 1) / prepared.tile_items + 1;
+  begun_ = 0;
+  round_trip_ = is_wide(all_passes_ - 1) ? members_.round_trip() : Microseconds();
+  const std::size_t items = std::min(prepared.tile_items, longest);
+  scratch_stride_ =
+      items * partial_size_ < 64 ? items * partial_size_ : (items * partial_size_ + 63) / 64 * 64;
+  if (prepared.codec != nullptr) coder_.emplace(prepared, items, buffers_);
+  begin_pass();
 }
 
 void Operation::end() {
-  lanes_left_ = lanes_used_ = 0;
+  constexpr std::size_t kKept = kMaxLanes;
+  begun_ = all_passes_ = 0;
+  spare_.splice(spare_.end(), passes_);
+  if (spare_.size() > kKept) spare_.resize(kKept);
+  for (Pass& pass : spare_) {
+    pass.scratch.reset();
+    pass.encodings.clear();
+  }
   coder_.reset();
-  scratch_.reset();
   rooms_ = {};
   unsettled_.clear();
 }
 
 bool Operation::advance() {
   bool moved = false;
-  for (ReadyStep& ready : std::span(lanes_.data(), lanes_used_)) {
-    const std::vector<Step>& steps = prepared_->plan->steps;
-    while (ready.step != nullptr && (!resolve(ready) || run<false>(ready))) {
-      moved = true;
-      ready.step += std::max(ready.step->bundle, 1);
-      if (ready.step != steps.data() + steps.size()) continue;
-      ready.first_item += lane_count_ * prepared_->tile_items;
-      ready.step = ready.first_item < longest_block_ ? steps.data() : nullptr;
-      lanes_left_ -= ready.step == nullptr ? 1 : 0;
-      break;
-    }
+  for (auto pass = passes_.begin(); pass != passes_.end();) {
+    const auto current = pass++;
+    if (advance(*current, moved)) spare_.splice(spare_.begin(), passes_, current);
+  }
+  for (int i = 0; i < lane_count_ && begun_ < all_passes_ && may_begin_pass(); ++i) {
+    begin_pass();
+    if (advance(passes_.back(), moved))
+      spare_.splice(spare_.begin(), passes_, std::prev(passes_.end()));
   }
   return std::erase_if(unsettled_, std::mem_fn(&Channel::settled)) > 0 || moved;
+}
+
+bool Operation::may_begin_pass() {
+  constexpr std::size_t kMostUnderWay = 1 << 15;  // Labels tell twice as many apart.
+  const std::vector<Step>& steps = prepared_->plan->steps;
+  const std::size_t span = passes_.empty() ? 0 : begun_ - passes_.front().number;
+  if (span >= static_cast<std::size_t>(lane_count_)) {
+    const bool last_waits_to_begin = passes_.back().next.step == steps.data();
+    if (round_trip_ < kLongLink || last_waits_to_begin || span >= kMostUnderWay) return false;
+  }
+  return !is_wide(begun_) || crowded_peer() < 0;
+}
+
+int Operation::crowded_peer() {
+  for (const Step& step : prepared_->plan->steps) {
+    for (const int to : step.sends) {
+      if (!members_.channel(to, kWideLane).has_room(round_trip_)) return to;
+    }
+  }
+  return -1;
+}
+
+void Operation::begin_pass() {
+  const Plan& plan = *prepared_->plan;
+  if (spare_.empty()) spare_.emplace_back();
+  Pass& pass = spare_.front();
+  if (plan.scratch_blocks > 0 && !pass.scratch) {
+    pass.terms.resize(plan.scratch_blocks);
+    pass.scratch = buffers_.take(plan.scratch_blocks * scratch_stride_);
+  }
+  if (coder_) pass.encodings.resize(plan.scratch_blocks + plan.blocks);
+  pass.number = begun_++;
+  pass.is_resolved = false;
+  pass.next.step = plan.steps.data();
+  pass.next.first_item = pass.number * prepared_->tile_items;
+  const bool wide = is_wide(pass.number);
+  pass.next.lane = wide ? kWideLane : first_lane_ + static_cast<int>(pass.number % lane_count_);
+  pass.next.pass_bits = wide ? pass.number << 48 : 0;
+  passes_.splice(passes_.end(), spare_, spare_.begin());
+}
+
+bool Operation::advance(Pass& pass, bool& moved) {
+  const std::vector<Step>& steps = prepared_->plan->steps;
+  for (const Step*& step = pass.next.step; step != steps.data() + steps.size(); moved = true) {
+    if (take_up(pass) && !run<false>(pass.next)) return false;
+    pass.is_resolved = false;
+    step += std::max(step->bundle, 1);
+  }
+  return true;
+}
+
+bool Operation::take_up(Pass& pass) {
+  pass_ = &pass;
+  bases_[Place::scratch] = pass.scratch.get();
+  return pass.is_resolved = pass.is_resolved || resolve(pass.next);
 }
 
 std::vector<ReadyStep> Operation::short_steps(const Job& job) {
@@ -103,8 +149,8 @@ std::vector<ReadyStep> Operation::short_steps(const Job& job) {
 
 void Operation::resume(const Job& job) {
   begin(job.prepared, job.binding, label_);
-  lanes_[0].step = stopped_at_;
-  lanes_left_ = stopped_at_ != nullptr ? 1 : 0;
+  const std::vector<Step>& steps = job.prepared.plan->steps;
+  passes_.front().next.step = stopped_at_ != nullptr ? stopped_at_ : steps.data() + steps.size();
 }
 
 bool Operation::resolve(ReadyStep& ready) {
@@ -137,28 +183,21 @@ bool Operation::resolve_value(ReadyStep& ready) {
     const Place place = source.place;
     const bool is_term = place.area == Place::input && prepared_->reducer.combine != nullptr;
     ready.origins.push_back(
-        {source.is_message() ? &members_.channel(source.peer, first_lane_ + ready.lane) : nullptr,
-         place.area,
-         place.area == Place::scratch ? scratch_terms_[tile_number(ready, place)] : is_term,
+        {source.is_message() ? &members_.channel(source.peer, ready.lane) : nullptr, place.area,
+         place.area == Place::scratch ? pass_->terms[place.block] : is_term,
          offset_of(ready, place)});
   }
   ready.store_offset = offset_of(ready, step.store);
   ready.outs.clear();
-  for (const int to : step.sends)
-    ready.outs.push_back(&members_.channel(to, first_lane_ + ready.lane));
+  for (const int to : step.sends) ready.outs.push_back(&members_.channel(to, ready.lane));
   return true;
 }
 
 std::size_t Operation::offset_of(const ReadyStep& ready, Place place) const {
   if (place.area == Place::none) return 0;
-  if (place.area == Place::scratch) return tile_number(ready, place) * scratch_stride_;
+  if (place.area == Place::scratch) return place.block * scratch_stride_;
   const Side& side = place.area == Place::input ? binding_->input : binding_->output;
   return (side.block(place.block).offset + ready.first_item) * binding_->item_size;
-}
-
-std::size_t Operation::tile_number(const ReadyStep& ready, Place place) const {
-  const int before = place.area == Place::output ? prepared_->plan->scratch_blocks : 0;
-  return (before + place.block) * lanes_used_ + ready.lane;
 }
 
 void Operation::list_waits(Job* job, std::vector<Wait>& waits) {
@@ -168,16 +207,22 @@ void Operation::list_waits(Job* job, std::vector<Wait>& waits) {
   for (Channel* out : unsettled_) {
     if (!out->settled()) wait_for(out);
   }
-  for (ReadyStep& ready : std::span(lanes_.data(), lanes_used_)) {
-    if (ready.step == nullptr || !resolve(ready)) continue;
+  if (begun_ < all_passes_ && is_wide(begun_) && crowded_peer() >= 0)
+    waits.push_back({crowded_peer(), job});
+  const std::vector<Step>& steps = prepared_->plan->steps;
+  for (Pass& pass : passes_) {
+    const ReadyStep& ready = pass.next;
+    if (pass.number >= passes_.front().number + lane_count_) break;  // The rest wait for the same.
+    if (ready.step == steps.data() + steps.size() || !take_up(pass)) continue;
     const std::size_t before = waits.size();
     for (const ReadyStep::Origin& origin : ready.origins) {
       Channel* in = origin.channel;
-      if (in == nullptr || (in->peek() && in->oldest().header.label == label_ + ready.count))
-        continue;
-      wait_for(in, in->peek()           ? Wait::disputed
-                   : in->is_withdrawn() ? Wait::unreadable
-                                        : Wait::late);
+      if (in == nullptr) continue;
+      if (in->peek(label_of(ready)) == nullptr) {
+        wait_for(in, in->is_withdrawn() ? Wait::unreadable : Wait::late);
+      } else if (in->oldest().header.label != label_of(ready)) {
+        wait_for(in, Wait::disputed);
+      }
     }
     for (Channel* out : ready.outs) {
       if (!out->has_credit()) wait_for(out);

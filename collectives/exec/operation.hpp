@@ -1,8 +1,12 @@
 // Runs one plan, without blocking. It is the only code that does.
 //
 // Blocks are cut into tiles, and a pass runs the plan on tile t of every block that has one. Every
-// block has tile 0, so even an empty call sends its headers. Pass t belongs to lane t mod L. Each
-// lane has its own channels and scratch, so lanes overlap freely and never depend on each other.
+// block has tile 0, so even an empty call sends its headers. Passes begin in order and
+// share nothing, so they overlap freely.
+//
+// Within a host two are under way, each on a lane of its own. Between hosts the first four have a
+// lane each, and all others share the wide lane. There a pass begins only while every peer has room
+// for it, so on a long link as many are under way as fill it. The oldest can always finish.
 //
 // One thread at a time drives it, with the data lock. It lets go of the lock for long arithmetic.
 #pragma once
@@ -30,7 +34,8 @@ struct ReadyStep {
 
   const Step* step = nullptr;
   int lane = 0;
-  std::size_t first_item = 0;  ///< Of the pass's tile, within each block.
+  std::uint64_t pass_bits = 0;  ///< What tells its labels from those of other passes in its lane.
+  std::size_t first_item = 0;   ///< Of the pass's tile, within each block.
   std::size_t items = 0;
   std::size_t count =
       0;                 ///< Of the whole block or bundle. Labels carry it, so both ends cut alike.
@@ -49,9 +54,9 @@ class Operation {
   /// seed and `dropped` are as a Phase's.
   void begin(const PreparedPlan& prepared, const Binding& binding, std::uint64_t label,
              std::uint64_t seed = 0, float* dropped = nullptr);
-  /// Takes each lane at most to the end of its pass. True if any step ran.
+  /// Moves the passes on, and begins a few more. True if any step ran.
   bool advance();
-  bool done() const { return lanes_left_ == 0 && unsettled_.empty(); }
+  bool done() const { return passes_.empty() && begun_ == all_passes_ && unsettled_.empty(); }
   /// Lets go of the plan and all memory, done or not.
   void end();
   void list_waits(Job* job, std::vector<Wait>& waits);
@@ -65,15 +70,39 @@ class Operation {
   void resume(const Job& job);
 
  private:
-  static_assert(kMaxLanes <= Members::kTaggedLane);
+  static_assert(kMaxLanes <= kWideLane);
 
+  struct Pass {
+    std::size_t number = 0;
+    ReadyStep next;
+    bool is_resolved = false;
+    Buffer scratch;
+    std::vector<std::uint16_t> terms;  ///< Of each scratch block.
+    /// A value that was stored encoded is passed on as it came. By block_number.
+    std::vector<std::pair<Buffer, std::size_t>> encodings;
+  };
+
+  bool is_wide(std::size_t pass) const { return lane_count_ == kMaxLanes && pass >= kMaxLanes; }
+  bool may_begin_pass();
+  /// A rank that has no room for another pass, or a negative number.
+  int crowded_peer();
+  void begin_pass();
+  /// Runs its steps until one has to wait. True if it has ended.
+  bool advance(Pass& pass, bool& moved);
+  /// Makes it the pass in hand, and its next step ready. False if that step has no tile.
+  bool take_up(Pass& pass);
+  std::uint64_t label_of(const ReadyStep& ready) const {
+    return label_ + ready.count + ready.pass_bits;
+  }
   void bind(const PreparedPlan& prepared, const Binding& binding, std::uint64_t label);
   /// Fills in a ready step from its step, lane and first item. False if its block has no such tile.
   bool resolve(ReadyStep& ready);
   bool resolve_value(ReadyStep& ready);
   std::size_t offset_of(const ReadyStep& ready, Place place) const;
-  /// A number for each tile of the scratch and the output, over all lanes.
-  std::size_t tile_number(const ReadyStep& ready, Place place) const;
+  /// A number for each block of the scratch and the output.
+  std::size_t block_number(Place place) const {
+    return (place.area == Place::output ? prepared_->plan->scratch_blocks : 0) + place.block;
+  }
 
   // With kShort, the compiler leaves out what a short job never needs.
   template <bool kShort>
@@ -114,19 +143,18 @@ class Operation {
   std::uint64_t seed_ = 0;
   float* dropped_ = nullptr;
   std::size_t partial_size_ = 1;
-  std::size_t longest_block_ = 0;
-  std::array<ReadyStep, kMaxLanes>
-      lanes_;  // Each one's next step, which is null after its last pass.
-  int lanes_used_ = 0;
-  int lanes_left_ = 0;
+  std::size_t all_passes_ = 0;
+  std::size_t begun_ = 0;
+  std::list<Pass> passes_;  // Those under way, the oldest first.
+  std::list<Pass> spare_;
+  Pass* pass_ = nullptr;  // In hand.
+  Microseconds round_trip_{};
   int spins_ = 0;                     // That a short job has left.
   const Step* stopped_at_ = nullptr;  // Where a short job has to be resumed.
   std::vector<Channel*> unsettled_;
   std::optional<Coder> coder_;
 
-  Buffer scratch_;
   std::size_t scratch_stride_ = 0;
-  std::vector<std::uint16_t> scratch_terms_;
 
   // For the step in hand. The vectors go by origin, or by channel out.
   ReadyStep part_;                                  // Of a bundle.

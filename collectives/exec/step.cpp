@@ -31,13 +31,13 @@ void Operation::bind(const PreparedPlan& prepared, const Binding& binding, std::
 template <bool kShort>
 [[gnu::flatten]] bool Operation::run(const ReadyStep& ready) {
   const bool framed = !kShort && ready.room > 0;
-  const std::uint64_t label = label_ + ready.count;
+  const std::uint64_t label = label_of(ready);
   for (Channel* out : ready.outs) {
     if (!out->has_credit()) return false;
   }
   for (const ReadyStep::Origin& origin : ready.origins) {
     if (origin.channel == nullptr) continue;
-    for (; origin.channel->peek() == nullptr; relax()) {
+    for (; origin.channel->peek(label) == nullptr; relax()) {
       if (!kShort || --spins_ < 0) return false;
     }
     const Header& header = origin.channel->oldest().header;
@@ -67,7 +67,7 @@ template <bool kShort>
   }
   if (!release(ready)) return false;
   if (!kShort && !framed && ready.step->store.area == Place::scratch)
-    scratch_terms_[tile_number(ready, ready.step->store)] = terms_out;
+    pass_->terms[ready.step->store.block] = terms_out;
 
   for (std::size_t i = 0; Channel * out : ready.outs) {
     const bool lends = may_lend && lends_[i++];
@@ -111,8 +111,10 @@ int Operation::gather(const ReadyStep& ready, bool framed) {
     } else {
       check.add_own(terms);
       operands_[i] = {bases_[area] + offset, terms > 1};
-      if (coded && area != Place::input)
-        payload = coder_->kept(tile_number(ready, ready.step->sources[i].place));
+      if (coded && area != Place::input) {
+        const auto& [buffer, length] = pass_->encodings[block_number(ready.step->sources[i].place)];
+        payload = {buffer.get(), length};
+      }
     }
     if (framed) payloads_[i] = payload;
     ++i;

@@ -54,6 +54,14 @@ std::string Members::describe(int other) const {
   return *(channels_[other * kChannelsPerPeer + lane] = &flow(other).channel(id + lane));
 }
 
+Microseconds Members::round_trip() const {
+  Microseconds longest{};
+  for (const Member& member : members_) {
+    if (member.flow != nullptr) longest = std::max(longest, member.flow->news().round_trip);
+  }
+  return longest;
+}
+
 void Members::close_channels() {
   for (const Member& member : members_) {
     if (member.flow != nullptr) member.flow->close_channels(id);

@@ -14,9 +14,6 @@ enum class Notice : std::uint8_t { report, offer, accept, refund };
 
 class Members {
  public:
-  /// Lane 0 up to this one carry tiles of collectives. This one carries long tagged messages.
-  static constexpr int kTaggedLane = kChannelsPerPeer - 1;
-
   Members(Roster roster, std::string name);
 
   const Member& operator[](int rank) const { return members_[rank]; }
@@ -31,6 +28,8 @@ class Members {
     return open != nullptr ? *open : open_channel(rank, lane);
   }
   void close_channels();
+  /// The longest that is known to any member.
+  Microseconds round_trip() const;
 
   template <class Body>
   void notify(int rank, Notice notice, const Body& body) const {

@@ -45,6 +45,7 @@ class Contender:
     name: str
     mpi: str  # "debian", or a name that scripts/conda-mpi takes.
     options: str = ""
+    program: str = "mpi_bench"
 
     def enters(self, setting: Setting) -> bool:
         # MPICH never yields its core, so a crowded run would measure time slices.
@@ -62,7 +63,7 @@ class Contender:
             launch += ["-bind-to" if self.mpi == "mpich" else "--bind-to", "core"]
         if self.name == OURS:
             launch += ["-x", f"LD_PRELOAD={build / 'bindings/mpi/libringlet_mpi.so'}"]
-        bench = build / ("perf" if self.mpi == "debian" else self.mpi) / "mpi_bench"
+        bench = build / ("perf" if self.mpi == "debian" else self.mpi) / self.program
         return [
             *(str(ROOT / "scripts/testnet"), "--hosts", str(setting.hosts), *setting.testnet, "--"),
             *(*launch, *self.options.split(), "-n", str(setting.ranks), str(bench)),

@@ -17,11 +17,11 @@ quick_faults = 'Agree*:Shrink*:Replacement*:Death*:CInterface*'
 slow_faults = 'Heartbeats*:LongCut*:*NeverVotes*:*LowerOfTwo*'
 fault_runs = {
   'agree and shrink': {'only': quick_faults, 'suite': ['core', 'threads']},
-  'silence and partitions': {'only': '-Chaos*:' + quick_faults + ':' + slow_faults},
+  'silence and partitions': {'only': '-Chaos*:LongLink*:' + quick_faults + ':' + slow_faults},
   'chaos': {'only': 'Chaos*'},
   'chaos, 200 faults': {'only': 'Chaos*', 'env': ['TEST_FAULTS=200', 'TEST_SEED=2'], 'suite': 'full'},
   'slow faults': {'only': slow_faults, 'suite': 'full'},
-  'faults, UCX 1.22': {'only': '*', 'env': ['TEST_FAULTS=30'], 'conda': true, 'suite': 'full'},
+  'faults, UCX 1.22': {'only': '-LongLink*', 'env': ['TEST_FAULTS=30'], 'conda': true, 'suite': 'full'},
 }
 foreach name, run : fault_runs
   args = ['--limit', '900', '--', faults_test, '--gtest_filter=' + run['only']]
@@ -31,6 +31,8 @@ foreach name, run : fault_runs
     suite: run.get('suite', []),
     timeout: 1200)
 endforeach
+
+test('a long link', launch, args: ['--rtt', '20', '--', faults_test, '--gtest_filter=LongLink*'], timeout: 400)
 
 test('Python recovers', with_python,
   args: [launch.full_path(), '--', 'pytest', meson.current_source_dir() / 'test_recovery.py'],

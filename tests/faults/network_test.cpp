@@ -41,6 +41,42 @@ TEST(Resets, AreMendedInMidCall) {
   });
 }
 
+// Run it on hosts that are far apart. It resets and adds connections while many passes are under
+// way.
+TEST(LongLink, TakesMoreConnectionsAndKeepsItsResults) {
+  NEEDS_TEST_HOSTS();
+  const Latch warm(3), over;
+  const auto connections = [] {
+    const std::unique_ptr<FILE, int (*)(FILE*)> list(popen("ss -Ht state established | wc -l", "r"),
+                                                     pclose);
+    int count = 0;
+    return std::fscanf(list.get(), "%d", &count) == 1 ? count : 0;
+  };
+  Job job({3, {}, {0, 1, 1}}, [&](int rank) {
+    Communicator world = init();
+    const int before = connections();
+    const Trial large(world, {.count = 4'000'000});
+    for (int turn = 0; !world.agree(rank != 0 || connections() > before); ++turn) {
+      ASSERT_LT(turn, 30);
+      world.run(large.call());
+    }
+    warm.arrive();
+    do {
+      for (const Collective collective :
+           {Collective::allreduce, Collective::broadcast, Collective::all_to_all_v})
+        checked_run(world, {collective, 1'000'000, DataType::bf16});
+    } while (!world.agree(over.is_open()));
+    world.close();
+  });
+  warm.wait();
+  for (int turn = 0; turn < 3; ++turn) {
+    sleep_for(400ms);
+    std::ignore = std::system(("ss -HKt dst " + address_of(1) + " >/dev/null").c_str());
+  }
+  over.arrive();
+  job.finish();
+}
+
 TEST(ShortCut, LosesNoRankThoughTcpWouldBackOffBeyondThePeerTimeout) {
   NEEDS_TEST_HOSTS();
   expect_to_ride_out("4s", [] {

@@ -32,7 +32,7 @@ class Schedule {
     workload_.checks_data = weather_ != Weather::damage;
     workload_.step_time = pick<Time>({0ms, 10ms, 100ms});
     workload_.codec_time = world_.one_in(6) ? 3 * timeout_ : 50ms;
-    tile_ = workload_.most_items > 600 ? 64 << 10 : pick<std::size_t>({1 << 10, 4 << 10, 16 << 10});
+    tile_ = workload_.most_items > 600 ? 64 << 10 : pick<std::size_t>({512, 1 << 10, 16 << 10});
     if (size_ > 8) tile_ = 16 << 10;
     majority_only_ = weather_ == Weather::storm && !setup.old_rule && world_.one_in(4);
     tell(fmt::format("weather {}, {} ranks, a peer timeout of {} ms{}", static_cast<int>(weather_),

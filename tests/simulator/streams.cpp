@@ -127,6 +127,9 @@ class TcpEnd final : public Stream {
     bytes += std::exchange(connection_->received, {});
     return connection_->acceptor;
   }
+  Microseconds round_trip() const override {
+    return std::chrono::floor<Microseconds>(2 * owner().network.latency);
+  }
   void vouch(bool is_complete) override { connection_->is_vouched_for = is_complete; }
 
  private:

@@ -1,5 +1,9 @@
 // One communicator's lane within a flow: messages in order, both ways, with credits of their own,
 // so that no channel blocks another. The data lock guards it.
+//
+// The wide lane differs in two ways, since many passes share it. Its messages are taken by their
+// labels, and are in order only among those of one label. And its credit decides whether another
+// pass may begin, but never holds up one that has.
 #pragma once
 
 #include <algorithm>
@@ -18,55 +22,83 @@ class Channel {
   Flow& flow() const { return flow_; }
 
   bool has_credit() {
-    if (spent_ >= kWindow) flow_.sort_all();
-    return spent_ < kWindow;
+    if (spent_ < kWindow || is_wide_) return true;
+    const Microseconds round_trip = flow_.news().round_trip;
+    const bool is_long_stream = key_ % kChannelsPerPeer == kTaggedLane && round_trip >= kLongLink;
+    return is_long_stream ? has_room(round_trip) : has_less_out_than(kWindow);
+  }
+  /// Whether what is unread leaves room on a link with this round trip.
+  bool has_room(Microseconds round_trip) {
+    // Credits come back a round trip after the message left, and later if it had to wait for
+    // others.
+    const std::size_t bytes = flow_.throughput().bytes_in(round_trip * 3);
+    return has_less_out_than(
+        std::max<int>(4 * kWindow, std::min(bytes, flow_.spare_memory()) / kBytesACredit));
   }
   /// The channel must have credit. Lent memory must stay as it is until the channel has settled.
   void send(std::uint64_t label, const Region& region, std::size_t length, int terms, Kind kind);
   /// As Flow::settled for all that was sent, and no loan is out.
   bool settled() { return (mark_ == 0 && loans_ == 0) || look_again(); }
 
-  /// The oldest message, or null if there is none or it is flawed.
-  const Message* peek() {
-    return (has_oldest_ || take_next()) && oldest_.flaw == Flaw::none ? &oldest_ : nullptr;
+  /// The oldest message, or null if there is none or it is flawed. Only the wide lane needs a
+  /// label.
+  const Message* peek(std::uint64_t label = 0) {
+    return (has_direct_ || find(label)) && oldest_->flaw == Flaw::none ? oldest_ : nullptr;
   }
   /// What `peek` has found.
-  const Message& oldest() const { return oldest_; }
+  const Message& oldest() const { return *oldest_; }
   /// Keeps that message where it lies until it is released, so that it can be read with no lock.
-  void pin() { is_pinned_ = true; }
+  void pin() { pinned_ = oldest_; }
   /// As Link's, for a pinned loan. If this fails, so does `release`.
   const std::byte* fetch(std::byte* spare);
   /// Drops that message. False if it was withdrawn, and then nothing more is seen to arrive.
   bool release();
-  bool is_withdrawn() const { return has_oldest_ && oldest_.flaw == Flaw::withdrawn; }
+  bool is_withdrawn() const { return oldest_ != nullptr && oldest_->flaw == Flaw::withdrawn; }
 
  private:
   friend class Flow;
 
   // A message costs 1 to 16 credits, by its size. The reader returns them with its own messages,
   // or at the latest by the half window, so the other half is always there to be filled.
+  static constexpr std::size_t kBytesACredit = 8192;
   static constexpr int kLargestCost = 16;
   static constexpr int kWindow = 2 * kChannelDepth * kLargestCost;
   static int cost(std::size_t length) {
-    return static_cast<int>(std::min<std::size_t>(1 + length / 8192, kLargestCost));
+    return static_cast<int>(std::min<std::size_t>(1 + length / kBytesACredit, kLargestCost));
   }
 
   std::uint8_t pay() { return static_cast<std::uint8_t>(std::exchange(owed_, 0)); }
   bool look_again();
-  bool take_next();
+  bool has_less_out_than(int credits) {
+    if (spent_ >= credits) flow_.sort_all();
+    return spent_ < credits;
+  }
+  bool find(std::uint64_t label);
+  void file(Message& message) {
+    spent_ -= message.header.credits;
+    inbox_.emplace(is_wide_ ? message.header.label : 0, std::move(message));
+  }
+  template <class Visit>
+  void for_each_waiting(Visit visit) {
+    if (has_direct_) visit(direct_);
+    for (auto& [label, message] : inbox_) visit(message);
+  }
 
   Flow& flow_;
   std::uint64_t key_;
+  bool is_wide_ = key_ % kChannelsPerPeer == kWideLane;
   Traffic* traffic_ = nullptr;  // Set whenever the flow hands the channel out.
   int spent_ = 0;
   int owed_ = 0;
   std::uint64_t loans_ = 0;
   std::uint64_t mark_ = 0;
-  std::list<Message> inbox_;  // Behind the oldest. They stood in the way of another channel's.
-  bool has_oldest_ = false;
-  bool is_pinned_ = false;
+  // A message that is awaited comes straight from the link. Any other waits in the inbox.
+  bool has_direct_ = false;
   bool is_unreadable_ = false;
-  Message oldest_;
+  Message* oldest_ = nullptr;
+  const Message* pinned_ = nullptr;
+  std::multimap<std::uint64_t, Message> inbox_;
+  Message direct_;
 };
 
 inline void Channel::send(std::uint64_t label, const Region& region, std::size_t length, int terms,
@@ -85,38 +117,40 @@ inline bool Channel::look_again() {
   return mark_ == 0 && loans_ == 0;
 }
 
-inline bool Channel::take_next() {
-  while (inbox_.empty()) {
-    if (!flow_.receive(oldest_)) return false;
-    const Header& header = oldest_.header;
-    if (header.channel == key_ && header.kind <= Kind::loan && oldest_.flaw == Flaw::none) {
-      spent_ -= header.credits;
-      return has_oldest_ = true;
-    }
-    flow_.sort(oldest_);
+inline bool Channel::find(std::uint64_t label) {
+  if (!is_wide_) label = 0;
+  for (oldest_ = nullptr; inbox_.empty() || !inbox_.contains(label); flow_.sort(direct_)) {
+    if (!flow_.receive(direct_)) return false;
+    const Header& header = direct_.header;
+    if (header.channel != key_ || header.kind > Kind::loan || direct_.flaw != Flaw::none ||
+        is_wide_)
+      continue;
+    spent_ -= header.credits;
+    oldest_ = &direct_;
+    return has_direct_ = true;
   }
-  oldest_ = std::move(inbox_.front());
-  inbox_.pop_front();
-  return has_oldest_ = true;
+  oldest_ = &inbox_.lower_bound(label)->second;
+  return true;
 }
 
 inline const std::byte* Channel::fetch(std::byte* spare) {
-  const std::byte* data = flow_.link_->fetch(oldest_, spare);
+  const std::byte* data = flow_.link_->fetch(*oldest_, spare);
   is_unreadable_ = data == nullptr;
   return data;
 }
 
 inline bool Channel::release() {
-  const Header& header = oldest_.header;
-  const bool was_loan = header.kind == Kind::loan;
-  is_pinned_ = false;
-  if ((was_loan || oldest_.region.data != nullptr) && (!flow_.release(oldest_) || is_unreadable_)) {
-    oldest_.flaw = Flaw::withdrawn;
+  Message& message = *oldest_;
+  const bool was_loan = message.header.kind == Kind::loan;
+  pinned_ = nullptr;
+  if ((was_loan || message.region.data != nullptr) && (!flow_.release(message) || is_unreadable_)) {
+    message.flaw = Flaw::withdrawn;
     return false;
   }
-  has_oldest_ = false;
-  owed_ += cost(header.length);
-  traffic_->received += header.length;
+  owed_ += cost(message.header.length);
+  traffic_->received += message.header.length;
+  if (!std::exchange(has_direct_, false))
+    inbox_.erase(inbox_.lower_bound(is_wide_ ? message.header.label : 0));
   if (owed_ >= kWindow / 2 || was_loan) flow_.send({key_, was_loan, 0, 0, pay(), Kind::credit});
   return true;
 }

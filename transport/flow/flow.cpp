@@ -50,8 +50,7 @@ void Flow::close_channels(std::uint64_t id) {
   for (auto open = channels_.lower_bound(id);
        open != channels_.end() && communicator_of(open->first) == id;
        open = channels_.erase(open)) {
-    if (open->second->has_oldest_) release(open->second->oldest_);
-    for (Message& message : open->second->inbox_) release(message);
+    open->second->for_each_waiting([&](Message& message) { release(message); });
   }
   unsent_.remove_if([&](const Message& message) {
     return message.header.kind == Kind::loan && communicator_of(message.header.channel) == id;
@@ -122,8 +121,10 @@ bool Flow::receive_in_order(Message& message) {
     if (!link_->receive(message)) return false;
     const auto [number, acknowledged] = message.stamp;
     for (std::list<Message>* kept : {&unacknowledged_, &unsent_}) {
-      for (; !kept->empty() && kept->front().stamp.number <= acknowledged; kept->pop_front())
+      for (; !kept->empty() && kept->front().stamp.number <= acknowledged; kept->pop_front()) {
+        throughput_.note_delivered(kept->front().header.length);
         stall_.reset();
+      }
     }
     found = number == received_ + 1;
     got_duplicate_ |= number != 0 && number <= received_;
@@ -144,8 +145,9 @@ bool Flow::serve() {
   moved |= flush();
   if (!is_neighbour || !link_ || !link_->poll().wants_memory) return moved;
   for (auto& [key, channel] : channels_) {
-    if (channel->has_oldest_ && !channel->is_pinned_) moved |= copy_out(channel->oldest_);
-    for (Message& message : channel->inbox_) moved |= copy_out(message);
+    channel->for_each_waiting([&, pinned = channel->pinned_](Message& message) {
+      if (&message != pinned) moved |= copy_out(message);
+    });
   }
   return moved;
 }
@@ -161,9 +163,7 @@ void Flow::sort(Message& message) try {
   if (message.flaw != Flaw::none) post(message);
   if (header.kind <= Kind::loan) {
     if (channels_.contains(header.channel) || !office_.has_ended(communicator_of(header.channel))) {
-      Channel& addressee = channel(header.channel);
-      addressee.spent_ -= header.credits;
-      return addressee.inbox_.push_back(std::move(message));
+      return channel(header.channel).file(message);
     }
   } else if (header.kind == Kind::credit) {
     if (const auto found = channels_.find(header.channel); found != channels_.end()) {
@@ -217,6 +217,8 @@ void Flow::tick(Duration now) {
   if (is_neighbour || is_cut_off()) return;
   reconnect(now);
   acknowledge();
+  throughput_.tick(now, news_.round_trip, !unacknowledged_.empty());
+  link_->spread_over(throughput_.connections());
 }
 
 // Makes a broken or stalled connection again, but only once the process has answered a ping.

@@ -9,6 +9,7 @@
 #include <map>
 #include <optional>
 
+#include "transport/flow/throughput.hpp"
 #include "transport/flow/traffic.hpp"
 #include "transport/links/shm_link.hpp"
 
@@ -25,6 +26,7 @@ struct PeerNews {
   bool said_goodbye = false;
   bool may_have_left = false;  ///< It refuses connections, and never had one to say goodbye on.
   bool has_ended = false;
+  Microseconds round_trip{};  ///< Zero within a host, and without a control stream.
 };
 
 /// A tagged message, a notice, or word of a flawed message. These are handled as they come.
@@ -73,6 +75,9 @@ class Flow : public std::enable_shared_from_this<Flow> {
   void notify(std::uint64_t id, std::string notice);
   /// Whether the messages up to a mark arrive with no more work by this process.
   bool settled(std::uint64_t mark);
+  const Throughput& throughput() const { return throughput_; }
+  /// What it may keep for messages on their way, under RINGLET_MEMORY.
+  std::size_t spare_memory() const { return office_.buffers.cap() / 4; }
   bool has_backlog() const { return !unsent_.empty(); }
   /// Whether the other process has all that was sent, or will never need it.
   bool is_delivered() const;
@@ -132,6 +137,7 @@ class Flow : public std::enable_shared_from_this<Flow> {
   // Between hosts only.
   std::list<Message> unacknowledged_;
   std::map<std::uint64_t, Message> early_;  // They overtook another. By number.
+  Throughput throughput_;
   std::uint64_t received_ = 0;
   bool owes_acknowledgement_ = false;
   bool got_duplicate_ = false;

@@ -22,7 +22,7 @@ class Meters {
   /// The last lane carries tagged messages, which are counted whole instead.
   TrafficByLink& of(std::uint64_t key) {
     const auto found = meters_.find(communicator_of(key));
-    const bool tagged = key % kChannelsPerPeer == kChannelsPerPeer - 1;
+    const bool tagged = key % kChannelsPerPeer == kTaggedLane;
     return found == meters_.end() || tagged ? unread_ : *found->second;
   }
 

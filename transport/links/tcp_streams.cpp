@@ -68,6 +68,12 @@ class TcpStreams::Socket final : public Stream {
     return state_ = State::open;
   }
   void vouch(bool is_complete) override { set(SOL_SOCKET, SO_LINGER, linger{!is_complete, 0}); }
+  std::chrono::microseconds round_trip() const override {
+    tcp_info info{};
+    socklen_t length = sizeof info;
+    getsockopt(fd, IPPROTO_TCP, TCP_INFO, &info, &length);
+    return std::chrono::microseconds(info.tcpi_rtt);
+  }
 
   template <class Value>
   void set(int level, int name, Value value) const {

@@ -15,6 +15,9 @@ struct UcxLink::Envelope {
   ProcessId to;
   Stamp stamp;
   Header header;
+  std::uint16_t connection;
+  std::uint16_t count;  // On that connection.
+  Counts received;
 };
 
 /// All that must last until UCX is done with a message. It may outlive the link.
@@ -36,23 +39,26 @@ UcxLink::~UcxLink() {
 
 // A flush would hang on a cut link.
 void UcxLink::cancel() {
-  if (endpoint_ != nullptr) {
+  for (ucp_ep_h endpoint : std::exchange(connections_, {})) {
     ucp_request_param_t param{};
     param.op_attr_mask = UCP_OP_ATTR_FIELD_FLAGS;
     param.flags = UCP_EP_CLOSE_FLAG_FORCE;
-    void* request = ucx().ucp_ep_close_nbx(std::exchange(endpoint_, nullptr), &param);
+    void* request = ucx().ucp_ep_close_nbx(endpoint, &param);
     if (UCS_PTR_IS_PTR(request)) ucx().ucp_request_free(request);
   }
   down_.clear();
+  delivered_ = sent_;
 }
 
 bool UcxLink::send(const Header& header, const Region& region, Stamp stamp) {
   // The peer can finish its init, and write to us, before we have its address.
-  if (endpoint_ == nullptr && down_.empty() && !address.empty()) connect();
-  if (endpoint_ == nullptr || !down_.empty()) return false;
+  if (connections_.size() < wanted_ && down_.empty() && !address.empty()) connect();
+  if (connections_.empty() || !down_.empty()) return false;
 
+  const auto connection = static_cast<std::uint16_t>(choose());
+  sent_[connection] += header.length > kInlineBytes ? 1 : 0;
   auto send = std::make_unique_for_overwrite<Send>();
-  send->envelope = {network_.id_, peer_, stamp, header};
+  send->envelope = {network_.id_, peer_, stamp, header, connection, sent_[connection], received_};
   send->owner = region.owner;
   send->count = sends_;
   if (!region.owner) std::copy_n(region.data, header.length, send->small.data());
@@ -68,11 +74,22 @@ bool UcxLink::send(const Header& header, const Region& region, Stamp stamp) {
     ucx().ucp_request_free(request);
   };
   void* request =
-      ucx().ucp_am_send_nbx(endpoint_, kMessageId, &send->envelope, sizeof(Envelope),
+      ucx().ucp_am_send_nbx(connections_[connection], kMessageId, &send->envelope, sizeof(Envelope),
                             region.owner ? region.data : send->small.data(), header.length, &param);
   if (UCS_PTR_IS_ERR(request)) break_off(UCS_PTR_STATUS(request));
   if (UCS_PTR_IS_PTR(request)) std::ignore = send.release();
   return down_.empty();
+}
+
+// Connections that share a link get unequal parts of it. With equal turns, all would wait for the
+// slowest. So a message takes the one with the fewest on their way.
+std::size_t UcxLink::choose() const {
+  const auto on_the_way = [&](std::size_t i) { return std::uint16_t(sent_[i] - delivered_[i]); };
+  std::size_t best = 0;
+  for (std::size_t i = 1; i < std::min(wanted_, connections_.size()); ++i) {
+    if (on_the_way(i) < on_the_way(best)) best = i;
+  }
+  return best;
 }
 
 bool UcxLink::receive(Message& message) {
@@ -93,8 +110,14 @@ ucs_status_t UcxLink::on_message(void* network, const void* header, std::size_t 
   const auto found = self.links_.find(envelope.from);
   if (envelope.to != self.id_ || found == self.links_.end()) return UCS_OK;
 
-  found->second->on_arrival();
-  Message& message = found->second->arrived_.emplace_back();
+  UcxLink& link = *found->second;
+  link.received_[envelope.connection % kMostConnections] = envelope.count;
+  for (int i = 0; i < kMostConnections; ++i) {
+    if (static_cast<std::int16_t>(envelope.received[i] - link.delivered_[i]) > 0)
+      link.delivered_[i] = envelope.received[i];
+  }
+  link.on_arrival();
+  Message& message = link.arrived_.emplace_back();
   message.header = envelope.header;
   message.stamp = envelope.stamp;
   message.flaw = Flaw::damaged;
@@ -116,7 +139,8 @@ void UcxLink::connect() {
   // UCX aborts the process if it runs out while it connects or accepts.
   constexpr int kSpareDescriptors = 8;
   if (!has_spare_descriptors(kSpareDescriptors)) {
-    down_ = kFewDescriptors;
+    if (connections_.empty()) down_ = kFewDescriptors;
+    wanted_ = std::max<std::size_t>(connections_.size(), 1);
     return;
   }
   ucp_ep_params_t params{};
@@ -128,8 +152,10 @@ void UcxLink::connect() {
   params.err_handler.cb = [](void* link, ucp_ep_h /*endpoint*/, ucs_status_t status) {
     static_cast<UcxLink*>(link)->break_off(status);
   };
-  const ucs_status_t status = ucx().ucp_ep_create(network_.worker_.get(), &params, &endpoint_);
-  if (status != UCS_OK) break_off(status);
+  connections_.reserve(wanted_);
+  ucp_ep_h endpoint = nullptr;
+  const ucs_status_t status = ucx().ucp_ep_create(network_.worker_.get(), &params, &endpoint);
+  status == UCS_OK ? connections_.push_back(endpoint) : break_off(status);
 }
 
 void UcxLink::break_off(ucs_status_t status) {
