@@ -212,13 +212,13 @@ void Flow::acknowledge() {
     owes_acknowledgement_ = !link_->send({.kind = Kind::credit}, {}, {0, received_});
 }
 
-void Flow::tick(Duration now) {
+void Flow::tick(Duration now, int most_connections) {
   if (news_.has_ended && channels_.empty()) close();
   if (is_neighbour || is_cut_off()) return;
   reconnect(now);
   acknowledge();
   throughput_.tick(now, news_.round_trip, !unacknowledged_.empty());
-  link_->spread_over(throughput_.connections());
+  link_->spread_over(std::min(throughput_.connections(), most_connections));
 }
 
 // Makes a broken or stalled connection again, but only once the process has answered a ping.

@@ -86,8 +86,8 @@ class Flow : public std::enable_shared_from_this<Flow> {
   /// anything moved.
   bool serve();
   void acknowledge();
-  /// Call it every tick, after serving.
-  void tick(Duration now);
+  /// Call it every tick, after serving, with its share of the process's connections.
+  void tick(Duration now, int most_connections);
   void take_news(PeerNews news);
   /// Ends the link for good. What has arrived in channels stays.
   void close();

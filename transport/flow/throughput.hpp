@@ -3,6 +3,7 @@
 
 #include <algorithm>
 #include <chrono>
+#include <optional>
 #include <utility>
 
 #include "transport/link.hpp"
@@ -30,26 +31,31 @@ class Throughput {
     return static_cast<std::size_t>(rate_ * static_cast<double>(time.count()));
   }
   int connections() const { return connections_; }
+  /// Whether it has lately moved much.
+  bool is_in_use(Microseconds now) const { return last_sample_ && now - *last_sample_ < kIdleTime; }
 
  private:
   static constexpr Microseconds kShortestSample{60'000};
+  static constexpr Microseconds kIdleTime{2'000'000};
   static constexpr std::size_t kFewestBytes = 256 << 10;  // In a sample that counts.
   static constexpr std::size_t kMostForOne = 2200 << 10;  // Linux's send buffer is 4 MB.
-  static constexpr int kSamplesToTry = 3;                 // Without growth.
-  static constexpr int kSamplesToGoBack = 24;
+  static constexpr int kSamplesInMean = 4;                // Acknowledgements come in bursts.
+  static constexpr int kMeansInTrial = 8;
 
-  void choose_connections(double sample, Microseconds round_trip);
+  void try_connections(double mean);
 
   Microseconds since_{};
+  std::optional<Microseconds> last_sample_;
   std::size_t bytes_ = 0;
   bool was_busy_ = false;
   double rate_ = 0;  // Bytes a microsecond.
 
   int connections_ = 1;
-  double best_ = 0;
-  double best_before_ = 0;  // When the connections were last doubled.
-  int flat_samples_ = 0;
-  bool is_trial_ = false;
+  int samples_ = 0;
+  double sum_ = 0;
+  double last_mean_ = 0;
+  double mean_before_ = 0;  // When the connections last changed.
+  int trial_left_ = 0;      // In means.
 };
 
 inline void Throughput::tick(Microseconds now, Microseconds round_trip, bool is_busy) {
@@ -58,25 +64,29 @@ inline void Throughput::tick(Microseconds now, Microseconds round_trip, bool is_
   const std::size_t bytes = std::exchange(bytes_, 0);
   if (!std::exchange(was_busy_, is_busy) || bytes < kFewestBytes) return;
   const double sample = static_cast<double>(bytes) / time;
+  last_sample_ = now;
   rate_ = std::max(sample, is_busy ? 0.95 * rate_ : rate_);
-  if (is_busy && round_trip >= kLongLink) choose_connections(sample, round_trip);
+  if (!is_busy || round_trip < kLongLink) return;
+  if (bytes_in(round_trip) > connections_ * kMostForOne) {
+    connections_ = kMostConnections;
+    trial_left_ = 0;
+  }
+  sum_ += sample;
+  if (++samples_ % kSamplesInMean == 0) try_connections(std::exchange(sum_, 0) / kSamplesInMean);
 }
 
-// A trial gains only once the other links of the call have tried too, so it is given time.
-inline void Throughput::choose_connections(double sample, Microseconds round_trip) {
-  flat_samples_ = sample > 1.1 * best_ ? 0 : flat_samples_ + 1;
-  best_ = std::max(best_, sample);
-  const bool has_gained = best_ > 1.2 * best_before_;
-  const bool is_full = bytes_in(round_trip) > connections_ * kMostForOne;
-  if (connections_ < kMostConnections &&
-      (is_full || (has_gained && flat_samples_ >= kSamplesToTry))) {
-    connections_ = is_full ? kMostConnections : 2 * connections_;
-    best_before_ = best_;
-    flat_samples_ = 0;
-    is_trial_ = !is_full;
-  } else if (is_trial_ && !has_gained && flat_samples_ >= kSamplesToGoBack) {
+// A trial gains only once the call's other links have tried too, so it is given time.
+inline void Throughput::try_connections(double mean) {
+  const bool still_grows = mean > 1.3 * std::exchange(last_mean_, mean);
+  const bool has_gained = mean > 1.2 * mean_before_;
+  if (has_gained) trial_left_ = 0;
+  if (has_gained && !still_grows && connections_ < kMostConnections) {
+    connections_ *= 2;
+    trial_left_ = kMeansInTrial;
+    mean_before_ = mean;
+  } else if (trial_left_ > 0 && --trial_left_ == 0) {
     connections_ /= 2;
-    is_trial_ = false;
+    mean_before_ = mean;
   }
 }
 

@@ -37,8 +37,11 @@ std::vector<ProcessId> Transport::tick(Duration now) {
   const auto look_at = [&](Flow& flow) {
     if (flow.weak_from_this().use_count() == 1 && flow.has_expired(now)) expired.push_back(flow.id);
   };
+  // The flows that are in use share one link, and so the connections that it takes to fill it.
+  const int in_use = std::ranges::count_if(
+      office_.active, [&](const Flow* flow) { return flow->throughput().is_in_use(now); });
   for (Flow* flow : office_.active) {
-    flow->tick(now);
+    flow->tick(now, std::max(kMostConnections / std::max(in_use, 1), 1));
     look_at(*flow);
   }
   if (++ticks_ % kTicksPerRound == 0) {
