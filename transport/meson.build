@@ -1,5 +1,6 @@
 parts += {
   'transport': files(
+    'flow/channel.cpp',
     'flow/flow.cpp',
     'flow/transport.cpp',
     'links/shm_link.cpp',

@@ -2,6 +2,7 @@
 // on a step's operands.
 // Sources: base/buffer_pool.cpp base/names.cpp base/text.cpp transport/flow/flow.cpp
 // Sources: collectives/control/contact.cpp base/hash.cpp shm/doorbell.cpp shm/heap.cpp
+// Sources: transport/flow/channel.cpp
 // Sources: shm/loan.cpp shm/mailbox.cpp shm/segment.cpp transport/links/shm_link.cpp
 #include <fuzzer/FuzzedDataProvider.h>
 
@@ -126,7 +127,7 @@ extern "C" int LLVMFuzzerTestOneInput(const std::uint8_t* data, std::size_t size
   const auto flow =
       std::make_shared<Flow>(2, "fuzz", false, std::make_unique<FuzzedLink>(input), office);
   for (int turn = 0; turn < 32; ++turn) {
-    Channel& channel = flow->channel(input.ConsumeIntegralInRange(0, 3));
+    Channel& channel = flow->channel(input.ConsumeIntegralInRange(0, 7));
     switch (input.ConsumeIntegralInRange(0, 7)) {
       case 0: flow->serve(); break;
       case 1: flow->close_channels(0); break;

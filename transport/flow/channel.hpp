@@ -21,20 +21,9 @@ class Channel {
   Channel(Flow& flow, std::uint64_t key) : flow_(flow), key_(key) {}
   Flow& flow() const { return flow_; }
 
-  bool has_credit() {
-    if (spent_ < kWindow || is_wide_) return true;
-    const Microseconds round_trip = flow_.news().round_trip;
-    const bool is_long_stream = key_ % kChannelsPerPeer == kTaggedLane && round_trip >= kLongLink;
-    return is_long_stream ? has_room(round_trip) : has_less_out_than(kWindow);
-  }
+  bool has_credit() { return spent_ < kWindow || look_for_credit(); }
   /// Whether what is unread leaves room on a link with this round trip.
-  bool has_room(Microseconds round_trip) {
-    // Credits come back a round trip after the message left, and later if it had to wait for
-    // others.
-    const std::size_t bytes = flow_.throughput().bytes_in(round_trip * 3);
-    return has_less_out_than(
-        std::max<int>(4 * kWindow, std::min(bytes, flow_.spare_memory()) / kBytesACredit));
-  }
+  bool has_room(Microseconds round_trip);
   /// The channel must have credit. Lent memory must stay as it is until the channel has settled.
   void send(std::uint64_t label, const Region& region, std::size_t length, int terms, Kind kind);
   /// As Flow::settled for all that was sent, and no loan is out.
@@ -42,9 +31,7 @@ class Channel {
 
   /// The oldest message, or null if there is none or it is flawed. Only the wide lane needs a
   /// label.
-  const Message* peek(std::uint64_t label = 0) {
-    return (has_direct_ || find(label)) && oldest_->flaw == Flaw::none ? oldest_ : nullptr;
-  }
+  const Message* peek(std::uint64_t label = 0);
   /// What `peek` has found.
   const Message& oldest() const { return *oldest_; }
   /// Keeps that message where it lies until it is released, so that it can be read with no lock.
@@ -69,11 +56,11 @@ class Channel {
 
   std::uint8_t pay() { return static_cast<std::uint8_t>(std::exchange(owed_, 0)); }
   bool look_again();
-  bool has_less_out_than(int credits) {
-    if (spent_ >= credits) flow_.sort_all();
-    return spent_ < credits;
-  }
+  bool has_less_out_than(int credits);
+  bool look_for_credit();
   bool find(std::uint64_t label);
+  bool keeps_direct();
+  void drop_from_inbox();
   void file(Message& message) {
     spent_ -= message.header.credits;
     inbox_.emplace(is_wide_ ? message.header.label : 0, std::move(message));
@@ -111,26 +98,25 @@ inline void Channel::send(std::uint64_t label, const Region& region, std::size_t
   loans_ += kind == Kind::loan ? 1 : 0;
 }
 
-inline bool Channel::look_again() {
-  if (loans_ > 0) flow_.sort_all();
-  if (flow_.settled(mark_)) mark_ = 0;
-  return mark_ == 0 && loans_ == 0;
+inline const Message* Channel::peek(std::uint64_t label) {
+  if (!has_direct_ && inbox_.empty()) {
+    if (!flow_.receive(direct_)) return oldest_ = nullptr;
+    keeps_direct();
+  }
+  return (has_direct_ || find(label)) && oldest_->flaw == Flaw::none ? oldest_ : nullptr;
 }
 
-inline bool Channel::find(std::uint64_t label) {
-  if (!is_wide_) label = 0;
-  for (oldest_ = nullptr; inbox_.empty() || !inbox_.contains(label); flow_.sort(direct_)) {
-    if (!flow_.receive(direct_)) return false;
-    const Header& header = direct_.header;
-    if (header.channel != key_ || header.kind > Kind::loan || direct_.flaw != Flaw::none ||
-        is_wide_)
-      continue;
-    spent_ -= header.credits;
-    oldest_ = &direct_;
-    return has_direct_ = true;
+/// For a message that has just been read from the link. One that is not for this channel is sorted.
+inline bool Channel::keeps_direct() {
+  const Header& header = direct_.header;
+  if (header.channel != key_ || header.kind > Kind::loan || direct_.flaw != Flaw::none ||
+      is_wide_) {
+    flow_.sort(direct_);
+    return false;
   }
-  oldest_ = &inbox_.lower_bound(label)->second;
-  return true;
+  spent_ -= header.credits;
+  oldest_ = &direct_;
+  return has_direct_ = true;
 }
 
 inline const std::byte* Channel::fetch(std::byte* spare) {
@@ -149,8 +135,7 @@ inline bool Channel::release() {
   }
   owed_ += cost(message.header.length);
   traffic_->received += message.header.length;
-  if (!std::exchange(has_direct_, false))
-    inbox_.erase(inbox_.lower_bound(is_wide_ ? message.header.label : 0));
+  if (!std::exchange(has_direct_, false)) drop_from_inbox();
   if (owed_ >= kWindow / 2 || was_loan) flow_.send({key_, was_loan, 0, 0, pay(), Kind::credit});
   return true;
 }
