@@ -10,7 +10,7 @@ namespace ringlet {
 /// exchange, where std::mutex costs two. Waiters poll, so a holder lets go soon once `wanted`.
 class FairMutex {
  public:
-  void lock() {
+  [[gnu::always_inline]] void lock() {
     if (wanted() || !try_take()) queue_up();
   }
   /// For a caller that may have interrupted the holder, and would then wait forever.

@@ -74,7 +74,7 @@ void Flow::notify(std::uint64_t id, std::string notice) {
        {reinterpret_cast<std::byte*>(notice.data())});
 }
 
-std::uint64_t Flow::enqueue(const Header& header, const Region& region) {
+std::uint64_t Flow::enqueue(Header header, const Region& region) {
   if (is_cut_off()) return 0;
   activate();
   Message& message = unsent_.emplace_back();

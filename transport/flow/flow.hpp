@@ -108,7 +108,7 @@ class Flow : public std::enable_shared_from_this<Flow> {
 
   bool is_cut_off() const { return !link_ || news_.is_expelled || news_.has_ended; }
   void activate();
-  std::uint64_t enqueue(const Header& header, const Region& region);
+  std::uint64_t enqueue(Header header, const Region& region);
   bool flush();
   bool receive(Message& message) {
     return shm_ != nullptr ? shm_->receive(message) : receive_in_order(message);

@@ -49,7 +49,9 @@ class ShmLink final : public Link {
 inline bool ShmLink::send(const Header& header, const Region& region, Stamp /*stamp*/) {
   Queue::Cell* cell = writer_.next();
   if (cell == nullptr) return false;
-  *reinterpret_cast<Header*>(cell->body.data()) = header;
+  // Field by field, since a wide load of fields that were just stored would stall.
+  new (cell->body.data()) Header{header.channel, header.label,   header.length,
+                                 header.terms,   header.credits, header.kind};
   if (header.kind == Kind::loan) {
     describe_loan(region.data, &cell->body[sizeof(Header)]);
   } else if (region.slot < 0) {
