@@ -42,7 +42,7 @@ constexpr Setting kSettings[] = {
      "How often a rank pings a silent peer. At most a quarter of the peer timeout.",
      [](Text text, Settings& s) { s.heartbeat = parse_duration(text); }, "365d"},
     {"RINGLET_QUORUM", "living",
-     "Going on takes most of the living ranks, or with `all` most of all ranks, dead or not.",
+     "Who counts for a majority: the `living` ranks, or `all`, dead or not.",
      [](Text text, Settings& s) {
        constexpr Text kNames[] = {"living", "all"};
        s.majority_only = parse_choice(text, kNames, "quorum") == 1;

@@ -56,7 +56,7 @@ class Links {
   virtual bool arm() = 0;
   /// Takes back all that a communicator has lent. The memory may then change.
   virtual void revoke_loans(std::uint64_t id) = 0;
-  /// At exit, once the links between hosts are destroyed.
+  /// At exit. The kernel closes the connections.
   virtual void close() = 0;
 
   // These never touch the data lock.

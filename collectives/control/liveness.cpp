@@ -125,8 +125,11 @@ std::string Liveness::explain(const Loss& loss) const {
   if (news.said_goodbye || news.has_ended) return news.said_goodbye ? "left" : "died";
   if (loss.status != PeerStatus::silent)
     return loss.status == PeerStatus::dead ? "died or left" : "was expelled";
-  return fmt::format("has been silent for {} (RINGLET_PEER_TIMEOUT)",
-                     format_duration(settings_.peer_timeout));
+  const Contact& other = contact(loss.rank);
+  const bool never_answered = !other.is_neighbour() && other.is_in_touch() && other.answers() == 0;
+  return fmt::format(
+      "has been silent for {} (RINGLET_PEER_TIMEOUT){}", format_duration(settings_.peer_timeout),
+      never_answered ? ", and never answered on its control port (a firewall?)" : "");
 }
 
 }  // namespace ringlet

@@ -19,7 +19,7 @@ std::size_t Operation::compute_frames(const ReadyStep& ready, std::byte* message
     part_.step = ready.step + i;
     if (!resolve_value(part_)) continue;
     const Frame frame =
-        compute_frame(part_, gather<false>(part_, true),
+        compute_frame(part_, gather_frames(part_),
                       message != nullptr ? message + length + sizeof(Frame) : nullptr);
     if (part_.step->store.area == Place::scratch)
       pass_->terms[part_.step->store.block] = frame.terms;
@@ -28,6 +28,25 @@ std::size_t Operation::compute_frames(const ReadyStep& ready, std::byte* message
   }
   require_whole(std::ranges::all_of(unread, &Payload::empty));
   return length;
+}
+
+/// Returns the terms in all of a part's operands.
+int Operation::gather_frames(const ReadyStep& part) {
+  OperandCheck check = gather_own<false>(part);
+  for (std::size_t i = 0; i < part.origins.size(); ++i) {
+    payloads_[i] = {};
+    if (part.origins[i].channel != nullptr) {
+      Frame frame;
+      const auto value = take_frame(unread_[i], frame);
+      check.add(frame);
+      operands_[i] = {value.data(), frame.terms > 1};
+      if (frame.is_encoded != 0) payloads_[i] = value;
+    } else if (coder_ && part.origins[i].area != Place::input) {
+      const auto& [buffer, length] = pass_->encodings[block_number(part.step->sources[i].place)];
+      payloads_[i] = {buffer.get(), length};
+    }
+  }
+  return check.finish(part.step->store.area == Place::output);
 }
 
 /// Writes the step's value where it is stored, and to `room` unless that is null.

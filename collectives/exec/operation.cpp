@@ -155,6 +155,7 @@ void Operation::resume(const Job& job) {
 
 bool Operation::resolve(ReadyStep& ready) {
   ready.room = 0;
+  ready.passes_on_input = false;
   if (ready.step->bundle == 0 && !coder_) return resolve_value(ready);
   part_.lane = ready.lane;
   part_.first_item = ready.first_item;
@@ -188,6 +189,9 @@ bool Operation::resolve_value(ReadyStep& ready) {
          offset_of(ready, place)});
   }
   ready.store_offset = offset_of(ready, step.store);
+  ready.passes_on_input = step.sources.size() == 1 && step.sources[0].place.area == Place::input &&
+                          step.store.area == Place::none &&
+                          ready.items * binding_->item_size <= kInlineBytes;
   ready.outs.clear();
   for (const int to : step.sends) ready.outs.push_back(&members_.channel(to, ready.lane));
   return true;

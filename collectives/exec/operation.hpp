@@ -43,6 +43,7 @@ struct ReadyStep {
   std::vector<Origin> origins;
   std::size_t store_offset = 0;
   std::vector<Channel*> outs;
+  bool passes_on_input = false;  ///< It only sends a block of the input that fits inline.
 };
 
 class Operation {
@@ -108,7 +109,7 @@ class Operation {
   template <bool kShort>
   bool run(const ReadyStep& ready);
   template <bool kShort>
-  int gather(const ReadyStep& ready, bool framed);
+  OperandCheck gather_own(const ReadyStep& ready);
   template <bool kShort>
   const std::byte* compute(const ReadyStep& ready, std::size_t operands, int terms,
                            std::byte* room);
@@ -116,6 +117,8 @@ class Operation {
   void explain_length(const ReadyStep& ready, std::size_t source) const;
   bool acquire(const ReadyStep& ready, std::size_t bytes, const std::byte* lendable, int terms);
   bool release(const ReadyStep& ready);
+  void send(const ReadyStep& ready, const std::byte* value, std::size_t bytes, int terms,
+            std::byte* lent, bool has_rooms);
   bool fetch_loans(const ReadyStep& ready);
   const std::byte* compute_long(const ReadyStep& ready, int terms, std::size_t& bytes);
   std::byte* store_of(const ReadyStep& ready) const {
@@ -126,6 +129,7 @@ class Operation {
 
   // For bundles and codecs, in framed.cpp.
   std::size_t compute_frames(const ReadyStep& ready, std::byte* message);
+  int gather_frames(const ReadyStep& part);
   Frame compute_frame(const ReadyStep& part, int terms, std::byte* room);
   Payload encode(const ReadyStep& part, bool finish, std::byte* room);
 

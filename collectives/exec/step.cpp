@@ -30,25 +30,39 @@ void Operation::bind(const PreparedPlan& prepared, const Binding& binding, std::
 /// False if it has to wait.
 template <bool kShort>
 [[gnu::flatten]] bool Operation::run(const ReadyStep& ready) {
-  const bool framed = !kShort && ready.room > 0;
-  const std::uint64_t label = label_of(ready);
   for (Channel* out : ready.outs) {
     if (!out->has_credit()) return false;
   }
-  for (const ReadyStep::Origin& origin : ready.origins) {
-    if (origin.channel == nullptr) continue;
-    for (; origin.channel->peek(label) == nullptr; relax()) {
+  if (ready.passes_on_input) {
+    const ReadyStep::Origin& own = ready.origins[0];
+    send(ready, bases_[Place::input] + own.offset, ready.items * width(1), own.terms, nullptr,
+         false);
+    return true;
+  }
+
+  // What needs no message comes first, while the messages are still on their way.
+  const bool framed = !kShort && ready.room > 0;
+  OperandCheck check = framed ? OperandCheck{} : gather_own<kShort>(ready);
+  const std::uint64_t label = label_of(ready);
+  for (std::size_t i = 0; i < ready.origins.size(); ++i) {
+    Channel* in = ready.origins[i].channel;
+    if (in == nullptr) continue;
+    const Message* message = nullptr;
+    for (; (message = in->peek(label)) == nullptr; relax()) {
       if (!kShort || --spins_ < 0) return false;
     }
-    const Header& header = origin.channel->oldest().header;
+    const Header& header = message->header;
     if (header.label != label) {
-      explain_length(ready, &origin - ready.origins.data());
+      explain_length(ready, i);
       return false;  // The monitor asks the peer what it meant.
     }
     require_whole(header.kind == Kind::data || (!kShort && !framed));
+    if (framed) continue;
+    check.add({header.length, header.terms});
+    operands_[i] = {message->data(), header.terms > 1};
   }
 
-  const int terms = framed ? 0 : gather<kShort>(ready, false);
+  const int terms = framed ? 0 : check.finish(ready.step->store.area == Place::output);
   const int terms_out = terms_after(terms);
   std::size_t bytes = framed ? ready.room : ready.items * width(terms_out);
   const Place kept = ready.step->lendable[binding_->in_place ? 1 : 0];
@@ -68,16 +82,21 @@ template <bool kShort>
   if (!release(ready)) return false;
   if (!kShort && !framed && ready.step->store.area == Place::scratch)
     pass_->terms[ready.step->store.block] = terms_out;
+  send(ready, value, bytes, terms_out, lent, has_rooms);
+  return true;
+}
 
+/// To each peer goes a loan, or else the room that it has, or else the value inline.
+void Operation::send(const ReadyStep& ready, const std::byte* value, std::size_t bytes, int terms,
+                     std::byte* lent, bool has_rooms) {
   for (std::size_t i = 0; Channel * out : ready.outs) {
-    const bool lends = may_lend && lends_[i++];
+    const bool lends = lent != nullptr && lends_[i++];
     const Region in_place{lends ? lent : const_cast<std::byte*>(value)};
-    out->send(label, has_rooms && !lends ? rooms_[out->flow().is_neighbour] : in_place, bytes,
-              terms_out, lends ? Kind::loan : Kind::data);
+    out->send(label_of(ready), has_rooms && !lends ? rooms_[out->flow().is_neighbour] : in_place,
+              bytes, terms, lends ? Kind::loan : Kind::data);
     if (!out->settled() && std::ranges::count(unsettled_, out) == 0) unsettled_.push_back(out);
   }
   if (has_rooms) rooms_ = {};
-  return true;
 }
 
 [[gnu::cold, gnu::noinline]] void Operation::explain_length(const ReadyStep& ready,
@@ -92,38 +111,25 @@ template <bool kShort>
               {peer, members_.rank});
 }
 
-/// Finds and checks a step's operands. Returns the terms in them all.
+/// Finds the operands that lie on this rank, and begins the check of them all.
 template <bool kShort>
-int Operation::gather(const ReadyStep& ready, bool framed) {
-  const bool coded = !kShort && coder_;
+OperandCheck Operation::gather_own(const ReadyStep& ready) {
   OperandCheck check{ready.items * width(1), ready.items * width(2),
-                     coded ? longest_payload(*prepared_->codec, ready.items) : 0,
+                     !kShort && coder_ ? longest_payload(*prepared_->codec, ready.items) : 0,
                      prepared_->reducer.combine != nullptr ? prepared_->ranks : 0};
-  for (std::size_t i = 0; const auto& [channel, area, terms, offset] : ready.origins) {
-    Payload payload;
-    if (channel != nullptr) {
-      const Message& message = channel->oldest();
-      Frame frame{message.header.length, message.header.terms};
-      const std::byte* data = framed ? take_frame(unread_[i], frame).data() : message.data();
-      check.add(frame);
-      operands_[i] = {data, frame.terms > 1};
-      if (frame.is_encoded != 0) payload = {data, frame.length};
-    } else {
+  for (Operand* operand = operands_.data();
+       const auto& [channel, area, terms, offset] : ready.origins) {
+    if (channel == nullptr) {
       check.add_own(terms);
-      operands_[i] = {bases_[area] + offset, terms > 1};
-      if (coded && area != Place::input) {
-        const auto& [buffer, length] = pass_->encodings[block_number(ready.step->sources[i].place)];
-        payload = {buffer.get(), length};
-      }
+      *operand = {bases_[area] + offset, terms > 1};
     }
-    if (framed) payloads_[i] = payload;
-    ++i;
+    ++operand;
   }
-  return check.finish(ready.step->store.area == Place::output);
+  return check;
 }
 
-bool Operation::acquire(const ReadyStep& ready, std::size_t bytes, const std::byte* lendable,
-                        int terms) {
+[[gnu::noinline]] bool Operation::acquire(const ReadyStep& ready, std::size_t bytes,
+                                          const std::byte* lendable, int terms) {
   for (std::size_t i = 0; const Channel* out : ready.outs) {
     Flow& flow = out->flow();
     if (lendable != nullptr && (lends_[i++] = flow.can_lend(lendable, terms > 0))) continue;
@@ -228,7 +234,7 @@ const std::byte* Operation::compute(const ReadyStep& ready, std::size_t operands
 }
 
 template bool Operation::run<false>(const ReadyStep&);
-template int Operation::gather<false>(const ReadyStep&, bool);
+template OperandCheck Operation::gather_own<false>(const ReadyStep&);
 template const std::byte* Operation::compute<false>(const ReadyStep&, std::size_t, int, std::byte*);
 
 }  // namespace ringlet

@@ -64,7 +64,10 @@ void Runtime::run_vote(Context& context, Vote vote) {
       ErrorCode::outcome_unknown,
       fmt::format("{} on \"{}\": the outcome is unknown, and {} must not go on: {}",
                   vote == Vote::shrink ? "shrink" : "agree", members.name,
-                  members.describe(members.rank), losses.empty() ? "it was interrupted" : losses),
+                  members.describe(members.rank),
+                  losses.empty()                       ? "it was interrupted"
+                  : recovery.lost_ranks().has_quorum() ? losses
+                                                       : "it has no quorum, since " + losses),
       recovery.lost_ranks().lost());
 }
 

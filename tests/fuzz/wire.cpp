@@ -14,6 +14,10 @@
 #include "collectives/group/monitor.hpp"
 
 namespace ringlet {
+
+// For the linker. No link here is one of shared memory.
+void copy_many_bytes(const std::byte*, std::size_t, std::byte*, std::byte*, bool) { std::abort(); }
+
 namespace {
 
 /// As the real links do, it holds a message to its header's length. All else is up to the input.

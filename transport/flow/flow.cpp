@@ -213,7 +213,7 @@ void Flow::acknowledge() {
 }
 
 void Flow::tick(Duration now, int most_connections) {
-  if (news_.has_ended && channels_.empty()) close();
+  if (news_.has_ended && channels_.empty()) link_.reset();
   if (is_neighbour || is_cut_off()) return;
   reconnect(now);
   acknowledge();
@@ -254,8 +254,8 @@ std::string Flow::fault(Duration patience) const {
   if (stall_->cause == kFewDescriptors && stall_->length > kFirstPatience)
     return "cannot be reached from a rank where " + stall_->cause;
   if (stall_->length < patience) return {};
-  return "answers, but no data reaches it (" +
-         (stall_->cause.empty() ? "see RINGLET_INTERFACE" : stall_->cause) + ")";
+  return "answers pings, but no data gets through to it (" +
+         (stall_->cause.empty() ? "a firewall, or RINGLET_INTERFACE?" : stall_->cause) + ")";
 }
 
 void Flow::take_news(PeerNews news) {
@@ -266,13 +266,6 @@ void Flow::take_news(PeerNews news) {
   if (was_cut_off || !is_cut_off()) return;
   shm_ = nullptr;
   link_->cancel();
-  unsent_.clear();
-  unacknowledged_.clear();
-}
-
-void Flow::close() {
-  shm_ = nullptr;
-  link_.reset();
   unsent_.clear();
   unacknowledged_.clear();
 }

@@ -89,8 +89,6 @@ class Flow : public std::enable_shared_from_this<Flow> {
   /// Call it every tick, after serving, with its share of the process's connections.
   void tick(Duration now, int most_connections);
   void take_news(PeerNews news);
-  /// Ends the link for good. What has arrived in channels stays.
-  void close();
 
   const PeerNews& news() const { return news_; }
   /// Why no data has got through for so long, though the process has answered. Empty if it has.

@@ -65,11 +65,9 @@ bool Transport::settle() {
   return std::ranges::all_of(office_.active, &Flow::is_delivered);
 }
 
-// Shared memory stays mapped, since another thread may still be reading it.
+// The links stay, since another thread may still be reading shared memory.
 void Transport::close() {
-  for (const auto& [id, flow] : flows_) {
-    if (!flow->is_neighbour) flow->close();
-  }
+  office_.active.clear();
   links_.close();
 }
 

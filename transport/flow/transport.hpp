@@ -30,7 +30,7 @@ class Transport {
   void say_goodbye();
   /// Sends the acknowledgements that are due. True if all that was sent has been delivered.
   bool settle();
-  /// Ends the links between hosts.
+  /// At exit. No flow is served any more.
   void close();
 
  private:

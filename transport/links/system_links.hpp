@@ -17,19 +17,19 @@ class SystemLinks final : public Links {
   }
 
   Doorbell& bell() override { return mailbox ? mailbox->layout().bell : private_bell_; }
-  bool progress() override { return network && network->progress(); }
+  bool progress() override { return network && !is_closed && network->progress(); }
   bool arm() override {
-    if (network && !network->arm()) return false;
-    if (network) streams.ring_on(network->event_fd());
+    if (!network || is_closed) return true;
+    if (!network->arm()) return false;
+    streams.ring_on(network->event_fd());
     return true;
   }
   void revoke_loans(std::uint64_t key) override {
     if (mailbox) ringlet::revoke_loans(mailbox->layout(), key);
   }
+  // UCX is left as it is: version 1.13 aborts if it is destroyed while a connection is half made.
   void close() override {
     is_closed = true;
-    streams.stop_ringing();
-    network.reset();
     if (mailbox) mailbox->segment().unlink();
     Segment::reclaim();
   }

@@ -4,6 +4,7 @@
 #include <sys/epoll.h>
 
 #include "base/error.hpp"
+#include "base/log.hpp"
 #include "base/text.hpp"
 
 namespace ringlet {
@@ -23,7 +24,7 @@ std::vector<int> ports_to_try() {
   const auto ends = split(setting, '-');
   for (int port = parse_int(ends.back(), 0, 65535); port >= parse_int(ends[0], 0, 65535); --port)
     ports.push_back(port);
-  ports.push_back(0);
+  if (setting != "0") ports.push_back(0);
   return ports;
 }
 
@@ -122,6 +123,11 @@ std::vector<SocketAddress> TcpStreams::listen(std::span<const SocketAddress> add
     };
     if (!socket || std::ranges::none_of(ports, binds) || ::listen(socket->fd, SOMAXCONN) != 0)
       continue;
+    if (ports.size() > 1 && address.v4.sin_port == 0) {
+      log(LogLevel::warning,
+          "UCX_TCP_PORT_RANGE is used up, so control connections get a port outside it. Behind a "
+          "firewall, give it two ports for each rank of a host");
+    }
     socklen_t length = sizeof address;
     getsockname(socket->fd, reinterpret_cast<sockaddr*>(&bound.emplace_back()), &length);
     const std::lock_guard lock(mutex_);
@@ -160,15 +166,10 @@ void TcpStreams::ring_on(int fd) {
     epoll_ctl(events_.get(), EPOLL_CTL_ADD, fd, &event);
 }
 
-void TcpStreams::stop_ringing() {
-  const std::lock_guard lock(mutex_);
-  rings_ = false;
-}
-
 void TcpStreams::wait(Duration time) {
   // A descriptor that epoll still lists slows every packet's arrival, so one that has rung is taken
   // out. A thread may have armed it again meanwhile, so sleepers are woken to repeat that.
-  if (const std::lock_guard lock(mutex_); spent_ >= 0 && rings_) {
+  if (const std::lock_guard lock(mutex_); spent_ >= 0) {
     epoll_ctl(events_.get(), EPOLL_CTL_DEL, std::exchange(spent_, -1), nullptr);
     bell_.ring();
   }

@@ -33,8 +33,6 @@ class TcpStreams {
   void wait(Duration time);
   /// Has `wait` ring the bell once, when this descriptor is readable.
   void ring_on(int fd);
-  /// Call it before that descriptor is closed.
-  void stop_ringing();
 
   /// Hold it across a fork, and have the child call `disown`. While the child held our
   /// sockets, they would not close when we die.
@@ -52,8 +50,7 @@ class TcpStreams {
   Descriptor events_;
 
   std::mutex mutex_;
-  int spent_ = -1;  // A descriptor that has rung the bell.
-  bool rings_ = true;
+  int spent_ = -1;                 // A descriptor that has rung the bell.
   std::map<int, bool> has_event_;  // For each of our sockets.
   std::vector<std::shared_ptr<Socket>> listeners_;
 };

@@ -34,9 +34,6 @@ void tune(ucp_config_t* config) {
   if (!environment("UCX_TCP_CONN_NB")) set(config, tcp + "CONN_NB", "y");
   // Over a cut link it would end an idle connection for nothing.
   if (!environment("UCX_TCP_KEEPIDLE")) set(config, tcp + "KEEPIDLE", "inf");
-  // We have pings of our own. UCX's need a handshake on each new endpoint, and version 1.13 aborts
-  // if the endpoint is closed or reset while its answer is queued.
-  if (!environment("UCX_KEEPALIVE_INTERVAL")) set(config, "KEEPALIVE_INTERVAL", "inf");
   if (!environment("UCX_TCP_TX_SEG_SIZE") && !environment("UCX_TCP_RX_SEG_SIZE")) {
     const std::string segment = std::to_string(kLongestRemoteMessage + 256);
     set(config, tcp + "TX_SEG_SIZE", segment);
