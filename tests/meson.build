@@ -5,8 +5,11 @@ add_test_setup('default', exclude_suites: ['full'], is_default: true)
 gtest = dependency('gtest', include_type: 'system')
 gtest_main = dependency('gtest', main: true, include_type: 'system')
 quick_build = ['optimization=0']
-# Tests run side by side. Those that keep a core busy for long begin early.
-early = {'priority': 1, 'timeout': 400}
+# Tests that keep one core busy and wait for nothing run together, before the jobs.
+side_by_side = {'priority': 1, 'timeout': 400}
+
+# Jobs that mostly wait for timeouts run beside each other. Busy jobs would slow each other tenfold.
+mostly_waiting = {'priority': -1}
 
 unit_test = executable('unit_test',
   'base/buffer_pool_test.cpp',
@@ -119,11 +122,11 @@ runs = {
   'hosts 1+2+3, shuffled': {'placement': '212021', 'only': light + ':Communicators.*'},
   'threads': {'placement': '001', 'only': threaded, 'env': ['TEST_SEED=3'], 'suite': 'threads'},
 
-  'start-up and exit': {'only': 'Joining*:Startup*:Guest.*:Shutdown*', 'suite': 'core'},
+  'start-up and exit': {'waits': true, 'only': 'Joining*:Startup*:Guest.*:Shutdown*', 'suite': 'core'},
   'mismatches': {'only': 'Mismatch*', 'suite': 'core'},
-  'aborts and deadlines': {'only': 'Abort*:Deadline*', 'suite': ['core', 'threads']},
-  'isolation': {'only': 'Isolation*:MemoryCaps*', 'suite': ['core', 'threads']},
-  'lost ranks': {'only': '*LostRank*', 'suite': 'core'},
+  'aborts and deadlines': {'waits': true, 'only': 'Abort*:Deadline*', 'suite': ['core', 'threads']},
+  'isolation': {'waits': true, 'only': 'Isolation*:MemoryCaps*', 'suite': ['core', 'threads']},
+  'lost ranks': {'waits': true, 'only': '*LostRank*', 'suite': 'core'},
   # All the other job tests, so that a new one is never left out.
   'machines': {'only': '-Joining*:Startup*:Guest.*:Shutdown*:Mismatch*:Abort*:Deadline*:*LostRank*:Isolation*:MemoryCaps*'},
 
@@ -143,12 +146,12 @@ conda_env = find_program('support/conda-env')
 
 # Launch has the time limit. Meson's is only a backstop.
 test('unit', launch,
-  args: ['--', unit_test, '--gtest_filter=-*Proof*:On/*'], suite: 'core', timeout: 400)
+  args: ['--', unit_test, '--gtest_filter=-*Proof*:On/*'], suite: 'core', timeout: 400, is_parallel: false)
 test('start-up under PMIx', launch,
-  args: ['--placement', '010', '--', unit_test, '--gtest_filter=Pmix.*'], timeout: 400)
-test('proofs', unit_test, args: '--gtest_filter=*Proof*', kwargs: early)
+  args: ['--placement', '010', '--', unit_test, '--gtest_filter=Pmix.*'], timeout: 400, is_parallel: false)
+test('proofs', unit_test, args: '--gtest_filter=*Proof*', kwargs: side_by_side)
 foreach name, only : {'AVX': 'On/*AVX*', 'other targets': 'On/*-*AVX*'}
-  test('kernels, ' + name, unit_test, args: '--gtest_filter=' + only, suite: 'core', kwargs: early)
+  test('kernels, ' + name, unit_test, args: '--gtest_filter=' + only, suite: 'core', kwargs: side_by_side)
 endforeach
 
 foreach name, run : runs
@@ -167,16 +170,17 @@ foreach name, run : runs
     args: 'conda' in run ? [launch.full_path(), args] : args,
     env: run.get('env', []),
     suite: suite,
-    timeout: limit + 300)
+    timeout: limit + 300,
+    kwargs: 'waits' in run ? mostly_waiting : {'is_parallel': false})
 endforeach
 
 subdir('bindings/python')
 
 test('C interface', launch,
-  args: ['--ranks', '3', '--', abi_test], suite: 'core', timeout: 400)
+  args: ['--ranks', '3', '--', abi_test], suite: 'core', timeout: 400, is_parallel: false)
 
 test('install', find_program('packaging/install_test.sh'),
-  args: meson.project_build_root(), timeout: 300)
+  args: meson.project_build_root(), timeout: 300, is_parallel: false)
 
 symbols_test = find_program('packaging/symbols_test.sh')
 test('symbols of libringlet', symbols_test, args: [libringlet, 'libringlet.so.0'], suite: 'core')
@@ -184,11 +188,11 @@ static_library('layouts', 'packaging/layouts.cpp', include_directories: public_h
 
 foreach route : ['archive', 'wheel', 'git']
   test('install from ' + route, find_program('packaging/stranger_test.sh'),
-    args: route, suite: 'full', timeout: 1800)
+    args: route, suite: 'full', timeout: 1800, is_parallel: false)
 endforeach
 
 test('ringlet-perf', find_program('perf/perf_test.sh'),
-  args: ringlet_perf, timeout: 400)
+  args: ringlet_perf, timeout: 400, is_parallel: false)
 
 if mpi.found()
   test('symbols of libringlet_mpi', symbols_test, args: [libringlet_mpi, 'libringlet_mpi.so'])
@@ -198,7 +202,8 @@ if mpi.found()
     test('MPI drop-in, ' + name, find_program('bindings/mpi/mpi_test.sh'),
       args: [meson.project_build_root(), name],
       suite: name in ['huge', 'openmpi', 'mpich'] ? ['full'] : [],
-      timeout: 1200)
+      timeout: 1200,
+      is_parallel: false)
   endforeach
 endif
 
@@ -208,17 +213,17 @@ if mpi.found()
 endif
 exec_test = find_program('cli/exec_test.sh')
 exec_args = [ringlet_command, ringlet_perf]
-test('exec', exec_test, args: exec_args, timeout: 400)
+test('exec', exec_test, args: exec_args, timeout: 400, kwargs: mostly_waiting)
 test('exec, Open MPI 5', conda_env,
-  args: [exec_test.full_path(), exec_args], suite: 'full', timeout: 700)
+  args: [exec_test.full_path(), exec_args], suite: 'full', timeout: 700, is_parallel: false)
 
 test('cluster commands', find_program('cli/cluster_test.sh'),
-  args: ringlet_command, timeout: 400)
+  args: ringlet_command, timeout: 400, is_parallel: false)
 test('proofs at 4096 ranks', ringlet_command,
   args: ['verify', '--ranks', '4096'], suite: 'full', timeout: 3000)
 test('bytes on the links', find_program('topology/bytes_test.sh'),
   args: executable('allreduce_once', 'topology/allreduce_once.cpp', dependencies: ringlet_dep, override_options: quick_build),
-  timeout: 400)
+  timeout: 400, is_parallel: false)
 
 subdir('bindings/jax')
 subdir('faults')

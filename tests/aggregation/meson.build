@@ -12,12 +12,12 @@ aggregation_test = executable('aggregation_test',
 aggregation_abi_test = executable('abi_test', 'abi_test.c', dependencies: ringlet_dep)
 executable('round', '../../perf/aggregation/round.cpp', dependencies: ringlet_dep)
 
-aggregation_limit = {'timeout': 400}
-test('aggregation', launch, args: ['--', aggregation_test], suite: 'core', kwargs: aggregation_limit)
+aggregation_in_turn = {'timeout': 400, 'is_parallel': false}
+test('aggregation', launch, args: ['--', aggregation_test], suite: 'core', kwargs: aggregation_in_turn)
 test('aggregation in C', launch, args: ['--ranks', '2', '--', aggregation_abi_test],
-  suite: 'core', kwargs: aggregation_limit)
+  suite: 'core', kwargs: aggregation_in_turn)
 test('aggregation in Python', with_python,
   args: [launch.full_path(), '--placement', '01', '--', 'pytest', files('test_aggregation.py')],
-  suite: 'python', kwargs: aggregation_limit)
+  suite: 'python', kwargs: aggregation_in_turn)
 test('SCAFFOLD on sorted Fashion-MNIST', find_program('example_test.sh'), args: local_steps,
-  kwargs: aggregation_limit)
+  kwargs: aggregation_in_turn)

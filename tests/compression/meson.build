@@ -2,7 +2,7 @@ codecs_test = executable('codecs_test', 'codecs_test.cpp', 'registry_test.cpp',
   cpp_args: '-DRINGLET_SOURCE="@0@"'.format(meson.project_source_root()),
   dependencies: [core_dep, gtest_main],
   override_options: quick_build)
-test('codecs', codecs_test, suite: 'core', kwargs: early)
+test('codecs', codecs_test, suite: 'core', kwargs: side_by_side)
 
 # Every rank of one job runs these.
 compressed_test = executable('compressed_test',
@@ -22,16 +22,17 @@ foreach name, run : compressed_runs
       '--gtest_filter=' + run.get('only', '*')],
     env: run.get('env', []),
     suite: run.get('suite', []),
-    timeout: 600)
+    timeout: 600,
+    is_parallel: false)
 endforeach
 
 test('codecs in Python', with_python,
   args: [launch.full_path(), '--placement', '010', '--', 'pytest', meson.current_source_dir() / 'python'],
-  suite: 'python', timeout: 900)
+  suite: 'python', timeout: 900, is_parallel: false)
 
 if mpi.found()
   test('MPI drop-in, codec', find_program('../bindings/mpi/mpi_test.sh'),
-    args: [meson.project_build_root(), 'codec'], timeout: 1200)
+    args: [meson.project_build_root(), 'codec'], timeout: 1200, is_parallel: false)
 endif
 
 executable('codec_bench', '../../perf/codec_bench.cpp', '../../base/text.cpp',
@@ -40,6 +41,6 @@ executable('codec_bench', '../../perf/codec_bench.cpp', '../../base/text.cpp',
 fuzz = find_program('../fuzz/run')
 foreach name : ['codecs', 'wire']
   target = files('../fuzz' / name + '.cpp')
-  test('fuzzing, ' + name, fuzz, args: target, kwargs: early)
+  test('fuzzing, ' + name, fuzz, args: target, kwargs: side_by_side)
   test('fuzzing at length, ' + name, fuzz, args: [target, '-runs=3000000'], suite: 'full', timeout: 1200)
 endforeach

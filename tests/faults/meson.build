@@ -17,7 +17,7 @@ quick_faults = 'Agree*:Shrink*:Replacement*:Death*:CInterface*'
 slow_faults = 'Heartbeats*:LongCut*:*NeverVotes*:*LowerOfTwo*'
 fault_runs = {
   'agree and shrink': {'only': quick_faults, 'suite': ['core', 'threads']},
-  'silence and partitions': {'only': '-Chaos*:LongLink*:' + quick_faults + ':' + slow_faults},
+  'silence and partitions': {'waits': true, 'only': '-Chaos*:LongLink*:' + quick_faults + ':' + slow_faults},
   'chaos': {'only': 'Chaos*'},
   'chaos, 200 faults': {'only': 'Chaos*', 'env': ['TEST_FAULTS=200', 'TEST_SEED=2'], 'suite': 'full'},
   'slow faults': {'only': slow_faults, 'suite': 'full'},
@@ -29,23 +29,25 @@ foreach name, run : fault_runs
     args: 'conda' in run ? [launch.full_path(), args] : args,
     env: run.get('env', []),
     suite: run.get('suite', []),
-    timeout: 1200)
+    timeout: 1200,
+    kwargs: 'waits' in run ? mostly_waiting : {'is_parallel': false})
 endforeach
 
-test('a long link', launch, args: ['--rtt', '20', '--', faults_test, '--gtest_filter=LongLink*'], timeout: 400)
+test('a long link', launch, args: ['--rtt', '20', '--', faults_test, '--gtest_filter=LongLink*'],
+  timeout: 400, is_parallel: false)
 
 test('Python recovers', with_python,
   args: [launch.full_path(), '--', 'pytest', meson.current_source_dir() / 'test_recovery.py'],
-  suite: 'python', kwargs: python_run)
+  suite: 'python', kwargs: in_turn)
 
 survivor = executable('survivor', 'survivor.cpp', dependencies: ringlet_dep, override_options: quick_build)
 launch_test = find_program('launch_test.sh')
-test('launch recipe', launch_test, args: [ringlet_command, survivor], timeout: 400)
+test('launch recipe', launch_test, args: [ringlet_command, survivor], timeout: 400, is_parallel: false)
 test('launch recipe in full', launch_test,
-  args: [ringlet_command, survivor, '--all'], suite: 'full', timeout: 700)
+  args: [ringlet_command, survivor, '--all'], suite: 'full', timeout: 700, is_parallel: false)
 test('launch recipe, Open MPI 5', conda_env,
   args: [launch_test.full_path(), ringlet_command, survivor, '--all'],
-  suite: 'full', timeout: 700)
+  suite: 'full', timeout: 700, is_parallel: false)
 
 executable('agree-bench', '../../perf/micro/agree.cpp', dependencies: ringlet_dep)
 
@@ -53,8 +55,8 @@ soak_test = executable('soak_test', 'soak_test.cpp', '../support/ranks.cpp',
   dependencies: [black_box, gtest], override_options: quick_build)
 test('soak', launch,
   args: ['--limit', '1500', '--placement', '212021', '--', soak_test],
-  suite: 'full', timeout: 1800)
+  suite: 'full', timeout: 1800, is_parallel: false)
 
 test('64 ranks on 16 hosts', find_program('scale_test.sh'),
   args: executable('startup-bench', '../../perf/micro/startup.cpp', dependencies: ringlet_dep, override_options: quick_build),
-  suite: 'full', timeout: 900)
+  suite: 'full', timeout: 900, is_parallel: false)

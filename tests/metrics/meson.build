@@ -23,16 +23,17 @@ foreach name, run : {
     args: ['--', metrics_test, '--gtest_filter=' + run['only']],
     depends: ringlet_command,
     suite: run['suite'],
-    timeout: 400)
+    timeout: 400,
+    is_parallel: false)
 endforeach
 
 test('metrics from C', launch,
   args: ['--', executable('metrics_c_test', 'c_test.c', dependencies: ringlet_dep), ringlet_command],
-  suite: 'core', timeout: 400)
+  suite: 'core', timeout: 400, is_parallel: false)
 
 test('metrics from Python', with_python,
   args: [launch.full_path(), '--', 'pytest', meson.current_source_dir() / 'test_metrics.py'],
-  suite: 'python', kwargs: python_run)
+  suite: 'python', kwargs: in_turn)
 
 executable('ringlet-micro-metrics', '../../perf/micro/metrics.cpp',
   dependencies: [

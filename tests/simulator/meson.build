@@ -5,9 +5,9 @@ simulator_test = executable('simulator_test',
   override_options: ['optimization=1'])
 
 schedules = '--gtest_filter=Schedules.Keep*'
-test('simulator', simulator_test, env: 'TEST_RUNS=5000', kwargs: early)
+test('simulator', simulator_test, env: 'TEST_RUNS=5000', kwargs: side_by_side)
 test('simulator, a sample', simulator_test,
-  args: schedules, env: 'TEST_SEED=1000000', suite: 'core', kwargs: early)
+  args: schedules, env: 'TEST_SEED=1000000', suite: 'core', kwargs: side_by_side)
 test('simulator, 100,000 schedules', simulator_test,
   args: schedules, env: 'TEST_RUNS=100000', suite: 'full', timeout: 7200)
 test('simulator, 1,024 ranks', simulator_test,

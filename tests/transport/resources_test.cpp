@@ -44,12 +44,11 @@ TEST(SpentDescriptors, FailTheCallWithTheLimitsName) {
     Communicator world = init();
     if (rank != 0 && rank != 10) return judged.wait();
     Communicator pair = world.subset(std::array{0, 10});
-    std::vector<int> hoard;
-    for (allow_more_descriptors(20); rank == 10 && (hoard.empty() || hoard.back() >= 0);)
-      hoard.push_back(dup(0));
+    allow_more_descriptors(20);
+    while (rank == 10 && dup(STDERR_FILENO) >= 0) {
+    }
     rank == 10 ? exhausted.arrive() : exhausted.wait();
     EXPECT_TRUE(throws({ErrorCode::system, {"ulimit -n"}}, [&] { pair.run(barrier()); }));
-    std::ranges::for_each(hoard, close);
     judged.arrive_and_wait();
   });
 }

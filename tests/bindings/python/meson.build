@@ -1,11 +1,11 @@
 # These test the package as pip installs it, so the first two come before the others.
 with_python = find_program('../../support/with-python')
-python_run = {'timeout': 900}
+in_turn = {'timeout': 900, 'is_parallel': false}
 
 test('Python package builds', find_program('../../../scripts/python-install'),
-  suite: 'python', priority: 3, is_parallel: false, kwargs: python_run)
+  suite: 'python', priority: 2, kwargs: in_turn)
 test('PyTorch backend compiles', with_python, args: ['python', '-m', 'ringlet.torch'],
-  suite: 'python', kwargs: python_run + {'priority': 2})
+  suite: 'python', kwargs: side_by_side + {'timeout': 900})
 
 here = meson.current_source_dir()
 torchrun = ['--', find_program('../../support/torchrun').full_path()]
@@ -30,14 +30,14 @@ python_runs = {
   'a sample of PyTorch\'s suite': [torch_suite, '-k', sample],
 }
 foreach name, args : python_runs
-  test(name, with_python, args: [launch.full_path(), args], suite: 'python', kwargs: python_run)
+  test(name, with_python, args: [launch.full_path(), args], suite: 'python', kwargs: in_turn)
 endforeach
 
 test('PyTorch\'s suite', with_python,
-  args: [launch.full_path(), '--limit', '800', torch_suite], suite: 'full', kwargs: python_run)
+  args: [launch.full_path(), '--limit', '800', torch_suite], suite: 'full', kwargs: in_turn)
 test('PyTorch\'s suite, 4 ranks', with_python,
   args: [launch.full_path(), torch_suite, '-k', 'subgroups'], env: ['WORLD_SIZE=4'],
-  suite: 'full', kwargs: python_run)
+  suite: 'full', kwargs: in_turn)
 
 # Compiling takes most of these tests' time, so only a sample runs by default.
 jax_ranks = ['--placement', '0123', '--', 'pytest', here / 'jax_ranks']
@@ -50,5 +50,5 @@ slices_runs = {
   'JAX slices, lost and back': ['full', jax_jobs],
 }
 foreach name, run : slices_runs
-  test(name, with_python, args: [launch.full_path(), run[1]], suite: run[0], kwargs: python_run)
+  test(name, with_python, args: [launch.full_path(), run[1]], suite: run[0], kwargs: in_turn)
 endforeach
