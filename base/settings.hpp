@@ -23,6 +23,7 @@ struct Settings {
   bool shared_memory = true;
   bool single_copy = false;
   std::size_t tile = 0;  ///< Zero chooses by the machine.
+  std::optional<int> workers;
   std::string mpi_codec;
   bool metrics = true;
   std::string dump;

@@ -1,9 +1,14 @@
 // Highway includes this file once for each target.
 #include "kernels/copy.hpp"
 
+#include <array>
+#include <bit>
+#include <chrono>
 #include <cstdint>
 
+#include "base/fences.hpp"
 #include "kernels/targets.hpp"
+#include "kernels/trial.hpp"
 
 #undef HWY_TARGET_INCLUDE
 #define HWY_TARGET_INCLUDE "kernels/copy.cpp"
@@ -64,23 +69,71 @@ namespace {
 
 HWY_EXPORT(copy_by_lines);
 
-/// glibc 2.36 copies kilobytes by `rep movsb`. Most CPUs then write whole lines without reading
-/// them, but Zen 3 and Zen 4 are up to twice as slow as with vectors.
-bool memcpy_is_slow() {
-#ifdef __x86_64__
-  return __builtin_cpu_is("amdfam19h");
-#else
-  return false;
-#endif
+// Whichever way they fall, the same bytes are written.
+constinit thread_local RunningTrial memcpy_is_faster;
+constinit thread_local RunningTrial reader_is_far;
+
+/// In nanoseconds, until its stores are done.
+template <class Work>
+auto time_of(Work work) {
+  full_fence();
+  const auto start = std::chrono::steady_clock::now();
+  work();
+  full_fence();
+  return (std::chrono::steady_clock::now() - start).count();
+}
+
+/// memcpy often writes whole lines without reading them, but on some CPUs vectors are twice as
+/// fast.
+void copy_through_cache(const std::byte* source, std::size_t bytes, std::byte* result) {
+  const auto copy = [&](bool by_memcpy, std::size_t begin, std::size_t end) {
+    by_memcpy ? void(std::memcpy(result + begin, source + begin, end - begin))
+              : HWY_DYNAMIC_DISPATCH(copy_by_lines)(source + begin, end - begin, result + begin,
+                                                    nullptr, false);
+  };
+  // Where the two lie at almost the same place in their pages, some CPUs' memcpy takes ten times as
+  // long. That is too rare for trials to find.
+  const auto apart =
+      (std::bit_cast<std::uintptr_t>(result) - std::bit_cast<std::uintptr_t>(source)) % 4096;
+  if (apart != 0 && (apart < 64 || apart > 4096 - 64)) return copy(false, 0, bytes);
+  if (!memcpy_is_faster.is_due(bytes)) return copy(memcpy_is_faster.answer(), 0, bytes);
+  // The one that goes first starts cold, so a change must be earned.
+  const bool usual = memcpy_is_faster.answer();
+  const auto other_time = time_of([&] { copy(!usual, 0, bytes / 2); });
+  const auto usual_time = time_of([&] { copy(usual, bytes / 2, bytes); });
+  memcpy_is_faster.note(other_time < usual_time ? !usual : usual);
+}
+
+/// Whether taking a slot's lines back from its last reader is about as slow as fetching them from
+/// memory. Both sides are then faster by way of memory. It overwrites some of the first kManyBytes.
+bool is_reader_far(std::byte* slot) {
+  const std::array lines = {slot + 1728, slot, slot + 1152, slot + 576};  // No stride to prefetch.
+  const auto write_each = [&] {
+    for (volatile std::byte* line : lines) {
+      *line = {};
+      full_fence();
+    }
+  };
+  const auto from_reader = time_of(write_each);
+  for (std::byte* line : lines) hwy::FlushCacheline(line);
+  // Under load memory is slower, and most of all while we stream to it.
+  constinit thread_local std::int64_t from_memory = INT32_MAX;
+  from_memory = std::min<std::int64_t>(from_memory + 1, time_of(write_each));
+  return 20 * from_reader > 17 * from_memory;
 }
 
 }  // namespace
 
 void copy_many_bytes(const std::byte* source, std::size_t bytes, std::byte* result, std::byte* copy,
                      bool stream) {
-  if (copy == nullptr && !stream && !memcpy_is_slow())
-    return void(std::memcpy(result, source, bytes));
+  if (copy == nullptr && !stream) return copy_through_cache(source, bytes, result);
   HWY_DYNAMIC_DISPATCH(copy_by_lines)(source, bytes, result, copy, stream);
+}
+
+bool should_stream_to(std::byte* slot, std::size_t bytes) {
+  if (!HWY_ARCH_X86) return false;  // Highway streams and flushes only there.
+  if (reader_is_far.is_due(bytes)) reader_is_far.note(is_reader_far(slot));
+  return reader_is_far.answer();
 }
 
 }  // namespace ringlet

@@ -6,7 +6,10 @@
 
 namespace ringlet {
 
-/// As copy_bytes, for 2 kB or more.
+/// Below this a second read hits the first-level cache, and a fence costs more than it saves.
+inline constexpr std::size_t kManyBytes = 2048;
+
+/// As copy_bytes, for so many bytes or more.
 void copy_many_bytes(const std::byte* source, std::size_t bytes, std::byte* result, std::byte* copy,
                      bool stream);
 
@@ -15,9 +18,7 @@ void copy_many_bytes(const std::byte* source, std::size_t bytes, std::byte* resu
 /// overlap.
 inline void copy_bytes(const std::byte* source, std::size_t bytes, std::byte* result,
                        std::byte* copy = nullptr, bool stream = false) {
-  // Below this a second read hits the first-level cache, and a fence costs more than it saves.
-  constexpr std::size_t kShort = 2048;
-  if (bytes >= kShort) return copy_many_bytes(source, bytes, result, copy, stream);
+  if (bytes >= kManyBytes) return copy_many_bytes(source, bytes, result, copy, stream);
   if (bytes == 0) return;          // The pointers may be null, which memcpy forbids.
   if (bytes >= 4 && bytes <= 8) {  // Fixed lengths need no call.
     std::memcpy(result, source, 4);
@@ -27,5 +28,9 @@ inline void copy_bytes(const std::byte* source, std::size_t bytes, std::byte* re
   }
   if (copy != nullptr) std::memcpy(copy, source, bytes);
 }
+
+/// Whether so many bytes, kManyBytes or more, reach a slot's reader sooner if they bypass the
+/// cache. It may overwrite the slot.
+bool should_stream_to(std::byte* slot, std::size_t bytes);
 
 }  // namespace ringlet

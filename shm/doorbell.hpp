@@ -5,6 +5,8 @@
 #include <chrono>
 #include <cstdint>
 
+#include "base/fences.hpp"
+
 namespace ringlet {
 
 /// A sleeper arms the bell, looks for news once more, and then sleeps on its ticket. A waker
@@ -33,27 +35,5 @@ class Doorbell {
   // A sleeper makes it odd, a waker the next even number. The news has its own atomics.
   std::atomic<std::uint32_t> word_;
 };
-
-inline void full_fence() {
-#ifndef __SANITIZE_THREAD__  // It has no fences, and follows no other process anyway.
-  std::atomic_thread_fence(std::memory_order_seq_cst);
-#endif
-}
-
-/// Keeps the reads before it ahead of those after it.
-inline void read_fence() {
-#ifndef __SANITIZE_THREAD__
-  std::atomic_thread_fence(std::memory_order_acquire);
-#endif
-}
-
-/// For the body of a spin loop.
-inline void relax() {
-#if defined(__x86_64__)
-  __builtin_ia32_pause();
-#elif defined(__aarch64__)
-  asm volatile("yield");
-#endif
-}
 
 }  // namespace ringlet

@@ -9,6 +9,7 @@ namespace {
 
 constexpr std::size_t kMinSlotBytes = 2048;
 constexpr std::size_t kMinSlots = 16;
+constexpr std::size_t kBytesInTurn = std::size_t{256} << 10;
 
 /// The lowest so many of the bits that are set.
 std::uint64_t lowest_bits(std::uint64_t bits, std::size_t count) {
@@ -52,7 +53,7 @@ bool Mailbox::reserve_pool(std::size_t processes) {
     if (segment().reserve(shared.pool.data(), count * bytes)) {
       shared.slot_bytes = bytes;
       shared.slot_count = static_cast<int>(count);
-      while (holds_.size() < count) holds_.push_back(std::make_shared<int>());
+      while (holds_.size() < count) holds_.push_back(Share::of());
       return true;
     }
   }
@@ -82,15 +83,15 @@ void Mailbox::remove(std::uint64_t reader) {
   neighbours_.erase(reader);
 }
 
-int Mailbox::take_slot() {
+int Mailbox::take_slot(std::size_t bytes) {
   if (free_ == 0) {
     for (std::size_t slot = 0; slot < holds_.size(); ++slot)
-      free_ |= std::uint64_t{holds_[slot].use_count() == 1} << slot;
+      free_ |= std::uint64_t{holds_[slot].others() == 0} << slot;
     for (const auto& [id, neighbour] : neighbours_) {
       if (!neighbour.is_evicted) free_ &= ~neighbour.writer.slots_held();
     }
     // The rest are for bursts. If all took turns, every neighbour would map and cache them all.
-    free_ = lowest_bits(free_, kMinSlots);
+    free_ = lowest_bits(free_, std::clamp<std::size_t>(kBytesInTurn / (bytes + 1), 4, kMinSlots));
     if (const bool dry = free_ == 0; dry != layout().dry.load(std::memory_order_relaxed)) {
       layout().dry.store(dry, std::memory_order_relaxed);
     }

@@ -6,6 +6,7 @@
 #include <optional>
 #include <vector>
 
+#include "base/share.hpp"
 #include "shm/doorbell.hpp"
 #include "shm/queue.hpp"
 #include "shm/segment.hpp"
@@ -70,10 +71,11 @@ class Mailbox : public MailboxView {
   /// Frees the queue of a neighbour that has ended.
   void remove(std::uint64_t reader);
 
-  /// A slot that is neither held nor with any neighbour. Negative if the pool is dry.
-  int take_slot();
+  /// A slot for so many bytes that is neither held nor with any neighbour. Negative if the pool is
+  /// dry.
+  int take_slot(std::size_t bytes = 0);
   /// The slot is held while a copy of this exists.
-  const std::shared_ptr<int>& hold(int slot) const { return holds_[slot]; }
+  const Share& hold(int slot) const { return holds_[slot]; }
 
  private:
   struct Neighbour {
@@ -82,7 +84,7 @@ class Mailbox : public MailboxView {
   };
   std::map<std::uint64_t, Neighbour> neighbours_;
   std::uint64_t free_ = 0;  // Some that were free at the last look at the queues.
-  std::vector<std::shared_ptr<int>> holds_;
+  std::vector<Share> holds_;
 };
 
 }  // namespace ringlet

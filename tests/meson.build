@@ -23,6 +23,7 @@ unit_test = executable('unit_test',
   'collectives/verifier_test.cpp',
   'kernels/copy_test.cpp',
   'kernels/reduce_test.cpp',
+  'kernels/trial_test.cpp',
   'shm/shm_test.cpp',
   'topology/files_test.cpp',
   'topology/topology_test.cpp',
@@ -60,14 +61,18 @@ job_test = executable('job_test',
   'collectives/failures_test.cpp',
   'collectives/isolation_test.cpp',
   'collectives/loans_test.cpp',
+  'collectives/workers_test.cpp',
   'compression/tiles_test.cpp',
   'support/hosts.cpp',
   'support/job.cpp',
   'topology/jobs_test.cpp',
   'topology/uneven_test.cpp',
+  'transport/lending_test.cpp',
   'transport/lost_ranks_test.cpp',
   'transport/machines_test.cpp',
+  'transport/nics_test.cpp',
   'transport/process_test.cpp',
+  'transport/rdma_test.cpp',
   'transport/resources_test.cpp',
   'transport/startup_test.cpp',
   dependencies: [black_box, gtest_main, dependency('libseccomp', include_type: 'system')],
@@ -109,6 +114,7 @@ runs = {
   '15 ranks': {'ranks': 15, 'only': lightest},
   'shared buffers': {'ranks': 3, 'only': loans, 'env': ['TEST_SHARED=1']},
   'single copy': {'placement': '0100', 'only': loans, 'env': single_copy, 'suite': 'core'},
+  'workers, hosts 2+1': {'placement': '010', 'only': loans, 'env': ['RINGLET_WORKERS=3']},
   'hosts 1+1': {'placement': '01', 'only': everything},
   'hosts 2+1, small tiles': {'placement': '010', 'only': broad, 'env': tiles, 'suite': 'core'},
   'hosts 3+4, block': {'placement': '0001111', 'only': lightest + ':LongRun.*'},
@@ -126,9 +132,11 @@ runs = {
   'mismatches': {'only': 'Mismatch*', 'suite': 'core'},
   'aborts and deadlines': {'waits': true, 'only': 'Abort*:Deadline*', 'suite': ['core', 'threads']},
   'isolation': {'waits': true, 'only': 'Isolation*:MemoryCaps*', 'suite': ['core', 'threads']},
+  'workers and lending': {'only': 'Workers*:Lending*', 'suite': ['core', 'threads']},
+  'several NICs': {'only': 'Nics*', 'launch': ['--nics', '3']},
   'lost ranks': {'waits': true, 'only': '*LostRank*', 'suite': 'core'},
   # All the other job tests, so that a new one is never left out.
-  'machines': {'only': '-Joining*:Startup*:Guest.*:Shutdown*:Mismatch*:Abort*:Deadline*:*LostRank*:Isolation*:MemoryCaps*'},
+  'machines': {'only': '-Joining*:Startup*:Guest.*:Shutdown*:Mismatch*:Abort*:Deadline*:*LostRank*:Isolation*:MemoryCaps*:Workers*:Lending*:Nics*:Rdma*'},
 
   '2 GiB': {'ranks': 2, 'only': 'Huge.*', 'suite': 'full'},
   '2 GiB across hosts': {'placement': '01', 'only': 'Huge.*', 'suite': 'full'},
@@ -146,9 +154,9 @@ conda_env = find_program('support/conda-env')
 
 # Launch has the time limit. Meson's is only a backstop.
 test('unit', launch,
-  args: ['--', unit_test, '--gtest_filter=-*Proof*:On/*'], suite: 'core', timeout: 400, is_parallel: false)
+  args: ['--', unit_test, '--gtest_filter=-*Proof*:On/*'], suite: 'core', timeout: 400, kwargs: mostly_waiting)
 test('start-up under PMIx', launch,
-  args: ['--placement', '010', '--', unit_test, '--gtest_filter=Pmix.*'], timeout: 400, is_parallel: false)
+  args: ['--placement', '010', '--', unit_test, '--gtest_filter=Pmix.*'], timeout: 400, kwargs: mostly_waiting)
 test('proofs', unit_test, args: '--gtest_filter=*Proof*', kwargs: side_by_side)
 foreach name, only : {'AVX': 'On/*AVX*', 'other targets': 'On/*-*AVX*'}
   test('kernels, ' + name, unit_test, args: '--gtest_filter=' + only, suite: 'core', kwargs: side_by_side)
@@ -163,7 +171,7 @@ foreach name, run : runs
   elif 'placement' in run
     args += ['--placement', run['placement'], '--', ranks_test]
   else
-    args += ['--', job_test]
+    args += run.get('launch', []) + ['--', job_test]
   endif
   args += '--gtest_filter=' + run['only']
   test(name, 'conda' in run ? conda_env : launch,
@@ -173,6 +181,13 @@ foreach name, run : runs
     timeout: limit + 300,
     kwargs: 'waits' in run ? mostly_waiting : {'is_parallel': false})
 endforeach
+
+rdma_test = find_program('transport/rdma_test.sh')
+rdma_args = [job_test, shared_module('one_event', 'transport/one_event.c', dependencies: dependency('dl'))]
+emulated = {'suite': 'full', 'timeout': 1800, 'is_parallel': false}
+test('RDMA', rdma_test, args: rdma_args, kwargs: emulated)
+test('RDMA, UCX 1.22', conda_env, args: [rdma_test.full_path(), rdma_args], kwargs: emulated)
+test('aarch64', find_program('kernels/aarch64_test.sh'), args: meson.current_build_dir(), kwargs: emulated)
 
 subdir('bindings/python')
 

@@ -3,6 +3,7 @@
 #include <hwloc.h>
 #include <sys/utsname.h>
 
+#include <algorithm>
 #include <fstream>
 #include <memory>
 
@@ -82,6 +83,15 @@ const Machine& this_machine() {
   // Never destroyed: communicators close while the process exits.
   static const auto* const machine = new Machine(discover());
   return *machine;
+}
+
+int spare_cpus(std::size_t cpus, int processes) {
+  // A container's quota may be far below the CPUs that it sees. Without one the file says "max".
+  std::size_t quota = 0, period = 0;
+  if (std::ifstream("/sys/fs/cgroup/cpu.max") >> quota >> period && period > 0)
+    cpus = std::min(cpus, quota / period);
+  const std::size_t own = std::min(cpus / processes, this_machine().cpus.size());
+  return std::clamp(static_cast<int>(own) - 1, 0, 7);
 }
 
 std::string nearest_network_device() {

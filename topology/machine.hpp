@@ -29,6 +29,9 @@ struct Machine {
 /// Discovered once. What hwloc cannot tell keeps its default.
 const Machine& this_machine();
 
+/// This process's CPUs beyond its first, up to 7, where so many processes share so many CPUs.
+int spare_cpus(std::size_t cpus, int processes);
+
 /// The network device with the shortest way to this process's CPUs, or empty. It scans the buses.
 std::string nearest_network_device();
 

@@ -109,6 +109,18 @@ Profile Profile::from(const Json& file) {
   return profile;
 }
 
+// The algorithm decides the order of a sum. So there are few steps, and runs on one link agree. The
+// first lies between the round trips within a cloud's region and those between regions.
+void Profile::note_round_trip(Level level, std::chrono::microseconds round_trip) {
+  using namespace std::chrono_literals;
+  if (round_trip < 4ms) return;
+  const std::uint64_t milliseconds = round_trip < 32ms ? 12 : 96;
+  LinkCost& link = links[level];
+  link.latency = std::max(link.latency, milliseconds * 1'000'000'000 / 2);
+  if (link.wire == Profile().links[level].wire) link.wire = wire_of(1);
+  if (level == Level::slice) note_round_trip(Level::cluster, round_trip);
+}
+
 std::string Profile::json() const {
   std::array<std::string, kLevels.size()> levels;
   for (std::size_t i = 0; i < kLevels.size(); ++i) {

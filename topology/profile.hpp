@@ -1,6 +1,7 @@
 // What links and CPUs cost. Times are whole picoseconds, so that all ranks compute alike.
 #pragma once
 
+#include <chrono>
 #include <string>
 #include <vector>
 
@@ -10,7 +11,12 @@ namespace ringlet {
 
 class Json;
 
+/// From this round trip on, a link needs more passes in flight, and perhaps more connections.
+inline constexpr std::chrono::microseconds kLongLink{1000};
+
 struct LinkCost {
+  bool is_long() const { return 2 * latency >= std::uint64_t{1'000'000} * kLongLink.count(); }
+
   std::uint64_t latency = 0;
   std::uint64_t per_message = 0;  ///< CPU time at each end.
   std::uint64_t per_kib = 0;      ///< CPU time at each end.
@@ -37,6 +43,8 @@ struct Profile {
 
   static Profile from(const Json& file);
   std::string json() const;
+  /// For a job with no profile file: makes a level long if its round trip was measured so.
+  void note_round_trip(Level level, std::chrono::microseconds round_trip);
 
   ByLevel<LinkCost> links = {{{{60'000, 25'000, 18'000, 0},
                                {120'000, 30'000, 24'000, 10'000},

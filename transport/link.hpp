@@ -6,7 +6,7 @@
 #include <functional>
 #include <string_view>
 
-#include "base/buffer_pool.hpp"
+#include "base/share.hpp"
 
 namespace ringlet {
 
@@ -14,12 +14,13 @@ namespace ringlet {
 using ProcessId = std::uint64_t;
 
 enum class Kind : std::uint8_t {
-  data,     ///< For a channel.
-  loan,     ///< The same, but its bytes stay in the sender's memory.
-  credit,   ///< Returns a channel's credits, and as many loans as its label says.
-  tagged,   ///< A short tagged message, whole.
-  notice,   ///< A report, or a step in matching a tagged message.
-  goodbye,  ///< The sender is exiting.
+  data,       ///< For a channel.
+  loan,       ///< The same, but its bytes stay in the sender's memory.
+  credit,     ///< Returns a channel's credits, and as many loans as its label says.
+  tagged,     ///< A short tagged message, whole.
+  notice,     ///< A report, or a step in matching a tagged message.
+  goodbye,    ///< The sender is exiting.
+  withdrawn,  ///< It stands for data whose sender failed before it was acknowledged.
 };
 
 struct Header {
@@ -59,13 +60,14 @@ inline constexpr int kTaggedLane = kChannelsPerPeer - 1;
 /// Where a message's bytes lie.
 struct Region {
   static Region from(BufferPool& buffers, std::size_t bytes) {
-    auto buffer = std::make_shared<Buffer>(buffers.take(bytes));
-    return {buffer->get(), -1, std::move(buffer)};
+    Buffer buffer = buffers.take(bytes);
+    std::byte* data = buffer.get();
+    return {data, -1, Share::of(std::move(buffer))};
   }
 
   std::byte* data = nullptr;
-  int slot = -1;                     ///< In the sender's shared memory.
-  std::shared_ptr<void> owner = {};  ///< Keeps memory of this process from being used again.
+  int slot = -1;     ///< In the sender's shared memory.
+  Share owner = {};  ///< Whoever may still touch the memory holds a copy.
 };
 
 /// Why a message that has arrived cannot be used.
@@ -76,6 +78,8 @@ struct Message {
 
   Header header;
   Flaw flaw = Flaw::none;
+  bool is_pinned =
+      false;  ///< It stays where it lies until it is released, to be read with no lock.
   Stamp stamp;
   Region region;                              ///< Empty for a loan and for an inline message.
   std::array<std::byte, kInlineBytes> small;  ///< An inline message, or where a loan lies.
@@ -97,7 +101,8 @@ class Link {
 
   /// Room to compute into, or none for now. Any link of the same kind can send it, many times.
   virtual Region acquire(std::size_t bytes) = 0;
-  /// Sends acquired room, a loan, or a copy of up to kInlineBytes. False if it must be tried again.
+  /// Sends a region that has an owner, a loan, or a copy of up to kInlineBytes. False if it must be
+  /// tried again.
   virtual bool send(const Header& header, const Region& region, Stamp stamp) = 0;
   /// False if nothing has arrived.
   virtual bool receive(Message& message) = 0;
@@ -109,15 +114,17 @@ class Link {
 
   /// Asks a link between hosts to share its messages among so many connections.
   virtual void spread_over(int /*connections*/) {}
-  /// Whether the other process can read this memory in place. To be summed, it must be mapped.
+  /// Whether a neighbour can read this memory in place. To be summed, it must be mapped.
   virtual bool can_lend(const std::byte* /*data*/, bool /*summed*/) const { return false; }
   /// A loan's bytes, mapped or else copied to `spare`. Null if they cannot be read.
   virtual const std::byte* fetch(const Message& /*loan*/, std::byte* /*spare*/) const {
     return nullptr;
   }
 
-  /// A link between hosts calls this at each arrival, since idle ones are not asked.
-  std::function<void()> on_arrival;
+  /// A link between hosts calls this before each arrival, since idle ones are not asked. It may
+  /// give the caller's memory that the bytes are meant for. The link may fill that, if `cancel` can
+  /// stop it.
+  std::function<Region(const Header&, Stamp)> on_arrival;
 };
 
 }  // namespace ringlet

@@ -50,8 +50,9 @@ class Links {
 
   // These need the data lock.
 
-  /// Moves the links between hosts. True if anything happened.
-  virtual bool progress() = 0;
+  /// Moves the links between hosts. Unless `thorough`, it may skip idle ones. True if anything
+  /// happened.
+  virtual bool progress(bool thorough) = 0;
   /// Has the bell rung at their next event. False if there is work to do first.
   virtual bool arm() = 0;
   /// Takes back all that a communicator has lent. The memory may then change.

@@ -5,6 +5,7 @@ parts += {
     'flow/transport.cpp',
     'links/shm_link.cpp',
     'links/tcp_streams.cpp',
+    'links/ucx/arrivals.cpp',
     'links/ucx/library.cpp',
     'links/ucx/network.cpp',
     'links/ucx/ucx_link.cpp',

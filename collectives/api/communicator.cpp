@@ -158,12 +158,12 @@ Traffic Communicator::traffic() const {
   return context_->traffic();
 }
 
-Status Communicator::run_one_sized(const void* given, std::size_t size) {
-  const Current<Call> call({given, size, 1});
+Status Communicator::run_one_sized(const void* call, std::size_t size) {
+  const Current<Call> current({call, size, 1});
   const Lock lock(data_mutex);
   Context& self = context();
-  const Group::Start start = self.try_repeat(*call, runtime_of(self).spins_for(self));
-  return start == Group::Start::done ? Status{} : run_the_rest(context_, *call, start);
+  const Group::Start start = self.try_repeat(*current, runtime_of(self).spins_for(self));
+  return start == Group::Start::done ? Status{} : run_the_rest(context_, *current, start);
 }
 
 Status Communicator::run_sized(SizedInput calls) { return prepare_sized(calls).run(); }

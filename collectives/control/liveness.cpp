@@ -106,8 +106,9 @@ PeerStatus Liveness::status_of(int rank) {
   if (other.has_proof() && std::ranges::none_of(other.expelled(), would_hear))
     return PeerStatus::dead;
   // After a cut, the streams take up to three redial times, some ticks and two round trips to come
-  // back.
-  const Duration grace = 3 * state_.redial_time + Duration(150);
+  // back. A round trip may be half as long again as the one measured.
+  const Duration grace = 3 * state_.redial_time + Duration(150) +
+                         std::chrono::ceil<Duration>(3 * other.news().round_trip);
   if (silence_of(rank) > settings_.peer_timeout + grace) return PeerStatus::silent;
   const bool is_gone = other.has_proof() || other.news().has_ended;
   return std::max(other.expelled_as, is_gone ? PeerStatus::unreachable : PeerStatus::present);

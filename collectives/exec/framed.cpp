@@ -1,17 +1,17 @@
 // The arithmetic of steps whose messages hold frames: bundles, and all steps under a codec.
 #include <cstring>
 
-#include "collectives/exec/operation.hpp"
+#include "collectives/exec/stepper.hpp"
 
 namespace ringlet {
 
 /// Writes the frames to `message`, unless that is null, and returns their length.
-std::size_t Operation::compute_frames(const ReadyStep& ready, std::byte* message) {
+std::size_t Stepper::compute_frames(const ReadyStep& ready, std::byte* message) {
   const std::span unread(unread_.data(), ready.origins.size());
-  std::ranges::transform(ready.origins, unread.begin(), [](const ReadyStep::Origin& origin) {
-    if (origin.channel == nullptr) return Payload();
-    return Payload(origin.channel->oldest().data(), origin.channel->oldest().header.length);
-  });
+  for (std::size_t i = 0; i < unread.size(); ++i) {
+    const bool is_message = ready.origins[i].channel != nullptr;
+    unread[i] = is_message ? Payload(messages_[i]->data(), messages_[i]->header.length) : Payload();
+  }
   std::size_t length = 0;
   part_.lane = ready.lane;
   part_.first_item = ready.first_item;
@@ -31,7 +31,7 @@ std::size_t Operation::compute_frames(const ReadyStep& ready, std::byte* message
 }
 
 /// Returns the terms in all of a part's operands.
-int Operation::gather_frames(const ReadyStep& part) {
+int Stepper::gather_frames(const ReadyStep& part) {
   OperandCheck check = gather_own<false>(part);
   for (std::size_t i = 0; i < part.origins.size(); ++i) {
     payloads_[i] = {};
@@ -50,7 +50,7 @@ int Operation::gather_frames(const ReadyStep& part) {
 }
 
 /// Writes the step's value where it is stored, and to `room` unless that is null.
-Frame Operation::compute_frame(const ReadyStep& part, int terms, std::byte* room) {
+Frame Stepper::compute_frame(const ReadyStep& part, int terms, std::byte* room) {
   const Step& step = *part.step;
   const std::size_t items = part.items;
   const auto terms_out = static_cast<std::uint16_t>(terms_after(terms));
@@ -59,8 +59,8 @@ Frame Operation::compute_frame(const ReadyStep& part, int terms, std::byte* room
 
   // A final value is passed on in the encoding that its owner gave it.
   Payload payload = terms == 0 && operands > 0 ? payloads[0] : Payload();
-  if (payload.empty() && items > 0 && step.is_encoded(prepared_->encodes_from))
-    payload = encode(part, terms == prepared_->ranks, room);
+  if (payload.empty() && items > 0 && step.is_encoded(run_.prepared->encodes_from))
+    payload = encode(part, terms == run_.prepared->ranks, room);
 
   if (!payload.empty()) {
     if (room != nullptr && room != payload.data())
@@ -73,7 +73,7 @@ Frame Operation::compute_frame(const ReadyStep& part, int terms, std::byte* room
           true};
       operands = 1;
     }
-    compute<false>(part, operands, terms, room);
+    combine<false>(part, operands, terms, room);
   }
   if (coder_ && step.read_again) {
     pass_->encodings[block_number(step.store)] = {
@@ -84,13 +84,15 @@ Frame Operation::compute_frame(const ReadyStep& part, int terms, std::byte* room
           terms_out, !payload.empty()};
 }
 
-Payload Operation::encode(const ReadyStep& part, bool finish, std::byte* room) {
+Payload Stepper::encode(const ReadyStep& part, bool finish, std::byte* room) {
   const std::size_t operands = part.step->sources.size();
   const auto values =
       coder_->sum({operands_.data(), operands}, {payloads_.data(), operands}, part.items, finish);
-  const std::size_t offset = binding_->input.block(part.step->shape.block).offset + part.first_item;
-  const Payload payload = coder_->encode(values, seed_at(mix(seed_, members_.rank), offset), room);
-  if (dropped_ != nullptr) coder_->note_loss(values, payload, finish, dropped_ + offset);
+  const std::size_t offset =
+      run_.binding->input.block(part.step->shape.block).offset + part.first_item;
+  const Payload payload =
+      coder_->encode(values, seed_at(mix(run_.seed, members_.rank), offset), room);
+  if (run_.dropped != nullptr) coder_->note_loss(values, payload, finish, run_.dropped + offset);
   return payload;
 }
 

@@ -84,7 +84,8 @@ void Matcher::deliver(Job& receive, int source, const Offer& offer, std::string_
   receive.status = {source, offer.tag, offer.bytes};
   if (offer.number != 0) {
     members_.notify(source, Notice::accept, offer.number);
-    return pipe(source, false).queue.push_back({&receive, offer});
+    pipe(source, false).queue.emplace_back(&receive, offer);
+    return;
   }
   if (!bytes.empty()) std::memmove(output.base, bytes.data(), bytes.size());
   if (source != members_.rank) {
@@ -137,12 +138,12 @@ bool Matcher::announce(Job& job, int to, Partner& partner) {
                                         .kind = Kind::tagged},
                                        region);
   partner.sent += weight(input.total);
-  mark == 0 ? finish(job) : partner.settling.push_back({&job, mark});
+  mark == 0 ? finish(job) : void(partner.settling.emplace_back(&job, mark));
   return true;
 }
 
 Matcher::Pipe::Pipe(Matcher& matcher, int rank, bool sends)
-    : operation(matcher.members_, matcher.mutex_, matcher.buffers_, true) {
+    : operation(matcher.members_, matcher.mutex_, matcher.buffers_) {
   sends ? plan.take(Place{Place::input}).send(Rank{rank})
         : plan.take(Rank{rank}).store(Place{Place::output});
   plan.finish(false);
@@ -163,7 +164,7 @@ bool Matcher::advance(Pipe& pipe) {
     pipe.binding = job->binding;
     Side& side = job->collective() == Collective::send ? pipe.binding.input : pipe.binding.output;
     side.total = side.longest = offer.bytes;
-    pipe.operation.begin(pipe.prepared, pipe.binding, mix(0, offer.number));
+    pipe.operation.begin({&pipe.prepared, &pipe.binding, mix(0, offer.number)});
   }
   const bool moved = pipe.operation.advance();
   if (!pipe.operation.done()) return moved;

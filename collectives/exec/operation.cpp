@@ -1,50 +1,42 @@
-// How an Operation goes through its passes. One step is run in step.cpp.
 #include "collectives/exec/operation.hpp"
 
-#include "topology/machine.hpp"
-
 namespace ringlet {
-namespace {
 
-/// What this rank can count on of the last cache: half its share, since the program and other
-/// virtual machines use it too. Output beyond that would only push other data out.
-std::size_t cache_share(const Members& members) {
-  const Machine& machine = this_machine();
-  const std::size_t neighbours =
-      members.topology.hosts()[members.topology.host_of(members.rank)].size();
-  const std::size_t places =
-      static_cast<std::size_t>(machine.cpus_per_last_cache) * members.topology.crowding();
-  return machine.last_cache / 2 / std::clamp<std::size_t>(places, 1, neighbours);
-}
-
-}  // namespace
-
-Operation::Operation(Members& members, FairMutex& mutex, BufferPool& buffers, bool is_tagged)
+Operation::Operation(Members& members, FairMutex& mutex, BufferPool& buffers, Workers* workers)
     : members_(members),
       mutex_(mutex),
       buffers_(buffers),
-      first_lane_(is_tagged ? kTaggedLane : 0),
-      lane_count_(is_tagged ? 1 : lanes_on(members.topology)),
-      stream_from_(cache_share(members)),
-      unread_(is_tagged ? 1 : members.size),
-      operands_(unread_.size()),
-      payloads_(unread_.size()),
-      lends_(unread_.size()) {}
+      workers_(workers),
+      lane_count_(workers == nullptr ? 1 : lanes_on(members.topology)),
+      first_(members, buffers, workers == nullptr ? 1 : members.size, unsettled_) {}
 
-void Operation::begin(const PreparedPlan& prepared, const Binding& binding, std::uint64_t label,
-                      std::uint64_t seed, float* dropped) {
-  bind(prepared, binding, label);
-  seed_ = seed;
-  dropped_ = dropped;
-  const std::size_t longest = std::max(binding.input.longest, binding.output.longest);
-  all_passes_ = longest <= prepared.tile_items ? 1 : (longest - 1) / prepared.tile_items + 1;
+void Operation::begin(const Run& run) {
+  run_ = run;
+  first_.begin(run);
+  const std::size_t longest = run.longest_block(), tile = run.prepared->tile_items;
+  all_passes_ = longest <= tile ? 1 : (longest - 1) / tile + 1;
   begun_ = 0;
   round_trip_ = is_wide(all_passes_ - 1) ? members_.round_trip() : Microseconds();
-  const std::size_t items = std::min(prepared.tile_items, longest);
-  scratch_stride_ =
-      items * partial_size_ < 64 ? items * partial_size_ : (items * partial_size_ + 63) / 64 * 64;
-  if (prepared.codec != nullptr) coder_.emplace(prepared, items, buffers_);
+  threads_ = threads_worth_using();
   begin_pass();
+}
+
+// A short sum is done before its data would have reached another core's cache.
+std::size_t Operation::threads_worth_using() {
+  constexpr std::size_t kPassesToShare = 8;
+  constexpr std::size_t kMemoryForOne = std::size_t{16} << 20;  // Well above what it takes.
+  if (workers_ == nullptr || all_passes_ < (run_.prepared->codec != nullptr ? 2 : kPassesToShare))
+    return 1;
+  const std::size_t wanted =
+      std::min({members_[members_.rank].workers, buffers_.cap() / kMemoryForOne,
+                lane_count_ == kMaxLanes ? all_passes_ - 1 : lane_count_ - 1});
+  workers_->hire(wanted);
+  return 1 + std::min(wanted, workers_->size());
+}
+
+void Operation::resume(const Job& job) {
+  begin({&job.prepared, &job.binding, first_.label()});
+  passes_.front().next.step += short_steps_run_;
 }
 
 void Operation::end() {
@@ -56,38 +48,50 @@ void Operation::end() {
     pass.scratch.reset();
     pass.encodings.clear();
   }
-  coder_.reset();
-  rooms_ = {};
+  gathered_.clear();
+  first_.end();
+  others_.clear();
   unsettled_.clear();
 }
 
 bool Operation::advance() {
   bool moved = false;
-  for (auto pass = passes_.begin(); pass != passes_.end();) {
-    const auto current = pass++;
-    if (advance(*current, moved)) spare_.splice(spare_.begin(), passes_, current);
-  }
-  for (int i = 0; i < lane_count_ && begun_ < all_passes_ && may_begin_pass(); ++i) {
+  for (Pass& pass : passes_) moved |= advance(pass);
+  drop_ended_passes();
+  for (std::size_t i = 0; i < std::max(lane_count_, threads_) && may_begin_pass(); ++i) {
     begin_pass();
-    if (advance(passes_.back(), moved))
-      spare_.splice(spare_.begin(), passes_, std::prev(passes_.end()));
+    moved |= advance(passes_.back());
+    if (has_ended(passes_.back())) spare_.splice(spare_.begin(), passes_, std::prev(passes_.end()));
   }
+  if (!gathered_.empty()) {
+    run_gathered();
+    drop_ended_passes();
+  }
+  if (passes_.empty() && begun_ == all_passes_)
+    std::ranges::for_each(unsettled_, &Channel::take_back);
   return std::erase_if(unsettled_, std::mem_fn(&Channel::settled)) > 0 || moved;
+}
+
+void Operation::drop_ended_passes() {
+  for (auto pass = passes_.begin(); pass != passes_.end();) {
+    if (const auto current = pass++; has_ended(*current))
+      spare_.splice(spare_.begin(), passes_, current);
+  }
 }
 
 bool Operation::may_begin_pass() {
   constexpr std::size_t kMostUnderWay = 1 << 15;  // Labels tell twice as many apart.
-  const std::vector<Step>& steps = prepared_->plan->steps;
+  if (begun_ == all_passes_) return false;
   const std::size_t span = passes_.empty() ? 0 : begun_ - passes_.front().number;
-  if (span >= static_cast<std::size_t>(lane_count_)) {
-    const bool last_waits_to_begin = passes_.back().next.step == steps.data();
-    if (round_trip_ < kLongLink || last_waits_to_begin || span >= kMostUnderWay) return false;
+  if (span >= std::max(lane_count_, threads_) &&
+      (round_trip_ < kLongLink || !passes_.back().has_begun || span >= kMostUnderWay)) {
+    return false;
   }
   return !is_wide(begun_) || crowded_peer() < 0;
 }
 
 int Operation::crowded_peer() {
-  for (const Step& step : prepared_->plan->steps) {
+  for (const Step& step : run_.prepared->plan->steps) {
     for (const int to : step.sends) {
       if (!members_.channel(to, kWideLane).has_room(round_trip_)) return to;
     }
@@ -96,112 +100,68 @@ int Operation::crowded_peer() {
 }
 
 void Operation::begin_pass() {
-  const Plan& plan = *prepared_->plan;
+  const Plan& plan = *run_.prepared->plan;
   if (spare_.empty()) spare_.emplace_back();
   Pass& pass = spare_.front();
   if (plan.scratch_blocks > 0 && !pass.scratch) {
     pass.terms.resize(plan.scratch_blocks);
-    pass.scratch = buffers_.take(plan.scratch_blocks * scratch_stride_);
+    pass.scratch = buffers_.take(plan.scratch_blocks * first_.scratch_stride());
   }
-  if (coder_) pass.encodings.resize(plan.scratch_blocks + plan.blocks);
+  if (run_.prepared->codec != nullptr) pass.encodings.resize(plan.scratch_blocks + plan.blocks);
   pass.number = begun_++;
-  pass.is_resolved = false;
+  pass.is_resolved = pass.has_begun = false;
   pass.next.step = plan.steps.data();
-  pass.next.first_item = pass.number * prepared_->tile_items;
+  pass.next.first_item = pass.number * run_.prepared->tile_items;
   const bool wide = is_wide(pass.number);
-  pass.next.lane = wide ? kWideLane : first_lane_ + static_cast<int>(pass.number % lane_count_);
+  pass.next.lane = workers_ == nullptr ? kTaggedLane
+                   : wide              ? kWideLane
+                                       : static_cast<int>(pass.number % lane_count_);
   pass.next.pass_bits = wide ? pass.number << 48 : 0;
   passes_.splice(passes_.end(), spare_, spare_.begin());
 }
 
-bool Operation::advance(Pass& pass, bool& moved) {
-  const std::vector<Step>& steps = prepared_->plan->steps;
-  for (const Step*& step = pass.next.step; step != steps.data() + steps.size(); moved = true) {
-    if (take_up(pass) && !run<false>(pass.next)) return false;
-    pass.is_resolved = false;
-    step += std::max(step->bundle, 1);
+bool Operation::advance(Pass& pass) {
+  bool moved = false;
+  for (; !has_ended(pass) && !is_stuck_; moved = true) {
+    Stepper& stepper = free_stepper();
+    if (!stepper.take_up(pass)) {
+      pass.step_on();
+      continue;
+    }
+    if (!stepper.gather()) break;
+    gathered_.push_back(&stepper);
+    if (stepper.is_long() && gathered_.size() < threads_) return true;
+    run_gathered();
   }
-  return true;
+  return moved;
 }
 
-bool Operation::take_up(Pass& pass) {
-  pass_ = &pass;
-  bases_[Place::scratch] = pass.scratch.get();
-  return pass.is_resolved = pass.is_resolved || resolve(pass.next);
-}
-
-std::vector<ReadyStep> Operation::short_steps(const Job& job) {
-  const PreparedPlan& prepared = job.prepared;
-  const std::size_t items = std::max(job.binding.input.longest, job.binding.output.longest);
-  if (prepared.plan == nullptr || job.script || prepared.plan->widest_bundle > 0 ||
-      prepared.plan->scratch_blocks > 0 || items > prepared.tile_items ||
-      items * std::max(prepared.reducer.partial_size, job.binding.item_size) >= kLongTile) {
-    return {};
+Stepper& Operation::free_stepper() {
+  if (gathered_.empty()) return first_;
+  if (others_.size() < gathered_.size()) {
+    auto stepper = std::make_unique<Stepper>(members_, buffers_, members_.size, unsettled_);
+    stepper->begin(run_);
+    others_.push_back(std::move(stepper));
   }
-  bind(prepared, job.binding, 0);
-  std::vector<ReadyStep> steps(prepared.plan->steps.size());
-  for (std::size_t i = 0; i < steps.size(); ++i) {
-    steps[i].step = &prepared.plan->steps[i];
-    resolve(steps[i]);
+  return *others_[gathered_.size() - 1];
+}
+
+void Operation::run_gathered() {
+  try {
+    std::optional<Unlocked> unlocked;
+    if (gathered_[0]->is_long()) unlocked.emplace(mutex_);
+    gathered_.size() == 1
+        ? first_.compute()
+        : workers_->run(gathered_.size(), [&](std::size_t i) { gathered_[i]->compute(); });
+  } catch (const std::exception&) {  // A message that was withdrawn meanwhile may look damaged.
+    if (std::ranges::all_of(gathered_, [](Stepper* stepper) { return stepper->release(); })) throw;
+    is_stuck_ = true;
   }
-  return steps;
-}
-
-void Operation::resume(const Job& job) {
-  begin(job.prepared, job.binding, label_);
-  const std::vector<Step>& steps = job.prepared.plan->steps;
-  passes_.front().next.step = stopped_at_ != nullptr ? stopped_at_ : steps.data() + steps.size();
-}
-
-bool Operation::resolve(ReadyStep& ready) {
-  ready.room = 0;
-  ready.passes_on_input = false;
-  if (ready.step->bundle == 0 && !coder_) return resolve_value(ready);
-  part_.lane = ready.lane;
-  part_.first_item = ready.first_item;
-  ready.count = 0;
-  for (int i = 0; i < std::max(ready.step->bundle, 1); ++i) {
-    part_.step = ready.step + i;
-    if (!resolve_value(part_)) continue;
-    ready.count += part_.count;
-    ready.room +=
-        sizeof(Frame) + std::max(part_.items * partial_size_,
-                                 coder_ ? longest_payload(*prepared_->codec, part_.items) : 0);
-    ready.origins = part_.origins;  // All parts have the same peers.
-    ready.outs = part_.outs;
+  for (Stepper* stepper : gathered_) {
+    is_stuck_ = is_stuck_ || !stepper->release();
+    if (!is_stuck_) stepper->send();
   }
-  return ready.room > 0;
-}
-
-bool Operation::resolve_value(ReadyStep& ready) {
-  const Step& step = *ready.step;
-  const Side& side = step.shape.area == Place::input ? binding_->input : binding_->output;
-  ready.count = side.block(step.shape.block).count;
-  if (ready.first_item >= ready.count && ready.first_item > 0) return false;
-  ready.items = std::min(ready.count - ready.first_item, prepared_->tile_items);
-  ready.origins.clear();
-  for (const Source& source : step.sources) {
-    const Place place = source.place;
-    const bool is_term = place.area == Place::input && prepared_->reducer.combine != nullptr;
-    ready.origins.push_back(
-        {source.is_message() ? &members_.channel(source.peer, ready.lane) : nullptr, place.area,
-         place.area == Place::scratch ? pass_->terms[place.block] : is_term,
-         offset_of(ready, place)});
-  }
-  ready.store_offset = offset_of(ready, step.store);
-  ready.passes_on_input = step.sources.size() == 1 && step.sources[0].place.area == Place::input &&
-                          step.store.area == Place::none &&
-                          ready.items * binding_->item_size <= kInlineBytes;
-  ready.outs.clear();
-  for (const int to : step.sends) ready.outs.push_back(&members_.channel(to, ready.lane));
-  return true;
-}
-
-std::size_t Operation::offset_of(const ReadyStep& ready, Place place) const {
-  if (place.area == Place::none) return 0;
-  if (place.area == Place::scratch) return place.block * scratch_stride_;
-  const Side& side = place.area == Place::input ? binding_->input : binding_->output;
-  return (side.block(place.block).offset + ready.first_item) * binding_->item_size;
+  gathered_.clear();
 }
 
 void Operation::list_waits(Job* job, std::vector<Wait>& waits) {
@@ -213,18 +173,18 @@ void Operation::list_waits(Job* job, std::vector<Wait>& waits) {
   }
   if (begun_ < all_passes_ && is_wide(begun_) && crowded_peer() >= 0)
     waits.push_back({crowded_peer(), job});
-  const std::vector<Step>& steps = prepared_->plan->steps;
   for (Pass& pass : passes_) {
     const ReadyStep& ready = pass.next;
     if (pass.number >= passes_.front().number + lane_count_) break;  // The rest wait for the same.
-    if (ready.step == steps.data() + steps.size() || !take_up(pass)) continue;
+    if (has_ended(pass) || !first_.take_up(pass)) continue;
     const std::size_t before = waits.size();
     for (const ReadyStep::Origin& origin : ready.origins) {
       Channel* in = origin.channel;
       if (in == nullptr) continue;
-      if (in->peek(label_of(ready)) == nullptr) {
-        wait_for(in, in->is_withdrawn() ? Wait::unreadable : Wait::late);
-      } else if (in->oldest().header.label != label_of(ready)) {
+      const std::uint64_t label = first_.label_of(ready);
+      if (const Message* message = in->peek(label); message == nullptr) {
+        wait_for(in, in->is_withdrawn(label) ? Wait::unreadable : Wait::late);
+      } else if (message->header.label != label) {
         wait_for(in, Wait::disputed);
       }
     }

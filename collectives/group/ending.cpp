@@ -73,9 +73,9 @@ void Group::end() {
   if (!jobs.empty()) services_.transport.links().revoke_loans(members_.id);
   running_ = false;
   operation_.end();
-  sequence_ = {};
   matcher_.clear();
   members_.close_channels();
+  sequence_ = {};  // Its buffers may have been lent.
   recorder_.end();
   for (Job* job : jobs) finish(*job, &*failure_);
   if (closing_) retire();

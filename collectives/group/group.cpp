@@ -11,7 +11,7 @@ Group::Group(Services& services, GroupSpec spec)
                                               : std::move(spec.parent_ranks)),
       preparer_(members_, configuration_->settings, configuration_->overrides,
                 services.transport.buffers()),
-      operation_(members_, services.mutex, services.transport.buffers()),
+      operation_(members_, services.mutex, services.transport.buffers(), &services.workers),
       matcher_(members_, services.mutex, services.transport.buffers(),
                [this](Job& job) { finish(job, nullptr); }),
       monitor_(members_, journal_, configuration_->settings),
@@ -184,7 +184,7 @@ inline bool Group::advance_collectives() {
       sequence_ = job.script(seed_);
       begin_phase();
     } else {
-      operation_.begin(job.prepared, job.binding, history, seed_);
+      operation_.begin({&job.prepared, &job.binding, history, seed_});
     }
   }
   bool moved = operation_.advance();
@@ -210,7 +210,8 @@ bool Group::begin_phase() {
   if (phase == nullptr) return false;
   seed_ = phase->call.seed != 0 ? phase->call.seed : mix(seed_, 1);
   preparer_.prepare(*phase, phase_plan_, phase_binding_);
-  operation_.begin(phase_plan_, phase_binding_, journal_.latest().history, seed_, phase->dropped);
+  operation_.begin(
+      {&phase_plan_, &phase_binding_, journal_.latest().history, seed_, phase->dropped});
   return true;
 }
 

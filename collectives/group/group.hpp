@@ -24,6 +24,7 @@ struct Services {
   Transport& transport;
   Membership& membership;
   observe::Observer& observer;
+  Workers& workers;
   Duration now{};                                    ///< Of the latest tick.
   std::deque<std::shared_ptr<Batch>> finished = {};  ///< For the runtime to collect.
 };

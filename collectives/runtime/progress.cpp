@@ -42,7 +42,9 @@ bool Runtime::poll(bool thorough, const Context* own, Role role) {
   bool news = (thorough || membership_.has_news()) && serve();
   bool moved = advance_all(own, role);
   // Sending comes first, since a poll of the network is a system call.
-  if (!moved && !thorough && network && links_.progress()) {
+  if (!moved && !thorough && network && links_.progress(false)) {
+    for (std::size_t i = 0; i < workers_.size() && links_.progress(false);)
+      ++i;  // A message for each.
     news = true;
     moved = advance_all(own, role);
   }

@@ -41,7 +41,7 @@ class Registry {
   void deliver(Post post);
 
  private:
-  void answer(const Post& question, Report report);
+  void answer(const Post& post, Report report);
 
   Transport& transport_;
   Membership& membership_;

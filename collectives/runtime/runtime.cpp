@@ -29,7 +29,7 @@ Runtime::Runtime(ProcessId id, Scheduler& scheduler, Links& links)
             contact.watch(contact.silent_since() ? 1s : 0s);
             return contact.answers();
           }),
-      services_{data_mutex, transport_, membership_, observer_},
+      services_{data_mutex, transport_, membership_, observer_, workers_},
       registry_(transport_, membership_) {}
 
 void Runtime::start_threads() {
@@ -177,6 +177,7 @@ void Runtime::stop(bool finishes) {
   });
   threads_end_ = true;
   work_.ring();
+  workers_.stop();
   observer_.stop();
   transport_.close();
 }

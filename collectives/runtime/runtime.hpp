@@ -102,6 +102,7 @@ class Runtime {
   Membership membership_;
   Transport transport_;
   observe::Observer observer_;
+  Workers workers_{scheduler_};
   Services services_;
   Registry registry_;
   std::vector<Context*> listed_;  // Those that may be busy. The registry keeps them alive.

@@ -40,10 +40,27 @@ SETTINGS = (
 )
 
 
+def intel_launch(setting: Setting, prefix: Path) -> list[str]:
+    variables = {
+        "I_MPI_ROOT": prefix,
+        "FI_PROVIDER_PATH": prefix / "lib",
+        "FI_PROVIDER": "tcp",
+        "I_MPI_HYDRA_BOOTSTRAP": "rsh",
+        "I_MPI_HYDRA_BOOTSTRAP_EXEC": "testnet-agent",
+        "I_MPI_PIN": int(setting.name == "host"),
+        **({"I_MPI_THREAD_YIELD": 2, "I_MPI_SPIN_COUNT": 1} if setting.crowded else {}),
+    }
+    hosts = ",".join(f"host{i}" for i in range(setting.hosts))
+    return [
+        *("env", *(f"{name}={value}" for name, value in variables.items())),
+        *(str(prefix / "bin/mpiexec.hydra"), "-hosts", hosts, "-ppn", str(setting.ranks_per_host)),
+    ]
+
+
 @dataclass(frozen=True)
 class Contender:
     name: str
-    mpi: str  # "debian", or a name that scripts/conda-mpi takes.
+    mpi: str  # "debian", "intel", or a name that scripts/conda-mpi takes.
     options: str = ""
     program: str = "mpi_bench"
 
@@ -56,10 +73,12 @@ class Contender:
         programs = ROOT / ".cache" / self.mpi / "bin"
         if self.mpi == "mpich":
             launch = [str(programs / "mpiexec"), "-hosts", hosts]
+        elif self.mpi == "intel":
+            launch = intel_launch(setting, programs.parent)
         else:
             launch = ["mpirun" if self.mpi == "debian" else str(programs / "mpirun"), "-H", hosts]
             launch += ["--mca", "mpi_yield_when_idle", str(int(setting.crowded))]
-        if setting.name == "host":
+        if setting.name == "host" and self.mpi != "intel":
             launch += ["-bind-to" if self.mpi == "mpich" else "--bind-to", "core"]
         if self.name == OURS:
             launch += ["-x", f"LD_PRELOAD={build / 'bindings/mpi/libringlet_mpi.so'}"]
@@ -81,4 +100,5 @@ CONTENDERS = (
         "Open MPI 5, UCC", "openmpi", f"{UCX} --mca coll_ucc_enable 1 --mca coll_ucc_priority 100"
     ),
     Contender("MPICH 5", "mpich"),
+    Contender("Intel MPI", "intel"),
 )

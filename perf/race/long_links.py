@@ -1,16 +1,18 @@
-"""Races 50 MB collectives on long links against Open MPI, bare sockets and the links' limit."""
+"""Races collectives between hosts against other MPIs, bare sockets and the links' limit."""
 
 import argparse
+import json
+import subprocess
 from pathlib import Path
 
 from contenders import CONTENDERS, OURS, ROOT, Contender, Setting
-from race import take_turn
-from results import Results, table
+from race import LIMIT_SECONDS, take_turn
+from results import Results, Times, table
 
 BYTES = 50_000_000
 PAYLOAD_RATE = 1e9 / 8 * 1448 / 1514  # Of a 1 Gbit/s link, after the headers.
 SOCKETS = Contender("8 bare sockets", "debian", program="socket_bench")
-PEER = CONTENDERS[1]
+RINGLET, *PEERS = CONTENDERS
 # The bytes that the busiest of 4 hosts must send, as a multiple of the size.
 SHARES = {"allreduce": 1.5, "broadcast": 1.0, "all_gather": 0.75, "all_to_all": 0.75}
 
@@ -25,34 +27,71 @@ PAIRS = tuple(
 FOUR = setting("--rtt 50", 4, tuple(SHARES))
 
 
+def best_peer(times: Times) -> tuple[float, str]:
+    return min((times[peer.name], peer.name) for peer in PEERS if peer.name in times)
+
+
+def race_pairs(build: Path, rounds: int, peers: list[Contender]) -> str:
+    results: Results = {}
+    for turn in range(rounds):
+        for pair in PAIRS:
+            # The MPIs are far behind, and take up to a minute each.
+            for contender in (RINGLET, SOCKETS, *(peers if turn == 0 else ())):
+                take_turn(contender, pair, build, results)
+    rows = []
+    for (options, _work), by_size in results.items():
+        times = by_size[BYTES]
+        peer, name = best_peer(times)
+        rates = [f"{BYTES * 8e-6 / time:.0f}" for time in (times[OURS], times[SOCKETS.name], peer)]
+        rates[-1] += f" ({name})"
+        rows.append([f"`{options}`", *rates, f"**{times[SOCKETS.name] / times[OURS]:.2f}**"])
+    heads = ["2 hosts, allreduce, Mbit/s", OURS, SOCKETS.name, "Best MPI", "Of the sockets"]
+    return table(heads, rows)
+
+
+def race_four(build: Path, rounds: int, peers: list[Contender]) -> str:
+    results: Results = {}
+    for contender in (*[RINGLET] * rounds, peers[0]):
+        take_turn(contender, FOUR, build, results)
+    rows = []
+    for (_options, work), by_size in results.items():
+        limit = SHARES[work] * BYTES / PAYLOAD_RATE + 0.025
+        times = by_size[BYTES]
+        rows.append([work, f"**{limit / times[OURS]:.2f}**", f"{limit / best_peer(times)[0]:.2f}"])
+    return table(["4 hosts, `--rtt 50`, of the links' limit", OURS, peers[0].name], rows)
+
+
+def ringlet_perf(build: Path, network: str, options: str) -> list[float]:
+    """The microseconds that each of its contenders takes on two hosts."""
+    command = [str(ROOT / "scripts/testnet"), *network.split(), "--", "mpirun", "-H", "host0,host1"]
+    command += [str(build / "perf/ringlet-perf"), "--json", *options.split()]
+    output = subprocess.check_output(command, timeout=LIMIT_SECONDS)
+    return [row["time_us"] for row in json.loads(output)["sweeps"][0]["rows"]]
+
+
+def race_ourselves(build: Path, rounds: int) -> str:
+    options = f"--rounds {rounds} --sizes 11M --codec none --codec int8"
+    plain, coded = ringlet_perf(build, "--rate 100mbit --rtt 50", options)
+    options = f"--rounds {rounds} --sizes 48M"
+    one, two = (ringlet_perf(build, f"--rate 1gbit --nics {nics}", options)[0] for nics in (1, 2))
+    rows = [
+        ["int8 against f32: 11 MiB, 100 Mbit/s, 50 ms", f"**{plain / coded:.2f}**"],
+        ["Two NICs against one: 48 MiB, 1 Gbit/s each", f"**{one / two:.2f}**"],
+    ]
+    return table(["2 hosts, allreduce", "Times as fast"], rows)
+
+
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--build", type=Path, default=ROOT / "build")
     parser.add_argument("--rounds", type=int, default=3)
+    parser.add_argument("--one-peer", action="store_true", help="race Open MPI 4.1 alone")
     arguments = parser.parse_args()
     build = arguments.build.resolve()
-
-    pairs: Results = {}
-    four: Results = {}
-    for _ in range(arguments.rounds):
-        for pair in PAIRS:
-            for contender in (CONTENDERS[0], SOCKETS, PEER):
-                take_turn(contender, pair, build, pairs)
-        for contender in (CONTENDERS[0], PEER):
-            take_turn(contender, FOUR, build, four)
-
-    names = [OURS, SOCKETS.name, PEER.name]
-    rows = []
-    for (options, _work), by_size in pairs.items():
-        times = by_size[BYTES]
-        rates = [f"{BYTES * 8e-6 / times[name]:.0f}" for name in names]
-        rows.append([f"`{options}`", *rates, f"**{times[SOCKETS.name] / times[OURS]:.2f}**"])
-    print(table(["2 hosts, allreduce, Mbit/s", *names, "Of the sockets"], rows))
-    rows = []
-    for (_options, work), by_size in four.items():
-        limit = SHARES[work] * BYTES / PAYLOAD_RATE + 0.025
-        rows.append([work, *(f"{limit / by_size[BYTES][name]:.2f}" for name in (OURS, PEER.name))])
-    print(table(["4 hosts, `--rtt 50`, of the links' limit", OURS, PEER.name], rows))
+    peers = PEERS[:1] if arguments.one_peer else PEERS
+    print(race_pairs(build, arguments.rounds, peers), flush=True)
+    print(race_four(build, arguments.rounds, peers), flush=True)
+    print(race_ourselves(build, arguments.rounds))
 
 
 if __name__ == "__main__":

@@ -67,11 +67,13 @@ class Expulsion : public testing::Test {
 
 TEST_F(Expulsion, FreesTheSlotsAndVoidsAMessageThatIsBeingRead) {
   Channel& channel = sleeper_.flow->channel(0);
-  ASSERT_TRUE(channel.peek() && channel.release());
-  ASSERT_TRUE(send_a_slot() && channel.peek());
+  ASSERT_TRUE(channel.peek() && channel.release(*channel.peek()));
+  ASSERT_TRUE(send_a_slot());
+  Message* message = channel.peek();
+  ASSERT_TRUE(message);
   expel_the_sleeper();
   EXPECT_GE(writer_.links.mailbox->take_slot(), 0);
-  EXPECT_FALSE(channel.release());
+  EXPECT_FALSE(channel.release(*message));
   EXPECT_FALSE(channel.peek());
 }
 
@@ -101,13 +103,13 @@ TEST(Notices, NeedNoMemoryFromThePool) {
   Side sender, receiver;
   sender.transport.buffers().follow(MemoryPolicy::parse("static:reserve=1M"));
   for (Side* side : {&sender, &receiver})
-    side->links.network =
-        std::make_unique<Network>(side->links.id, "lo", side->transport.buffers());
+    side->links.network = std::make_unique<Network>(side->links.id, std::vector<std::string>{"lo"},
+                                                    side->transport.buffers());
   for (const auto& [self, other] : {std::pair(&sender, &receiver), {&receiver, &sender}}) {
     const ProcessId id = other->links.id;
     self->flow =
         self->transport.add(id, "here", false, std::make_unique<UcxLink>(*self->links.network, id));
-    self->links.network->set_address(id, other->links.network->address());
+    self->links.network->set_addresses(id, other->links.network->addresses());
   }
   const Buffer everything = sender.transport.buffers().take(1 << 20);
   sender.flow->notify(8, "news");

@@ -77,6 +77,23 @@ TEST(LongLink, TakesMoreConnectionsAndKeepsItsResults) {
   job.finish();
 }
 
+// Run it on hosts that are far apart, where a round trip costs as much as megabytes.
+TEST(LongLink, GetsAnAlgorithmWithFewerRounds) {
+  NEEDS_TEST_HOSTS();
+  const auto choice = make_shared_by_processes<std::array<char, 64>>();
+  const auto choose = [&](std::vector<int> hosts) {
+    run_job({4, over_ucx({{"RINGLET_INTERFACE", ""}}), std::move(hosts)}, [&](int rank) {
+      Communicator world = init();
+      const Trial trial(world, {.count = 50'000});
+      if (rank == 0) world.algorithm_for(trial.call()).copy((*choice = {}).data(), 63);
+      checked_run(world, {.count = 50'000});
+    });
+    return std::string(choice->data());
+  };
+  EXPECT_NE(choose({0, 0, 0, 0}), "one_shot");
+  EXPECT_EQ(choose({0, 1, 0, 1}), "one_shot");
+}
+
 TEST(ShortCut, LosesNoRankThoughTcpWouldBackOffBeyondThePeerTimeout) {
   NEEDS_TEST_HOSTS();
   expect_to_ride_out("4s", [] {

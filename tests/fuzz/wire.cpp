@@ -2,7 +2,7 @@
 // on a step's operands.
 // Sources: base/buffer_pool.cpp base/names.cpp base/text.cpp transport/flow/flow.cpp
 // Sources: collectives/control/contact.cpp base/hash.cpp shm/doorbell.cpp shm/heap.cpp
-// Sources: transport/flow/channel.cpp
+// Sources: transport/flow/channel.cpp base/log.cpp
 // Sources: shm/loan.cpp shm/mailbox.cpp shm/segment.cpp transport/links/shm_link.cpp
 #include <fuzzer/FuzzedDataProvider.h>
 
@@ -139,10 +139,10 @@ extern "C" int LLVMFuzzerTestOneInput(const std::uint8_t* data, std::size_t size
         if (channel.has_credit()) channel.send(0, {}, 0, 0, Kind::data);
         break;
       default:
-        if (const Message* message = channel.peek()) {
+        if (Message* message = channel.peek()) {
           read_as_any_notice(
               {reinterpret_cast<const char*>(message->data()), message->header.length});
-          channel.release();
+          channel.release(*message);
         }
     }
   }

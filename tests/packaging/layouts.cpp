@@ -60,7 +60,7 @@ static_assert(offsetof(ringlet_local_options, name) == 96);
 static_assert(offsetof(ringlet_options, user) == 32);
 static_assert(offsetof(ringlet_statistics, bytes_received) == 48);
 static_assert(offsetof(ringlet_tensor, codec) == 48);
-#define END_OF(type, field) (offsetof(type, field) + sizeof(type::field))
+#define END_OF(type, field) (offsetof(type, field) + sizeof(decltype(type::field)))
 static_assert(END_OF(AggregatorOptions, name) == 112);
 static_assert(END_OF(Blueprint, machine) == 144);
 static_assert(END_OF(Call, seed) == 192);

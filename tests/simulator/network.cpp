@@ -12,7 +12,7 @@ void maybe_damage(Network& network, Header& header, std::string& bytes) {
   if (network.damages_one_in == 0 || !world.one_in(network.damages_one_in)) return;
   const auto small = [&] { return world.one_in(4) ? world.below(1 << 16) : world.below(4); };
   switch (world.below(8)) {
-    case 0: header.kind = static_cast<Kind>(world.below(7)); break;
+    case 0: header.kind = static_cast<Kind>(world.below(8)); break;
     case 1: header.credits = small(); break;
     case 2: header.label += small(); break;
     case 3: bytes.resize(world.one_in(2) ? bytes.size() / 2 : bytes.size() * 2); break;
@@ -26,17 +26,21 @@ void maybe_damage(Network& network, Header& header, std::string& bytes) {
   header.length = bytes.size();
 }
 
+std::string bytes_of(const Header& header, const Region& region) {
+  return {reinterpret_cast<const char*>(region.data), header.length};
+}
+
 /// As ShmLink: few cells, few slots that readers may share, and loans.
 class NeighbourLink final : public Link {
  public:
   NeighbourLink(Node& self, Node& other) : self_(self), other_(other) {}
 
   Region acquire(std::size_t /*bytes*/) override {
-    const auto free =
-        std::ranges::find_if(self_.slots, [](const auto& slot) { return slot.use_count() == 1; });
+    const auto free = std::ranges::find_if(
+        self_.slots, [](const auto& slot) { return slot.second.others() == 0; });
     self_.is_dry = free == self_.slots.end();
     if (self_.is_dry) return {};
-    return {(*free)->data(), static_cast<int>(free - self_.slots.begin()), *free};
+    return {free->first.data(), static_cast<int>(free - self_.slots.begin()), free->second};
   }
   bool send(const Header& header, const Region& region, Stamp /*stamp*/) override {
     if (!self_.lives) return true;
@@ -97,6 +101,7 @@ class RemoteLink final : public Link {
     known_ = this;
   }
   ~RemoteLink() override {
+    if (wire_) wire_->stuck.clear();  // Their memory is the pool's.
     known_ = nullptr;
     network_.remote_links.erase({self_.rank, other_.rank});
   }
@@ -111,9 +116,7 @@ class RemoteLink final : public Link {
     }
     if (wire_->is_down) return false;
     if (!self_.lives) return true;
-    Packet packet{header, stamp, {reinterpret_cast<const char*>(region.data), header.length}};
-    maybe_damage(network_, packet.header, packet.bytes);
-    wire_->stuck.push_back(std::move(packet));
+    wire_->stuck.push_back({header, stamp, region.owner ? "" : bytes_of(header, region), region});
     if (wire_->stuck.size() == 1) transmit(self_, other_, wire_, 200ms);
     return true;
   }
@@ -124,7 +127,9 @@ class RemoteLink final : public Link {
     return true;
   }
   void cancel() override {
-    if (wire_) std::exchange(wire_, nullptr)->is_down = true;
+    if (!wire_) return;
+    wire_->stuck.clear();
+    std::exchange(wire_, nullptr)->is_down = true;
   }
   LinkState poll() override {
     if (!wire_) return {};
@@ -145,6 +150,7 @@ class RemoteLink final : public Link {
     Header header;
     Stamp stamp;
     std::string bytes;
+    Region region;  ///< If it has an owner, it is read only as the packet leaves.
   };
   /// One connection. What is on its way when it goes down may be lost.
   struct Wire {
@@ -164,6 +170,9 @@ class RemoteLink final : public Link {
       return world.after(backoff,
                          [&from, &to, wire, backoff] { transmit(from, to, wire, 2 * backoff); });
     for (Packet& packet : std::exchange(wire->stuck, {})) {
+      if (packet.region.owner)
+        packet.bytes = bytes_of(packet.header, std::exchange(packet.region, {}));
+      maybe_damage(network, packet.header, packet.bytes);
       wire->last_arrival =
           std::max(network.reorders ? Time() : wire->last_arrival, world.now() + network.delay());
       world.after(wire->last_arrival - world.now(), [&from, &to, wire, packet = std::move(packet)] {
@@ -216,13 +225,14 @@ Node::Node(Network& network, int rank, int host)
 Roster Node::connect_all(std::size_t tile) {
   static const auto fabric = std::make_shared<const Fabric>();
   for (auto count = 2 + network.world.below(8); count > 0; --count)
-    slots.push_back(std::make_shared<std::vector<std::byte>>(tile));
+    slots.emplace_back(tile, Share::of());
   lends = network.world.one_in(2);
+  const std::size_t workers = network.world.one_in(4) ? 1 + network.world.below(5) : 0;
   remote_links_.resize(network.size());
   Roster roster{network[0].id, rank, {}};
   for (int number = 0; number < network.size(); ++number) {
     Node& other = network[number];
-    roster.members.push_back({nullptr, {.host = other.host}, fabric, 1, tile});
+    roster.members.push_back({nullptr, {.host = other.host}, fabric, 1, tile, workers});
     if (number == rank) continue;
     const bool near = other.host == host;
     runtime.introduce(other.id, near, [this, &other](unsigned /*attempt*/, Duration patience) {
@@ -246,19 +256,21 @@ void Node::receive(int from, const Header& header, Stamp stamp, std::string byte
   wake_data();
 }
 
-bool Node::progress() {
+bool Node::progress(bool /*thorough*/) {
   const bool any = !socket_.empty();
   for (; !socket_.empty(); socket_.pop_front()) {
     const auto& [from, header, stamp, bytes] = socket_.front();
     RemoteLink* link = remote_links_[from];
     if (link == nullptr) continue;
-    link->on_arrival();
+    std::byte* const place = link->on_arrival(header, stamp).data;
     Message& message = link->arrived.emplace_back();
     message.header = header;
     message.stamp = stamp;
     try {
       if (bytes.size() > kInlineBytes)
-        message.region = Region::from(runtime.transport().buffers(), bytes.size());
+        message.region = place != nullptr
+                             ? Region{place}
+                             : Region::from(runtime.transport().buffers(), bytes.size());
       std::memcpy(const_cast<std::byte*>(message.data()), bytes.data(), bytes.size());
     } catch (const OutOfMemory&) {
       message.flaw = Flaw::no_memory;

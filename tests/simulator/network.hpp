@@ -58,7 +58,7 @@ class Network {
 /// What one neighbour writes for another.
 struct SharedQueue {
   std::deque<Message> cells;
-  std::multimap<int, std::shared_ptr<void>> slots;  ///< Those that the reader has.
+  std::multimap<int, Share> slots;  ///< Those that the reader has.
   bool is_evicted = false;
   std::string control;
   bool is_complete = false;
@@ -75,7 +75,7 @@ class Node final : public Links {
   void end();
 
   Doorbell& bell() override { return bell_; }
-  bool progress() override;
+  bool progress(bool thorough) override;
   bool arm() override { return is_armed_ = socket_.empty(); }
   void revoke_loans(std::uint64_t id) override { revoked.insert(id); }
   void close() override {}
@@ -102,7 +102,7 @@ class Node final : public Links {
   std::deque<std::shared_ptr<Connection>> backlog;
   std::set<int> believed_dead;        ///< Under the old rule.
   std::map<int, SharedQueue> queues;  ///< By reader.
-  std::vector<std::shared_ptr<std::vector<std::byte>>> slots;
+  std::vector<std::pair<std::vector<std::byte>, Share>> slots;
   bool is_dry = false;
   bool lends = false;
   std::set<std::uint64_t> revoked;

@@ -45,7 +45,7 @@ class Schedule {
     world_.run_until([&] { return joined_ == size_; }, 1min);
     plan_faults();
     const bool ended = world_.run_until([&] { return std::ssize(gone_) == size_; }, 3min);
-    ended ? judge() : ledger_.broken_promises.push_back("it hangs");
+    ended ? judge() : void(ledger_.broken_promises.emplace_back("it hangs"));
     for (const Error& error :
          std::span(ledger_.errors).first(std::min<std::size_t>(ledger_.errors.size(), 8)))
       story_ += fmt::format("error: {}\n", error.what());

@@ -27,6 +27,11 @@ TEST(Schedules, KeepEveryPromise) {
   }
 }
 
+// Each cuts a long link for a millisecond less than the peer timeout.
+TEST(Schedules, WithTheLongestHarmlessCutsLoseNobody) {
+  for (const std::uint64_t seed : {6633, 12994, 36731}) EXPECT_TRUE(keeps_its_promises({seed}));
+}
+
 TEST(Schedules, ReplayExactly) {
   for (std::uint64_t seed = 1; seed <= 20; ++seed) {
     const Result first = simulate({seed}), again = simulate({seed});

@@ -62,7 +62,8 @@ void Job::signal(int rank, int number) const {
 }
 
 void Job::finish(const std::vector<int>& victims) {
-  const auto deadline = Clock::now() + kDeadline;
+  const auto deadline =
+      Clock::now() + std::chrono::seconds(knob("TEST_DEADLINE", kDeadline.count()));
   for (int rank = 0; rank < std::ssize(pids_); ++rank) {
     if (std::ranges::count(victims, rank) != 0) continue;
     int status = 0;

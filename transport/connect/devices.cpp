@@ -53,6 +53,22 @@ std::vector<std::string> rdma_ports() {
   return ports;
 }
 
+/// In Mbit/s, or zero if it is unknown. An RDMA port that is down has none.
+double speed_of(std::string_view device) {
+  double speed = 0;
+  const auto parts = split(device, ':');
+  if (parts.size() == 1) {
+    std::ifstream(fs::path("/sys/class/net") / device / "speed") >> speed;
+    return std::max(speed, 0.0);
+  }
+  const fs::path port = fs::path("/sys/class/infiniband") / parts[0] / "ports" / parts[1];
+  constexpr int kActive = 4;
+  int state = 0;
+  std::ifstream(port / "state") >> state;
+  std::ifstream(port / "rate") >> speed;
+  return state == kActive ? 1000 * speed : 0;
+}
+
 }  // namespace
 
 NetworkStack this_network_stack() {
@@ -128,6 +144,27 @@ std::string choose_devices(const std::string& wanted, const NetworkStack& mine,
          fmt::join(known, ", "));
   }
   return fmt::format("{}", fmt::join(devices, ","));
+}
+
+std::vector<std::string> parallel_nics(const std::string& devices, const NetworkStack& mine) {
+  const auto listed = split(devices, ',');
+  std::vector<std::string> nics = rdma_ports();
+  std::ranges::sort(nics);
+  std::erase_if(nics, [&](const std::string& port) {
+    return std::ranges::count(listed, port) == 0 || speed_of(port) == 0;
+  });
+  std::vector<Interface> interfaces = nics.empty() ? mine.interfaces : std::vector<Interface>();
+  std::ranges::sort(interfaces, {},
+                    [](const Interface& i) { return std::tie(i.is_ipv6, i.address); });
+  for (const Interface& interface : interfaces) {
+    if (std::ranges::count(listed, interface.name) > std::ranges::count(nics, interface.name))
+      nics.push_back(interface.name);
+  }
+  if (nics.empty()) return {};
+  const double best = speed_of(std::ranges::max(nics, {}, speed_of));
+  std::erase_if(nics, [&](const std::string& nic) { return speed_of(nic) < best; });
+  nics.resize(nics.size() == 1 ? 0 : std::min<std::size_t>(nics.size(), kMostConnections - 1));
+  return nics;
 }
 
 std::vector<SocketAddress> control_addresses(const std::string& devices, const NetworkStack& mine,

@@ -40,6 +40,10 @@ std::vector<std::string> choose_interfaces(const NetworkStack& mine,
 std::string choose_devices(const std::string& wanted, const NetworkStack& mine,
                            std::span<const NetworkStack> all);
 
+/// Of that list, the NICs that are to carry large messages side by side: the fastest, if there are
+/// several. Hosts on the same subnets give them in the same order.
+std::vector<std::string> parallel_nics(const std::string& devices, const NetworkStack& mine);
+
 /// Where control streams are to be taken, given that list: on its interfaces, if it has any.
 std::vector<SocketAddress> control_addresses(const std::string& devices, const NetworkStack& mine,
                                              std::span<const NetworkStack> all);

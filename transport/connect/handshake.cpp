@@ -41,7 +41,7 @@ struct Attachment {
 };
 
 struct Addresses {
-  std::string data;
+  std::vector<std::string> data;
   std::vector<SocketAddress> control;
   static void fields(auto& self, auto& visit) { visit(self.data, self.control); }
 };
@@ -103,6 +103,8 @@ class Handshake {
     for (auto& [rank, mailbox] : mailboxes_) {
       if (share_memory(me_, rank)) add_neighbour(rank, std::move(mailbox));
     }
+    for (int rank = 0; rank < size_; ++rank)
+      ranks_by_host_[hosts_[rank] = host_of(rank)].push_back(rank);
     const auto reaches_all = [&](const Attachment& a) {
       return std::ssize(a.neighbours) == size_ - 1;
     };
@@ -260,12 +262,27 @@ class Handshake {
         flows_[rank] = transport_.add(id, host_names_[rank], false,
                                       std::make_unique<UcxLink>(*links_.network, id));
       }
-      return Addresses{links_.network->address(), links_.control_addresses};
+      return Addresses{links_.network->addresses(), links_.control_addresses};
     });
     for (const int rank : remote) {
-      links_.network->set_address(cards_[rank].id, addresses[rank].data);
+      links_.network->set_addresses(cards_[rank].id, addresses[rank].data);
       introduce_(cards_[rank].id, false, links_.streams.dial_to(addresses[rank].control));
     }
+    // All ranks have a profile, or none.
+    if (settings_.profile.empty() && ranks_by_host_.size() > 1) {
+      round_trips_ = round({}, [&] {
+        const int next = next_host(me_);
+        if (hosts_[me_] != me_ || share_memory(me_, next)) return Microseconds();
+        const Unlocked waiting(mutex_);
+        return links_.streams.round_trip_to(addresses[next].control);
+      });
+    }
+  }
+
+  /// The lowest rank of the host after this rank's, counted round.
+  int next_host(int rank) const {
+    const auto next = ranks_by_host_.upper_bound(hosts_[rank]);
+    return next == ranks_by_host_.end() ? 0 : next->first;
   }
 
   void start_network() {
@@ -273,48 +290,51 @@ class Handshake {
     for (const Card& card : cards_) stacks.push_back(card.stack);
     const std::string devices = choose_devices(settings_.interface, stacks[me_], stacks);
     log(LogLevel::debug, "rank {} starts UCX on '{}'", me_, devices);
+    std::vector<std::string> rails = parallel_nics(devices, stacks[me_]);
+    rails.insert(rails.begin(), devices);
     if (!links_.network)
-      links_.network = std::make_unique<Network>(links_.id, devices, transport_.buffers());
+      links_.network = std::make_unique<Network>(links_.id, rails, transport_.buffers());
     links_.control_addresses =
         links_.streams.listen(control_addresses(devices, stacks[me_], stacks));
   }
 
   /// A host is named by its lowest rank, and every two of its ranks share memory.
-  int host_of(int rank, const std::map<int, std::vector<int>>& hosts_so_far) const {
+  int host_of(int rank) const {
     const auto shares = [&](int other) { return share_memory(rank, other); };
     for (const int lowest : attachments_[rank].neighbours) {
-      const auto host = hosts_so_far.find(lowest);
-      if (host != hosts_so_far.end() && std::ranges::all_of(host->second, shares)) return lowest;
+      const auto host = ranks_by_host_.find(lowest);
+      if (host != ranks_by_host_.end() && std::ranges::all_of(host->second, shares)) return lowest;
     }
     return rank;
   }
 
-  std::vector<Location> locate(std::span<const int> hosts) const {
+  std::vector<Location> locate() const {
     std::vector<Whereabouts> processes(size_);
     std::ranges::transform(cards_, processes.begin(), &Card::whereabouts);
     try {
-      return description_.locate(processes, hosts, std::ranges::all_of(cards_, &Card::whole_job));
+      return description_.locate(processes, hosts_, std::ranges::all_of(cards_, &Card::whole_job));
     } catch (const Error& error) {
       throw Error(ErrorCode::startup, error.what());
     }
   }
 
   Roster roster() const {
-    std::vector<int> hosts(size_);
-    std::map<int, std::vector<int>> ranks;
     // Hosts that are containers on one machine share its CPUs.
     const auto machine = [&](int rank) {
-      return cards_[rank].kernel.empty() ? std::to_string(hosts[rank]) : cards_[rank].kernel;
+      return cards_[rank].kernel.empty() ? std::to_string(hosts_[rank]) : cards_[rank].kernel;
     };
     std::map<std::string, std::pair<int, std::set<int>>> machines;
     for (int rank = 0; rank < size_; ++rank) {
-      hosts[rank] = host_of(rank, ranks);
-      ranks[hosts[rank]].push_back(rank);
       auto& [processes, cpus] = machines[machine(rank)];
       ++processes;
       cpus.insert(cards_[rank].cpus.begin(), cards_[rank].cpus.end());
     }
-    const std::vector<Location> locations = locate(hosts);
+    const std::vector<Location> locations = locate();
+    for (int rank = 0; rank < std::ssize(round_trips_); ++rank) {
+      const bool in_slice = locations[rank].slice == locations[next_host(rank)].slice;
+      description_.fabric->profile.note_round_trip(in_slice ? Level::slice : Level::cluster,
+                                                   round_trips_[rank]);
+    }
     Roster roster{cards_[0].nonce, me_, {}};
     for (int rank = 0; rank < size_; ++rank) {
       const auto& [processes, cpus] = machines[machine(rank)];
@@ -322,6 +342,8 @@ class Handshake {
       roster.members.push_back(
           {flows_[rank], locations[rank], description_.fabric, crowding, attachments_[rank].tile});
     }
+    const auto& [processes, cpus] = machines[machine(me_)];
+    roster.members[me_].workers = settings_.workers.value_or(spare_cpus(cpus.size(), processes));
     return roster;
   }
 
@@ -338,6 +360,9 @@ class Handshake {
   std::vector<Card> cards_;
   std::vector<Attachment> attachments_;
   std::map<int, MailboxView> mailboxes_;
+  std::vector<int> hosts_ = std::vector<int>(size_);
+  std::map<int, std::vector<int>> ranks_by_host_;
+  std::vector<Microseconds> round_trips_;  // From each host's lowest rank to the next host.
   std::vector<std::shared_ptr<Flow>> flows_{static_cast<std::size_t>(size_)};
 };
 

@@ -9,13 +9,14 @@
 
 namespace ringlet {
 
-/// A rank of a communicator. All but `flow` is the same on every rank.
+/// A rank of a communicator. All but `flow` and `workers` is the same on every rank.
 struct Member {
   std::shared_ptr<Flow> flow;  ///< Null for this process.
   Location location;
   std::shared_ptr<const Fabric> fabric;
-  int crowding;      ///< Ranks per CPU on its machine, rounded up.
-  std::size_t tile;  ///< The message size that suits its caches and its slots.
+  int crowding;             ///< Ranks per CPU on its machine, rounded up.
+  std::size_t tile;         ///< The message size that suits its caches and its slots.
+  std::size_t workers = 0;  ///< For this process: the threads that it may add for long arithmetic.
 };
 
 struct Roster {

@@ -7,6 +7,7 @@
 #pragma once
 
 #include <algorithm>
+#include <span>
 #include <utility>
 
 #include "transport/flow/flow.hpp"
@@ -18,29 +19,35 @@ inline constexpr int kChannelDepth = 2;
 
 class Channel {
  public:
-  Channel(Flow& flow, std::uint64_t key) : flow_(flow), key_(key) {}
+  Channel(Flow& flow, std::uint64_t key)
+      : flow_(flow), key_(key), lease_(flow.is_neighbour ? Share() : Share::of()) {}
   Flow& flow() const { return flow_; }
 
   bool has_credit() { return spent_ < kWindow || look_for_credit(); }
   /// Whether what is unread leaves room on a link with this round trip.
   bool has_room(Microseconds round_trip);
-  /// The channel must have credit. Lent memory must stay as it is until the channel has settled.
-  void send(std::uint64_t label, const Region& region, std::size_t length, int terms, Kind kind);
+  /// These need credit. Lent memory must stay until the channel has settled, and must not change
+  /// before the other process has it.
+  void send(std::uint64_t label, const Region& region, std::size_t length, int terms,
+            Kind kind = Kind::data);
+  void lend(std::uint64_t label, std::span<std::byte> memory, int terms);
+  /// Saves waiting for another host to acknowledge what was lent: the rest is copied, if it can be.
+  void take_back();
   /// As Flow::settled for all that was sent, and no loan is out.
   bool settled() { return (mark_ == 0 && loans_ == 0) || look_again(); }
 
   /// The oldest message, or null if there is none or it is flawed. Only the wide lane needs a
   /// label.
-  const Message* peek(std::uint64_t label = 0);
-  /// What `peek` has found.
-  const Message& oldest() const { return *oldest_; }
-  /// Keeps that message where it lies until it is released, so that it can be read with no lock.
-  void pin() { pinned_ = oldest_; }
+  Message* peek(std::uint64_t label = 0);
+  /// Lets that message, from another host, arrive in this memory if it is a final value that fits.
+  void expect(std::uint64_t label, std::span<std::byte> memory) {
+    places_.try_emplace(queue_of(label), label, memory);
+  }
   /// As Link's, for a pinned loan. If this fails, so does `release`.
-  const std::byte* fetch(std::byte* spare);
-  /// Drops that message. False if it was withdrawn, and then nothing more is seen to arrive.
-  bool release();
-  bool is_withdrawn() const { return oldest_ != nullptr && oldest_->flaw == Flaw::withdrawn; }
+  const std::byte* fetch(Message& loan, std::byte* spare) const;
+  /// Drops what `peek` gave. False if it was withdrawn, and then nothing more is seen to arrive.
+  bool release(Message& message);
+  bool is_withdrawn(std::uint64_t label = 0);
 
  private:
   friend class Flow;
@@ -58,12 +65,15 @@ class Channel {
   bool look_again();
   bool has_less_out_than(int credits);
   bool look_for_credit();
-  bool find(std::uint64_t label);
+  std::uint64_t queue_of(std::uint64_t label) const { return is_wide_ ? label : 0; }
+  Message* find(std::uint64_t label);
+  Region place_for(const Header& header);
   bool keeps_direct();
-  void drop_from_inbox();
+  bool release_memory(Message& message);
+  void drop_from_inbox(std::uint64_t label);
   void file(Message& message) {
     spent_ -= message.header.credits;
-    inbox_.emplace(is_wide_ ? message.header.label : 0, std::move(message));
+    inbox_.emplace(queue_of(message.header.label), std::move(message));
   }
   template <class Visit>
   void for_each_waiting(Visit visit) {
@@ -79,11 +89,11 @@ class Channel {
   int owed_ = 0;
   std::uint64_t loans_ = 0;
   std::uint64_t mark_ = 0;
+  // Between hosts, the owner of all the caller's memory that is lent or being filled.
+  Share lease_;
+  std::map<std::uint64_t, std::pair<std::uint64_t, std::span<std::byte>>> places_;  // With labels.
   // A message that is awaited comes straight from the link. Any other waits in the inbox.
   bool has_direct_ = false;
-  bool is_unreadable_ = false;
-  Message* oldest_ = nullptr;
-  const Message* pinned_ = nullptr;
   std::multimap<std::uint64_t, Message> inbox_;
   Message direct_;
 };
@@ -95,15 +105,15 @@ inline void Channel::send(std::uint64_t label, const Region& region, std::size_t
                      region);
   spent_ += cost(length);
   traffic_->sent += length;
-  loans_ += kind == Kind::loan ? 1 : 0;
 }
 
-inline const Message* Channel::peek(std::uint64_t label) {
+inline Message* Channel::peek(std::uint64_t label) {
   if (!has_direct_ && inbox_.empty()) {
-    if (!flow_.receive(direct_)) return oldest_ = nullptr;
+    if (!flow_.receive(direct_)) return nullptr;
     keeps_direct();
   }
-  return (has_direct_ || find(label)) && oldest_->flaw == Flaw::none ? oldest_ : nullptr;
+  Message* oldest = has_direct_ ? &direct_ : find(label);
+  return oldest != nullptr && oldest->flaw == Flaw::none ? oldest : nullptr;
 }
 
 /// For a message that has just been read from the link. One that is not for this channel is sorted.
@@ -115,27 +125,16 @@ inline bool Channel::keeps_direct() {
     return false;
   }
   spent_ -= header.credits;
-  oldest_ = &direct_;
   return has_direct_ = true;
 }
 
-inline const std::byte* Channel::fetch(std::byte* spare) {
-  const std::byte* data = flow_.link_->fetch(*oldest_, spare);
-  is_unreadable_ = data == nullptr;
-  return data;
-}
-
-inline bool Channel::release() {
-  Message& message = *oldest_;
+inline bool Channel::release(Message& message) {
   const bool was_loan = message.header.kind == Kind::loan;
-  pinned_ = nullptr;
-  if ((was_loan || message.region.data != nullptr) && (!flow_.release(message) || is_unreadable_)) {
-    message.flaw = Flaw::withdrawn;
-    return false;
-  }
+  message.is_pinned = false;
+  if ((was_loan || message.region.data != nullptr) && !release_memory(message)) return false;
   owed_ += cost(message.header.length);
   traffic_->received += message.header.length;
-  if (!std::exchange(has_direct_, false)) drop_from_inbox();
+  if (!std::exchange(has_direct_, false)) drop_from_inbox(message.header.label);
   if (owed_ >= kWindow / 2 || was_loan) flow_.send({key_, was_loan, 0, 0, pay(), Kind::credit});
   return true;
 }

@@ -1,6 +1,7 @@
 #include "transport/flow/flow.hpp"
 
 #include "base/descriptor.hpp"
+#include "base/log.hpp"
 #include "transport/flow/channel.hpp"
 
 namespace ringlet {
@@ -12,6 +13,7 @@ using namespace std::chrono_literals;
 constexpr Duration kFirstPatience = 2s;
 constexpr Duration kMostPatience = 8s;
 constexpr Duration kEverydayWait = 250ms;
+constexpr Duration kTimeToLetGo = 10s;
 constexpr int kTicksToAcknowledge = 100;
 // A process that may live is remembered for so long, since it may still ask about its calls.
 constexpr Duration kLinger = 1h;
@@ -27,7 +29,7 @@ Flow::Flow(ProcessId id, std::string host_name, bool is_neighbour, std::unique_p
       shm_(dynamic_cast<ShmLink*>(link_.get())),
       office_(office),
       patience_(kFirstPatience) {
-  link_->on_arrival = [this] { activate(); };
+  link_->on_arrival = std::bind_front(&Flow::on_arrival, this);
   if (is_neighbour) activate();
 }
 
@@ -36,6 +38,15 @@ Flow::~Flow() = default;
 void Flow::activate() {
   if (!is_active_) office_.active.push_back(this);
   is_active_ = true;
+}
+
+Region Flow::on_arrival(const Header& header, Stamp stamp) {
+  activate();
+  const auto found = channels_.find(header.channel);
+  if (header.kind != Kind::data || found == channels_.end() || found->second->places_.empty())
+    return {};
+  sort_all();
+  return stamp.number == received_ + 1 ? found->second->place_for(header) : Region();
 }
 
 Channel& Flow::channel(std::uint64_t key) {
@@ -47,14 +58,45 @@ Channel& Flow::channel(std::uint64_t key) {
 }
 
 void Flow::close_channels(std::uint64_t id) {
-  for (auto open = channels_.lower_bound(id);
-       open != channels_.end() && communicator_of(open->first) == id;
-       open = channels_.erase(open)) {
-    open->second->for_each_waiting([&](Message& message) { release(message); });
+  std::array<Share, kChannelsPerPeer> leases;
+  for (std::size_t lane = 0; lane < leases.size(); ++lane) {
+    const auto open = channels_.extract(id + lane);
+    if (!open) continue;
+    open.mapped()->for_each_waiting([&](Message& message) { release(message); });
+    leases[lane] = std::move(open.mapped()->lease_);
   }
+  end_leases(leases);
   unsent_.remove_if([&](const Message& message) {
     return message.header.kind == Kind::loan && communicator_of(message.header.channel) == id;
   });
+}
+
+void Flow::for_each_lent(const Share& lease, const std::function<void(Message&)>& visit) {
+  for (std::list<Message>* kept : {&unacknowledged_, &unsent_}) {
+    for (Message& message : *kept) {
+      if (message.region.owner == lease) visit(message);
+    }
+  }
+}
+
+// For a call that has failed. What the link does not finish at once ends with its connections.
+void Flow::end_leases(std::span<const Share> leases) {
+  for (const Share& lease : leases) {
+    if (lease.others() == 0) continue;
+    for_each_lent(lease, [](Message& message) {
+      message.header.kind = Kind::withdrawn;
+      message.header.length = 0;
+      message.region = {};
+    });
+  }
+  const auto is_held = [&] { return std::ranges::any_of(leases, &Share::others); };
+  while (is_held() && office_.progress()) continue;
+  if (!is_held()) return;
+  if (!is_cut_off()) reconnect();
+  const auto end = std::chrono::steady_clock::now() + kTimeToLetGo;
+  while (is_held() && std::chrono::steady_clock::now() < end) office_.progress();
+  if (is_held())
+    log(LogLevel::warning, "a closed connection to {} still holds a call's memory", host_name);
 }
 
 Region Flow::acquire(std::size_t bytes) try {
@@ -145,8 +187,8 @@ bool Flow::serve() {
   moved |= flush();
   if (!is_neighbour || !link_ || !link_->poll().wants_memory) return moved;
   for (auto& [key, channel] : channels_) {
-    channel->for_each_waiting([&, pinned = channel->pinned_](Message& message) {
-      if (&message != pinned) moved |= copy_out(message);
+    channel->for_each_waiting([&](Message& message) {
+      if (!message.is_pinned) moved |= copy_out(message);
     });
   }
   return moved;
@@ -159,8 +201,12 @@ bool Flow::sort_all() {
 }
 
 void Flow::sort(Message& message) try {
-  const Header& header = message.header;
+  Header& header = message.header;
   if (message.flaw != Flaw::none) post(message);
+  if (header.kind == Kind::withdrawn) {
+    header.kind = Kind::data;
+    message.flaw = Flaw::withdrawn;
+  }
   if (header.kind <= Kind::loan) {
     if (channels_.contains(header.channel) || !office_.has_ended(communicator_of(header.channel))) {
       return channel(header.channel).file(message);
@@ -215,14 +261,14 @@ void Flow::acknowledge() {
 void Flow::tick(Duration now, int most_connections) {
   if (news_.has_ended && channels_.empty()) link_.reset();
   if (is_neighbour || is_cut_off()) return;
-  reconnect(now);
+  mend(now);
   acknowledge();
   throughput_.tick(now, news_.round_trip, !unacknowledged_.empty());
   link_->spread_over(std::min(throughput_.connections(), most_connections));
 }
 
 // Makes a broken or stalled connection again, but only once the process has answered a ping.
-void Flow::reconnect(Duration now) {
+void Flow::mend(Duration now) {
   const std::string_view down = link_->poll().down;
   if (unsent_.empty() && unacknowledged_.empty()) {
     if (!down.empty()) link_->cancel();
@@ -243,6 +289,10 @@ void Flow::reconnect(Duration now) {
     stall.cause = down;
   }
   stall.length_at_retry = stall.length;
+  reconnect();
+}
+
+void Flow::reconnect() {
   link_->cancel();
   unsent_.splice(unsent_.begin(), unacknowledged_);
   flush();

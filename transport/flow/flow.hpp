@@ -1,13 +1,16 @@
 // Reliable, ordered delivery to and from one other process. The data lock guards it.
 //
 // Between hosts a message is kept until it is acknowledged. If the connection breaks or stalls, it
-// is made again and the message is sent again. Whether the process lives is not decided here.
+// is made again and the message is sent again. A long message may lie in the caller's memory all
+// that time, and may arrive in the caller's memory too. Whether the process lives is not decided
+// here.
 #pragma once
 
 #include <deque>
 #include <list>
 #include <map>
 #include <optional>
+#include <span>
 
 #include "transport/flow/throughput.hpp"
 #include "transport/flow/traffic.hpp"
@@ -42,10 +45,12 @@ struct PostOffice {
   BufferPool buffers;
   std::deque<Post> posts;
   Meters meters;
-  std::vector<Flow*>
-      active;  ///< The neighbours, and the others once a message has gone either way.
+  /// The neighbours, and the others once a message has gone either way.
+  std::vector<Flow*> active;
   /// Whether messages for this communicator are to be dropped.
   std::function<bool(std::uint64_t id)> has_ended;
+  /// As Links's.
+  std::function<bool()> progress;
   /// Pings a process on the control path, and returns how many pings it has answered so far.
   std::function<std::uint64_t(ProcessId)> probe;
 };
@@ -58,13 +63,13 @@ class Flow : public std::enable_shared_from_this<Flow> {
 
   /// Made on first use. Its messages may have come before.
   Channel& channel(std::uint64_t key);
-  /// Drops a communicator's channels, and their messages.
+  /// Drops a communicator's channels and their messages, and lets go of the caller's memory.
   void close_channels(std::uint64_t id);
 
   /// As Link's.
   Region acquire(std::size_t bytes);
   bool can_lend(const std::byte* data, bool summed) const {
-    return !is_cut_off() && link_->can_lend(data, summed);
+    return !is_cut_off() && (!is_neighbour || link_->can_lend(data, summed));
   }
   /// It takes every message. Returns a mark for `settled`, or zero if the message has left.
   std::uint64_t send(const Header& header, const Region& region = {}) {
@@ -117,7 +122,11 @@ class Flow : public std::enable_shared_from_this<Flow> {
   void sort(Message& message);
   void post(const Message& message, std::string_view bytes = {});
   bool copy_out(Message& message);
-  void reconnect(Duration now);
+  Region on_arrival(const Header& header, Stamp stamp);
+  void for_each_lent(const Share& lease, const std::function<void(Message&)>& visit);
+  void end_leases(std::span<const Share> leases);
+  void mend(Duration now);
+  void reconnect();
 
   std::unique_ptr<Link> link_;
   ShmLink* shm_;  // The link, while it is one of these and works. That saves the virtual calls.

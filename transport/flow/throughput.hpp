@@ -6,14 +6,12 @@
 #include <optional>
 #include <utility>
 
+#include "topology/profile.hpp"
 #include "transport/link.hpp"
 
 namespace ringlet {
 
 using Microseconds = std::chrono::microseconds;
-
-/// From this round trip on, a link needs more passes in flight, and perhaps more connections.
-inline constexpr Microseconds kLongLink{1000};
 
 /// One connection is held to the kernel's send buffer for each round trip, so a flow that comes
 /// near that takes all the connections it may. Loss, or a cloud, may also limit each connection,

@@ -6,6 +6,7 @@ Transport::Transport(Links& links, std::function<bool(std::uint64_t)> has_ended,
                      std::function<std::uint64_t(ProcessId)> probe)
     : links_(links) {
   office_.has_ended = std::move(has_ended);
+  office_.progress = [&links] { return links.progress(true); };
   office_.probe = std::move(probe);
 }
 
@@ -25,7 +26,7 @@ std::shared_ptr<Flow> Transport::add(ProcessId id, std::string host_name, bool i
 }
 
 bool Transport::serve() {
-  bool moved = links_.progress();
+  bool moved = links_.progress(true);
   for (Flow* flow : office_.active) moved |= flow->serve();
   return moved;
 }

@@ -59,8 +59,8 @@ std::unique_ptr<Stream> ShmLink::control_stream() const {
   return std::make_unique<ShmStream>(writer_.queue().control, inbound_.control, theirs_);
 }
 
-Region ShmLink::acquire(std::size_t /*bytes*/) {
-  const int slot = mine_.take_slot();
+Region ShmLink::acquire(std::size_t bytes) {
+  const int slot = mine_.take_slot(bytes);
   return slot < 0 ? Region() : Region{mine_.slot(slot), slot, mine_.hold(slot)};
 }
 

@@ -71,10 +71,12 @@ inline bool ShmLink::receive(Message& message) {
   message.region.slot = -1;
   if (cell->slot >= 0 || message.header.length > kInlineBytes) {
     find_elsewhere(*cell, message);
-  } else if (message.header.length <= kBytesInFirstLine) {  // A fixed length needs no call.
-    std::memcpy(message.small.data(), &cell->body[sizeof(Header)], kBytesInFirstLine);
-  } else {
-    std::memcpy(message.small.data(), &cell->body[sizeof(Header)], message.header.length);
+  } else {  // By whole lines. For any other length the compiler picks a slow instruction.
+    constexpr std::size_t kLine = 64;
+    const std::byte* bytes = &cell->body[sizeof(Header)];
+    std::memcpy(message.small.data(), bytes, kBytesInFirstLine);
+    for (std::size_t at = kBytesInFirstLine; at < message.header.length; at += kLine)
+      std::memcpy(&message.small[at], bytes + at, kLine);
   }
   reader_.pop();
   their_bell_.ring();

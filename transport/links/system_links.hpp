@@ -17,11 +17,13 @@ class SystemLinks final : public Links {
   }
 
   Doorbell& bell() override { return mailbox ? mailbox->layout().bell : private_bell_; }
-  bool progress() override { return network && !is_closed && network->progress(); }
+  bool progress(bool thorough) override {
+    return network && !is_closed && network->progress(thorough);
+  }
   bool arm() override {
     if (!network || is_closed) return true;
     if (!network->arm()) return false;
-    streams.ring_on(network->event_fd());
+    for (const auto& rail : network->rails()) streams.ring_on(rail->event_fd);
     return true;
   }
   void revoke_loans(std::uint64_t key) override {

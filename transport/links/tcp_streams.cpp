@@ -1,11 +1,13 @@
 #include "transport/links/tcp_streams.hpp"
 
 #include <netinet/tcp.h>
+#include <poll.h>
 #include <sys/epoll.h>
 
 #include "base/error.hpp"
 #include "base/log.hpp"
 #include "base/text.hpp"
+#include "topology/profile.hpp"
 
 namespace ringlet {
 namespace {
@@ -147,6 +149,37 @@ Dial TcpStreams::dial_to(std::vector<SocketAddress> addresses) {
   };
 }
 
+// A first packet may wait for its route to be found.
+std::chrono::microseconds TcpStreams::round_trip_to(const std::vector<SocketAddress>& addresses) {
+  auto least = time_to_connect(addresses);
+  for (int again = 0; again < 2 && least >= kLongLink; ++again) {
+    if (const auto time = time_to_connect(addresses); time.count() > 0)
+      least = std::min(least, time);
+  }
+  return least;
+}
+
+std::chrono::microseconds TcpStreams::time_to_connect(const std::vector<SocketAddress>& addresses) {
+  constexpr Duration kLongestRoundTrip{900};  // Less than TCP waits before it tries again.
+  std::vector<std::unique_ptr<Stream>> streams;
+  std::vector<pollfd> sockets;
+  for (const SocketAddress& address : addresses) {
+    if (!streams.emplace_back(dial_to({address})(0, {}))) return {};
+    sockets.push_back({static_cast<Socket&>(*streams.back()).fd, POLLOUT, 0});
+  }
+  const auto end = std::chrono::steady_clock::now() + kLongestRoundTrip;
+  for (std::size_t failed = 0; failed < sockets.size();) {
+    const auto left = std::chrono::ceil<Duration>(end - std::chrono::steady_clock::now()).count();
+    if (left <= 0) break;
+    poll(sockets.data(), sockets.size(), static_cast<int>(left));
+    for (std::size_t i = 0; i < sockets.size(); ++i) {
+      if (sockets[i].revents == POLLOUT) return streams[i]->round_trip();
+      if (sockets[i].revents != 0) sockets[i].fd = -1, ++failed;
+    }
+  }
+  return {};
+}
+
 std::unique_ptr<Stream> TcpStreams::accept() {
   return adopt([&] {
     for (const auto& listener : listeners_) {
@@ -169,8 +202,9 @@ void TcpStreams::ring_on(int fd) {
 void TcpStreams::wait(Duration time) {
   // A descriptor that epoll still lists slows every packet's arrival, so one that has rung is taken
   // out. A thread may have armed it again meanwhile, so sleepers are woken to repeat that.
-  if (const std::lock_guard lock(mutex_); spent_ >= 0) {
-    epoll_ctl(events_.get(), EPOLL_CTL_DEL, std::exchange(spent_, -1), nullptr);
+  if (const std::lock_guard lock(mutex_); !spent_.empty()) {
+    for (const int fd : spent_) epoll_ctl(events_.get(), EPOLL_CTL_DEL, fd, nullptr);
+    spent_.clear();
     bell_.ring();
   }
   const auto end = std::chrono::steady_clock::now() + time;
@@ -185,7 +219,7 @@ void TcpStreams::wait(Duration time) {
       if (const auto ours = has_event_.find(fd); ours != has_event_.end())
         news = ours->second = true;
       if (fd >= 0) continue;
-      spent_ = ~fd;
+      if (std::ranges::count(spent_, ~fd) == 0) spent_.push_back(~fd);
       bell_.ring();
     }
   }

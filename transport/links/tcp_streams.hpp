@@ -28,6 +28,8 @@ class TcpStreams {
   /// Listens on each of these addresses that it can, and returns those with their ports.
   std::vector<SocketAddress> listen(std::span<const SocketAddress> addresses);
   Dial dial_to(std::vector<SocketAddress> addresses);
+  /// The kernel's measure, from connections made for it. Zero if none comes about soon.
+  std::chrono::microseconds round_trip_to(const std::vector<SocketAddress>& addresses);
   /// As Links's.
   std::unique_ptr<Stream> accept();
   void wait(Duration time);
@@ -45,12 +47,13 @@ class TcpStreams {
   /// `open` returns a new descriptor. Null if there is none, for another reason than the limit.
   std::unique_ptr<Socket> adopt(const std::function<int()>& open);
   bool take_event(int fd);
+  std::chrono::microseconds time_to_connect(const std::vector<SocketAddress>& addresses);
 
   Doorbell& bell_;
   Descriptor events_;
 
   std::mutex mutex_;
-  int spent_ = -1;                 // A descriptor that has rung the bell.
+  std::vector<int> spent_;         // Descriptors that have rung the bell.
   std::map<int, bool> has_event_;  // For each of our sockets.
   std::vector<std::shared_ptr<Socket>> listeners_;
 };

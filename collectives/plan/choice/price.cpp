@@ -77,9 +77,12 @@ Picoseconds Load::path_time(const Sizes& sizes, const Profile& profile) const {
     const Picoseconds copying = 2 * bytes * link.per_kib * profile.path_share / 1000;
     time += rounds_[level] * (waiting(fixed, profile) + (copying + on_wire) / 1024);
   }
-  // Where data flows one way, tiles follow each other closely. Otherwise a lane finishes one first.
+  // Where data flows one way, tiles follow each other closely. So they do on a long link. Otherwise
+  // a lane finishes one first.
   const std::uint64_t lanes = lanes_on(topology_);
-  if (shape_of(family_).rooted != Shape::no_root || sizes.tiles <= lanes) return time;
+  if (shape_of(family_).rooted != Shape::no_root || sizes.tiles <= lanes ||
+      profile.links[topology_.widest()].is_long())
+    return time;
   return std::max(time, time * sizes.block / (sizes.tile * lanes));
 }
 

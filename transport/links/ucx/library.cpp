@@ -79,6 +79,12 @@ Ucx load() {
 
 }  // namespace
 
+bool ucx_is_before(unsigned minor) {
+  std::array<unsigned, 3> version{};
+  ucx().ucp_get_version(&version[0], &version[1], &version[2]);
+  return version < std::array{1U, minor, 0U};
+}
+
 const Ucx& ucx() {
   static const Ucx functions = load();
   return functions;

@@ -8,6 +8,7 @@
 namespace ringlet {
 
 #define RINGLET_UCX_FUNCTIONS(F)    \
+  F(ucp_am_recv_data_nbx)           \
   F(ucp_am_send_nbx)                \
   F(ucp_cleanup)                    \
   F(ucp_config_modify)              \
@@ -15,6 +16,7 @@ namespace ringlet {
   F(ucp_config_release)             \
   F(ucp_ep_close_nbx)               \
   F(ucp_ep_create)                  \
+  F(ucp_ep_print_info)              \
   F(ucp_get_version)                \
   F(ucp_get_version_string)         \
   F(ucp_init_version)               \
@@ -35,6 +37,9 @@ struct Ucx {
   RINGLET_UCX_FUNCTIONS(RINGLET_DECLARE)
 #undef RINGLET_DECLARE
 };
+
+/// Whether the loaded UCX is older than 1.`minor`.
+bool ucx_is_before(unsigned minor);
 
 /// Loads UCX on first use, for good. Throws if it is missing or too old.
 const Ucx& ucx();

@@ -1,6 +1,8 @@
 #include "transport/links/ucx/network.hpp"
 
+#include "base/descriptor.hpp"
 #include "base/error.hpp"
+#include "base/log.hpp"
 #include "base/settings.hpp"
 #include "transport/links/ucx/library.hpp"
 #include "transport/links/ucx/ucx_link.hpp"
@@ -20,16 +22,18 @@ void set(ucp_config_t* config, const std::string& key, const std::string& value)
 }
 
 // A user's own UCX_* setting wins over each of these.
-void tune(ucp_config_t* config) {
-  unsigned major = 0;
-  unsigned minor = 0;
-  unsigned patch = 0;
-  ucx().ucp_get_version(&major, &minor, &patch);
+void tune(ucp_config_t* config, std::string_view devices) {
   // Before 1.17, a key with its transport's prefix is accepted and ignored.
-  const std::string tcp = major == 1 && minor < 17 ? "" : "TCP_";
+  const std::string tcp = ucx_is_before(17) ? "" : "TCP_";
 
-  // UCX's shared memory cannot report a dead peer, and would fill /dev/shm for nothing.
-  if (!environment("UCX_TLS")) set(config, "TLS", "^sm");
+  // UCX's shared memory cannot report a dead peer, and would fill /dev/shm for nothing. We give it
+  // no GPU's memory. Soft-RoCE reports the end of a reliable connection twice, which crashes UCX.
+  const bool avoids_rc = devices.find("rxe") != std::string_view::npos;
+  if (!environment("UCX_TLS"))
+    set(config, "TLS", avoids_rc ? "^sm,cuda,rocm,rc_verbs" : "^sm,cuda,rocm");
+  // These keep UCX from introducing endpoints to each other; see Connection::takes_all_at_once.
+  if (!environment("UCX_RESOLVE_REMOTE_EP_ID")) set(config, "RESOLVE_REMOTE_EP_ID", "off");
+  if (!environment("UCX_RNDV_THRESH")) set(config, "RNDV_THRESH", "inf");
   // A blocking connect to a host that is cut off takes many seconds.
   if (!environment("UCX_TCP_CONN_NB")) set(config, tcp + "CONN_NB", "y");
   // Over a cut link it would end an idle connection for nothing.
@@ -41,25 +45,12 @@ void tune(ucp_config_t* config) {
   }
 }
 
-}  // namespace
-
-Network::Network(ProcessId id, const std::string& devices, BufferPool& buffers)
-    : id_(id),
-      buffers_(buffers),
-      context_(nullptr, ucx().ucp_cleanup),
-      worker_(nullptr, ucx().ucp_worker_destroy) {
-  create_context(devices);
-  create_worker();
-}
-
-Network::~Network() = default;
-
-void Network::create_context(const std::string& devices) {
+ucp_context_h create_context(const std::string& devices) {
   ucp_config_t* config = nullptr;
   check(ucx().ucp_config_read(nullptr, nullptr, &config), "read its settings");
   const std::unique_ptr<ucp_config_t, void (*)(ucp_config_t*)> owner(config,
                                                                      ucx().ucp_config_release);
-  tune(config);
+  tune(config, devices);
   if (!devices.empty()) set(config, "NET_DEVICES", devices);
 
   ucp_params_t params{};
@@ -68,17 +59,24 @@ void Network::create_context(const std::string& devices) {
   ucp_context_h context = nullptr;
   check(ucx().ucp_init_version(UCP_API_MAJOR, UCP_API_MINOR, &params, config, &context),
         fmt::format("start on the devices '{}' (see RINGLET_INTERFACE)", devices));
-  context_.reset(context);
+  return context;
 }
 
-void Network::create_worker() {
+ucp_worker_h create_worker(ucp_context_h context) {
   ucp_worker_params_t params{};
   params.field_mask = UCP_WORKER_PARAM_FIELD_THREAD_MODE;
   params.thread_mode = UCS_THREAD_MODE_SERIALIZED;
   ucp_worker_h worker = nullptr;
-  check(ucx().ucp_worker_create(context_.get(), &params, &worker), "create a worker");
-  worker_.reset(worker);
+  check(ucx().ucp_worker_create(context, &params, &worker), "create a worker");
+  return worker;
+}
 
+}  // namespace
+
+Rail::Rail(Network& network, const std::string& devices)
+    : network(network),
+      context(create_context(devices), ucx().ucp_cleanup),
+      worker(create_worker(context.get()), ucx().ucp_worker_destroy) {
   ucp_am_handler_param_t handler{};
   handler.field_mask = UCP_AM_HANDLER_PARAM_FIELD_ID | UCP_AM_HANDLER_PARAM_FIELD_CB |
                        UCP_AM_HANDLER_PARAM_FIELD_ARG | UCP_AM_HANDLER_PARAM_FIELD_FLAGS;
@@ -86,23 +84,58 @@ void Network::create_worker() {
   handler.id = UcxLink::kMessageId;
   handler.cb = UcxLink::on_message;
   handler.arg = this;
-  check(ucx().ucp_worker_set_am_recv_handler(worker, &handler), "set a message handler");
-  check(ucx().ucp_worker_get_efd(worker, &event_fd_), "give an event descriptor");
+  check(ucx().ucp_worker_set_am_recv_handler(worker.get(), &handler), "set a message handler");
+  check(ucx().ucp_worker_get_efd(worker.get(), &event_fd), "give an event descriptor");
 
-  ucp_address_t* address = nullptr;
+  ucp_address_t* bytes = nullptr;
   std::size_t length = 0;
-  check(ucx().ucp_worker_get_address(worker, &address, &length), "give its address");
-  address_.assign(reinterpret_cast<const char*>(address), length);
-  ucx().ucp_worker_release_address(worker, address);
+  check(ucx().ucp_worker_get_address(worker.get(), &bytes, &length), "give its address");
+  address.assign(reinterpret_cast<const char*>(bytes), length);
+  ucx().ucp_worker_release_address(worker.get(), bytes);
 }
 
-void Network::set_address(ProcessId peer, std::string address) {
+Network::Network(ProcessId id, const std::vector<std::string>& rails, BufferPool& buffers)
+    : id_(id), buffers_(buffers) {
+  rails_.push_back(std::make_unique<Rail>(*this, rails.front()));
+  constexpr std::size_t kRoomForRail = 64;  // UCX aborts if it runs out of descriptors.
+  try {
+    for (std::size_t i = 1; i < rails.size() && has_spare_descriptors(kRoomForRail); ++i)
+      rails_.push_back(std::make_unique<Rail>(*this, rails[i]));
+  } catch (const Error& error) {
+    log(LogLevel::info, "not every NIC is used: {}", error.what());
+  }
+}
+
+Network::~Network() = default;
+
+std::vector<std::string> Network::addresses() const {
+  std::vector<std::string> all(rails_.size());
+  std::ranges::transform(rails_, all.begin(), &Rail::address);
+  return all;
+}
+
+void Network::set_addresses(ProcessId peer, std::vector<std::string> addresses) {
   if (const auto link = links_.find(peer); link != links_.end())
-    link->second->address = std::move(address);
+    link->second->addresses = std::move(addresses);
 }
 
-bool Network::progress() { return ucx().ucp_worker_progress(worker_.get()) != 0; }
+// A poll is a system call, so rails that have long been idle are seldom polled.
+bool Network::progress(bool thorough) {
+  constexpr std::uint64_t kLongIdle = 1024, kSeldom = 16;
+  bool any = ucx().ucp_worker_progress(rails_[0]->worker.get()) != 0;
+  if (++idle_polls_ > kLongIdle && idle_polls_ % kSeldom != 0 && !thorough) return any;
+  for (const auto& rail : std::span(rails_).subspan(1)) {
+    if (ucx().ucp_worker_progress(rail->worker.get()) == 0) continue;
+    idle_polls_ = 0;
+    any = true;
+  }
+  return any;
+}
 
-bool Network::arm() { return ucx().ucp_worker_arm(worker_.get()) != UCS_ERR_BUSY; }
+bool Network::arm() {
+  return std::ranges::none_of(rails_, [](const auto& rail) {
+    return ucx().ucp_worker_arm(rail->worker.get()) == UCS_ERR_BUSY;
+  });
+}
 
 }  // namespace ringlet

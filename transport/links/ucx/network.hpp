@@ -1,9 +1,9 @@
-// The process's UCX worker, and the links over it.
+// The process's UCX workers, and the links over them.
 //
-// Every message is one eager active message, between buffers of ours. UCX never holds a user's
-// memory, so a call can be ended at any moment. Channels' credits bound what is in flight.
+// Every message is one active message. Channels' credits bound what is in flight.
 #pragma once
 
+#include <list>
 #include <string>
 #include <unordered_map>
 
@@ -16,37 +16,47 @@ struct ucp_worker;
 
 namespace ringlet {
 
+class Network;
 class UcxLink;
+
+/// A UCX worker on some devices. UCX sends all of a connection's messages through one of them, so
+/// each NIC that is to be used beside another needs a rail of its own.
+struct Rail {
+  /// `devices` is in UCX's syntax. Empty leaves the choice to UCX.
+  Rail(Network& network, const std::string& devices);
+
+  Network& network;
+  std::unique_ptr<ucp_context, void (*)(ucp_context*)> context;
+  std::unique_ptr<ucp_worker, void (*)(ucp_worker*)> worker;
+  std::string address;
+  int event_fd = -1;
+};
 
 class Network {
  public:
-  /// `devices` is in UCX's syntax. Empty leaves the choice to UCX.
-  Network(ProcessId id, const std::string& devices, BufferPool& buffers);
+  /// It makes a rail for each list of devices. Short messages take the first.
+  Network(ProcessId id, const std::vector<std::string>& rails, BufferPool& buffers);
   Network(const Network&) = delete;
   Network& operator=(const Network&) = delete;
   ~Network();
 
-  const std::string& address() const { return address_; }
-  void set_address(ProcessId peer, std::string address);
+  std::vector<std::string> addresses() const;
+  void set_addresses(ProcessId peer, std::vector<std::string> addresses);
 
-  /// True if anything happened.
-  bool progress();
-  /// Makes event_fd readable at the next event. False if there is work to do first.
+  /// As Links's.
+  bool progress(bool thorough);
+  /// Makes a rail's event_fd readable at its next event. False if there is work to do first.
   bool arm();
-  int event_fd() const { return event_fd_; }
+  const std::vector<std::unique_ptr<Rail>>& rails() const { return rails_; }
 
  private:
   friend class UcxLink;
-  void create_context(const std::string& devices);
-  void create_worker();
 
   ProcessId id_;
   BufferPool& buffers_;
-  std::unique_ptr<ucp_context, void (*)(ucp_context*)> context_;
-  std::unique_ptr<ucp_worker, void (*)(ucp_worker*)> worker_;
-  std::string address_;
-  int event_fd_ = -1;
+  std::vector<std::unique_ptr<Rail>> rails_;
   std::unordered_map<ProcessId, UcxLink*> links_;
+  std::uint64_t idle_polls_ = 0;  // Since a rail other than the first had work.
 };
 
 }  // namespace ringlet

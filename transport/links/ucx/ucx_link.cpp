@@ -1,3 +1,4 @@
+// A link's connections, and its sending. Its receiving is in arrivals.cpp.
 #include "transport/links/ucx/ucx_link.hpp"
 
 #include <fmt/format.h>
@@ -5,27 +6,22 @@
 #include <cstring>
 
 #include "base/descriptor.hpp"
-#include "kernels/copy.hpp"
+#include "base/settings.hpp"
 
 namespace ringlet {
+namespace {
 
-/// Process ids are random, so they also keep out the messages of another job that had our port.
-struct UcxLink::Envelope {
-  ProcessId from;
-  ProcessId to;
-  Stamp stamp;
-  Header header;
-  std::uint16_t connection;
-  std::uint16_t count;  // On that connection.
-  Counts received;
-};
+constexpr std::size_t kShortestRead = std::size_t{32} << 10;
+constexpr std::uint64_t kBytesForMoreNics = std::uint64_t{1} << 20;
+
+}  // namespace
 
 /// All that must last until UCX is done with a message. It may outlive the link.
 struct UcxLink::Send {
   Envelope envelope;
-  std::shared_ptr<void> owner;
-  std::shared_ptr<int> count;
-  std::array<std::byte, kInlineBytes> small;
+  Share owner;
+  Share count;
+  std::array<std::byte, kInlineBytes> small = {};
 };
 
 UcxLink::UcxLink(Network& network, ProcessId peer) : network_(network), peer_(peer) {
@@ -39,127 +35,152 @@ UcxLink::~UcxLink() {
 
 // A flush would hang on a cut link.
 void UcxLink::cancel() {
-  for (ucp_ep_h endpoint : std::exchange(connections_, {})) {
+  for (const Connection& connection : std::exchange(connections_, {})) {
+    if (connection.endpoint == nullptr) continue;
     ucp_request_param_t param{};
     param.op_attr_mask = UCP_OP_ATTR_FIELD_FLAGS;
     param.flags = UCP_EP_CLOSE_FLAG_FORCE;
-    void* request = ucx().ucp_ep_close_nbx(endpoint, &param);
+    void* request = ucx().ucp_ep_close_nbx(connection.endpoint, &param);
     if (UCS_PTR_IS_PTR(request)) ucx().ucp_request_free(request);
   }
   down_.clear();
   delivered_ = sent_;
+  most_connections_ = kMostConnections;
 }
 
 bool UcxLink::send(const Header& header, const Region& region, Stamp stamp) {
-  // The peer can finish its init, and write to us, before we have its address.
-  if (connections_.size() < wanted_ && down_.empty() && !address.empty()) connect();
-  if (connections_.empty() || !down_.empty()) return false;
-
-  const auto connection = static_cast<std::uint16_t>(choose());
-  sent_[connection] += header.length > kInlineBytes ? 1 : 0;
-  auto send = std::make_unique_for_overwrite<Send>();
-  send->envelope = {network_.id_, peer_, stamp, header, connection, sent_[connection], received_};
-  send->owner = region.owner;
-  send->count = sends_;
-  if (!region.owner) std::copy_n(region.data, header.length, send->small.data());
-  ucp_request_param_t param{};
-  param.op_attr_mask = UCP_OP_ATTR_FIELD_FLAGS | UCP_OP_ATTR_FIELD_CALLBACK |
-                       UCP_OP_ATTR_FIELD_USER_DATA | UCP_OP_ATTR_FIELD_MEMORY_TYPE;
-  param.flags = UCP_AM_SEND_FLAG_EAGER;
-  param.memory_type = UCS_MEMORY_TYPE_HOST;
-  param.user_data = send.get();
-  // A send fails only with its endpoint, which reports that itself.
-  param.cb.send = [](void* request, ucs_status_t /*status*/, void* finished) {
-    delete static_cast<Send*>(finished);
-    ucx().ucp_request_free(request);
-  };
-  void* request =
-      ucx().ucp_am_send_nbx(connections_[connection], kMessageId, &send->envelope, sizeof(Envelope),
-                            region.owner ? region.data : send->small.data(), header.length, &param);
-  if (UCS_PTR_IS_ERR(request)) break_off(UCS_PTR_STATUS(request));
-  if (UCS_PTR_IS_PTR(request)) std::ignore = send.release();
-  return down_.empty();
-}
-
-// Connections that share a link get unequal parts of it. With equal turns, all would wait for the
-// slowest. So a message takes the one with the fewest on their way.
-std::size_t UcxLink::choose() const {
-  const auto on_the_way = [&](std::size_t i) { return std::uint16_t(sent_[i] - delivered_[i]); };
-  std::size_t best = 0;
-  for (std::size_t i = 1; i < std::min(wanted_, connections_.size()); ++i) {
-    if (on_the_way(i) < on_the_way(best)) best = i;
+  const std::size_t wanted = spread_ + (bytes_sent_ < kBytesForMoreNics ? 0 : shared_nics());
+  // The peer can finish its init, and write to us, before we have its addresses.
+  if (connections_.size() < std::min(wanted, most_connections_) && down_.empty() &&
+      !addresses.empty()) {
+    connect();
   }
-  return best;
+  // Connections that share a link get unequal parts of it. With equal turns, all would wait for the
+  // slowest. So a message takes the one with the fewest on their way.
+  std::array<std::pair<std::uint16_t, std::size_t>, kMostConnections> choices;
+  std::size_t count = 0;
+  for (std::size_t i = 0; i < std::min(wanted, connections_.size()); ++i) {
+    Connection& connection = connections_[i];
+    if (connection.is_in_use) {
+      choices[count++] = {sent_[i] - delivered_[i], i};
+    } else if (!connection.has_greeted && !connection.has_failed) {
+      connection.has_greeted = transmit(i, {.kind = Kind::credit}, {}, {});
+    }
+  }
+  for (std::span left(choices.data(), count); !left.empty() && down_.empty();
+       left = left.subspan(1)) {
+    std::iter_swap(left.begin(), std::ranges::min_element(left));
+    if (transmit(left[0].second, header, region, stamp)) return true;
+  }
+  return false;
 }
 
-bool UcxLink::receive(Message& message) {
-  if (arrived_.empty()) return false;
-  message = std::move(arrived_.front());
-  arrived_.pop_front();
+bool UcxLink::transmit(std::size_t index, const Header& header, const Region& region, Stamp stamp) {
+  const Connection& connection = connections_[index];
+  const bool counts = header.length > kInlineBytes || !connection.is_in_use;
+  Envelope envelope{network_.id_,
+                    peer_,
+                    stamp,
+                    header,
+                    static_cast<std::uint16_t>(index),
+                    static_cast<std::uint16_t>(sent_[index] + (counts ? 1 : 0)),
+                    received_};
+  ucp_request_param_t param{};
+  param.op_attr_mask = UCP_OP_ATTR_FIELD_FLAGS | UCP_OP_ATTR_FIELD_MEMORY_TYPE;
+  param.flags = connection.is_rdma && header.length >= kShortestRead
+                    ? UCP_AM_SEND_FLAG_RNDV | UCP_AM_SEND_FLAG_REPLY
+                    : UCP_AM_SEND_FLAG_EAGER;
+  param.memory_type = UCS_MEMORY_TYPE_HOST;
+  std::unique_ptr<Send> kept;
+  if (connection.takes_all_at_once) {
+    param.op_attr_mask |= UCP_OP_ATTR_FLAG_FORCE_IMM_CMPL;
+  } else {
+    kept = std::make_unique<Send>(
+        Send{envelope, region.owner, connection.is_in_use ? sends_ : Share()});
+    if (!region.owner) std::copy_n(region.data, header.length, kept->small.data());
+    param.op_attr_mask |= UCP_OP_ATTR_FIELD_CALLBACK | UCP_OP_ATTR_FIELD_USER_DATA;
+    param.user_data = kept.get();
+    // A send fails only with its endpoint, which reports that itself.
+    param.cb.send = [](void* request, ucs_status_t /*status*/, void* finished) {
+      delete static_cast<Send*>(finished);
+      ucx().ucp_request_free(request);
+    };
+  }
+  void* request = ucx().ucp_am_send_nbx(
+      connection.endpoint, kMessageId, kept ? &kept->envelope : &envelope, sizeof envelope,
+      kept && !region.owner ? kept->small.data() : region.data, header.length, &param);
+  if (UCS_PTR_IS_ERR(request)) {
+    const ucs_status_t status = UCS_PTR_STATUS(request);
+    if (status != UCS_ERR_NO_RESOURCE) break_off(connection.endpoint, status);
+    return false;
+  }
+  if (request != nullptr) std::ignore = kept.release();
+  sent_[index] = envelope.count;
+  bytes_sent_ += header.length;
   return true;
 }
 
-// Nothing may unwind through UCX. A message that is dropped whole is sent again.
-ucs_status_t UcxLink::on_message(void* network, const void* header, std::size_t header_length,
-                                 void* data, std::size_t length,
-                                 const ucp_am_recv_param_t* param) try {
-  Network& self = *static_cast<Network*>(network);
-  Envelope envelope{};
-  if (header_length != sizeof envelope) return UCS_OK;
-  std::memcpy(&envelope, header, sizeof envelope);
-  const auto found = self.links_.find(envelope.from);
-  if (envelope.to != self.id_ || found == self.links_.end()) return UCS_OK;
-
-  UcxLink& link = *found->second;
-  link.received_[envelope.connection % kMostConnections] = envelope.count;
-  for (int i = 0; i < kMostConnections; ++i) {
-    if (static_cast<std::int16_t>(envelope.received[i] - link.delivered_[i]) > 0)
-      link.delivered_[i] = envelope.received[i];
-  }
-  link.on_arrival();
-  Message& message = link.arrived_.emplace_back();
-  message.header = envelope.header;
-  message.stamp = envelope.stamp;
-  message.flaw = Flaw::damaged;
-  if (length != envelope.header.length || length > kLongestRemoteMessage ||
-      (param->recv_attr & UCP_AM_RECV_ATTR_FLAG_RNDV) != 0) {
-    return UCS_OK;
-  }
-  message.flaw = Flaw::no_memory;
-  if (length > kInlineBytes) message.region = Region::from(self.buffers_, length);
-  copy_bytes(static_cast<const std::byte*>(data), length,
-             length > kInlineBytes ? message.region.data : message.small.data());
-  message.flaw = Flaw::none;
-  return UCS_OK;
-} catch (const std::bad_alloc&) {
-  return UCS_OK;
+/// How many NICs have a rail of their own at both ends.
+std::size_t UcxLink::shared_nics() const {
+  return std::clamp<std::size_t>(addresses.size(), 1, network_.rails_.size()) - 1;
 }
 
 void UcxLink::connect() {
   // UCX aborts the process if it runs out while it connects or accepts.
   constexpr int kSpareDescriptors = 8;
+  const std::size_t index = connections_.size();
   if (!has_spare_descriptors(kSpareDescriptors)) {
-    if (connections_.empty()) down_ = kFewDescriptors;
-    wanted_ = std::max<std::size_t>(connections_.size(), 1);
+    if (index == 0) down_ = kFewDescriptors;
+    most_connections_ = index;
     return;
   }
+  const std::size_t rail = index == 0 || shared_nics() == 0 ? 0 : 1 + (index - 1) % shared_nics();
   ucp_ep_params_t params{};
   params.field_mask = UCP_EP_PARAM_FIELD_REMOTE_ADDRESS | UCP_EP_PARAM_FIELD_ERR_HANDLING_MODE |
                       UCP_EP_PARAM_FIELD_ERR_HANDLER;
-  params.address = reinterpret_cast<const ucp_address_t*>(address.data());
+  params.address = reinterpret_cast<const ucp_address_t*>(addresses[rail].data());
   params.err_mode = UCP_ERR_HANDLING_MODE_PEER;
   params.err_handler.arg = this;
-  params.err_handler.cb = [](void* link, ucp_ep_h /*endpoint*/, ucs_status_t status) {
-    static_cast<UcxLink*>(link)->break_off(status);
+  params.err_handler.cb = [](void* link, ucp_ep_h endpoint, ucs_status_t status) {
+    static_cast<UcxLink*>(link)->break_off(endpoint, status);
   };
-  connections_.reserve(wanted_);
+  connections_.reserve(kMostConnections);
   ucp_ep_h endpoint = nullptr;
-  const ucs_status_t status = ucx().ucp_ep_create(network_.worker_.get(), &params, &endpoint);
-  status == UCS_OK ? connections_.push_back(endpoint) : break_off(status);
+  const ucs_status_t status =
+      ucx().ucp_ep_create(network_.rails_[rail]->worker.get(), &params, &endpoint);
+  connections_.push_back(status == UCS_OK ? examine(endpoint) : Connection());
+  connections_.back().is_in_use = index == 0;
+  if (status != UCS_OK) break_off(nullptr, status);
 }
 
-void UcxLink::break_off(ucs_status_t status) {
-  if (down_.empty()) down_ = fmt::format("UCX: {}", ucx().ucs_status_string(status));
+// UCX 1.13 tells of an endpoint's transports and protocols only in print.
+UcxLink::Connection UcxLink::examine(ucp_ep_h endpoint) {
+  static const bool has_rdma = access("/dev/infiniband", F_OK) == 0;
+  // With a transport for GPUs, it may refuse for ever what it says that it takes at once.
+  static const bool is_old = ucx_is_before(16) && environment("UCX_TLS").value_or("tcp") == "tcp";
+  std::array<char, 8192> text{};
+  if (FILE* stream = has_rdma || is_old ? fmemopen(text.data(), text.size() - 1, "w") : nullptr) {
+    ucx().ucp_ep_print_info(endpoint, stream);
+    fclose(stream);
+  }
+  const auto has = [&](const char* word) { return strstr(text.data(), word) != nullptr; };
+  constexpr std::string_view kShort = "am_send: 0..<egr/short>..";
+  const char* limit = strstr(text.data(), kShort.data());
+  // With RDMA's other transports, a read might go on after the memory was taken back.
+  return {.endpoint = endpoint,
+          .is_rdma = has(":rc_") && !has(":dc_") && !has(":srd"),
+          .takes_all_at_once = is_old && limit != nullptr &&
+                               std::strtoul(limit + kShort.size(), nullptr, 10) >
+                                   kLongestRemoteMessage + sizeof(Envelope)};
+}
+
+void UcxLink::break_off(ucp_ep_h endpoint, ucs_status_t status) {
+  for (Connection& connection : connections_) {
+    if (connection.endpoint != endpoint) continue;
+    connection.has_failed = true;
+    if (connection.is_in_use && down_.empty())
+      down_ = fmt::format("UCX: {}", ucx().ucs_status_string(status));
+  }
 }
 
 }  // namespace ringlet

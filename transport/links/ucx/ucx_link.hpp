@@ -1,13 +1,15 @@
 #pragma once
 
-#include <list>
+#include <set>
 
 #include "transport/links/ucx/library.hpp"
 #include "transport/links/ucx/network.hpp"
 
 namespace ringlet {
 
-/// It takes messages at once. It connects when it first sends, and needs the address then.
+/// It connects when it first sends, and needs the addresses then.
+///
+/// Over TCP a message is eager. Over RDMA the receiver reads a long one from where it lies.
 class UcxLink final : public Link {
  public:
   static constexpr unsigned kMessageId = 0;
@@ -19,36 +21,67 @@ class UcxLink final : public Link {
   bool send(const Header& header, const Region& region, Stamp stamp) override;
   bool receive(Message& message) override;
   void cancel() override;
-  LinkState poll() override {
-    return {static_cast<std::size_t>(sends_.use_count() - 1), false, down_};
-  }
-  void spread_over(int connections) override { wanted_ = connections; }
+  LinkState poll() override { return {sends_.others(), false, down_}; }
+  void spread_over(int connections) override { spread_ = connections; }
 
-  static ucs_status_t on_message(void* network, const void* header, std::size_t header_length,
+  static ucs_status_t on_message(void* rail, const void* header, std::size_t header_length,
                                  void* data, std::size_t length, const ucp_am_recv_param_t* param);
 
-  std::string address;
+  std::vector<std::string> addresses;  ///< Of the peer's rails.
 
  private:
-  struct Envelope;
-  struct Send;
-
-  /// For each connection, a count of messages with more than inline bytes. It wraps round.
+  /// For each connection, a count of its greeting and its messages of more than inline bytes. It
+  /// wraps round.
   using Counts = std::array<std::uint16_t, kMostConnections>;
 
-  std::size_t choose() const;
+  /// Process ids are random, so they also keep out the messages of another job that had our port.
+  struct Envelope {
+    ProcessId from;
+    ProcessId to;
+    Stamp stamp;
+    Header header;
+    std::uint16_t connection;
+    std::uint16_t count;  // On that connection.
+    Counts received;
+  };
+  struct Connection {
+    ucp_ep_h endpoint = nullptr;
+    bool is_rdma = false;  ///< Its reads end when either side closes it.
+    /// It takes any message at once or not at all. A message that UCX 1.13 queues makes it
+    /// introduce the endpoints to each other, and the peer aborts if its answer cannot be
+    /// delivered.
+    bool takes_all_at_once = false;
+    bool has_greeted = false;
+    bool has_failed = false;
+    /// All but the first carry nothing until the peer has their greeting, so a dead NIC costs
+    /// nothing.
+    bool is_in_use = false;
+  };
+  struct Send;
+  struct Read;
+
+  std::size_t shared_nics() const;
   void connect();
-  void break_off(ucs_status_t status);
+  static Connection examine(ucp_ep_h endpoint);
+  /// False if the connection has no room, or has broken.
+  bool transmit(std::size_t index, const Header& header, const Region& region, Stamp stamp);
+  void break_off(ucp_ep_h endpoint, ucs_status_t status);
+  void note_counts(const Envelope& envelope);
+  ucs_status_t read(Rail& rail, std::list<Message> message, void* description, bool is_in_place);
 
   Network& network_;
   ProcessId peer_;
-  std::vector<ucp_ep_h> connections_;
-  std::size_t wanted_ = 1;
-  std::shared_ptr<int> sends_ = std::make_shared<int>();  // Each send in UCX's hands shares it.
+  std::vector<Connection> connections_;
+  std::size_t spread_ = 1;
+  std::size_t most_connections_ = kMostConnections;
+  std::uint64_t bytes_sent_ = 0;
+  Share sends_ = Share::of();  // Each send in UCX's hands shares it.
+  // These outlive the connections, since the peer cannot tell when one is replaced.
   Counts sent_{};
   Counts delivered_{};  // As the peer last said.
   Counts received_{};
   std::list<Message> arrived_;
+  std::set<std::uint64_t> being_read_;  // By number. A second copy of one of these is dropped.
   std::string down_;
 };
 
