@@ -103,7 +103,7 @@ class RemoteLink final : public Link {
   ~RemoteLink() override {
     if (wire_) wire_->stuck.clear();  // Their memory is the pool's.
     known_ = nullptr;
-    network_.remote_links.erase({self_.rank, other_.rank});
+    network_.remote_links.erase(ranks_);
   }
 
   Region acquire(std::size_t bytes) override {
@@ -112,7 +112,7 @@ class RemoteLink final : public Link {
   bool send(const Header& header, const Region& region, Stamp stamp) override {
     if (!wire_) {
       wire_ = std::make_shared<Wire>();
-      network_.remote_links[{self_.rank, other_.rank}] = this;
+      network_.remote_links[ranks_] = this;
     }
     if (wire_->is_down) return false;
     if (!self_.lives) return true;
@@ -186,6 +186,7 @@ class RemoteLink final : public Link {
   Node& self_;
   Node& other_;
   Network& network_ = self_.network;
+  const std::pair<int, int> ranks_{self_.rank, other_.rank};
   RemoteLink*& known_;
   std::shared_ptr<Wire> wire_;
 };
