@@ -57,7 +57,7 @@ class Links {
   virtual bool arm() = 0;
   /// Takes back all that a communicator has lent. The memory may then change.
   virtual void revoke_loans(std::uint64_t id) = 0;
-  /// At exit. The kernel closes the connections.
+  /// At exit. It ends the links between hosts.
   virtual void close() = 0;
 
   // These never touch the data lock.

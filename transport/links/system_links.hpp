@@ -29,9 +29,10 @@ class SystemLinks final : public Links {
   void revoke_loans(std::uint64_t key) override {
     if (mailbox) ringlet::revoke_loans(mailbox->layout(), key);
   }
-  // UCX is left as it is: version 1.13 aborts if it is destroyed while a connection is half made.
   void close() override {
     is_closed = true;
+    streams.stop_ringing();
+    if (network) network->close();
     if (mailbox) mailbox->segment().unlink();
     Segment::reclaim();
   }

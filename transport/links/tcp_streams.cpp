@@ -199,10 +199,15 @@ void TcpStreams::ring_on(int fd) {
     epoll_ctl(events_.get(), EPOLL_CTL_ADD, fd, &event);
 }
 
+void TcpStreams::stop_ringing() {
+  const std::lock_guard lock(mutex_);
+  rings_ = false;
+}
+
 void TcpStreams::wait(Duration time) {
   // A descriptor that epoll still lists slows every packet's arrival, so one that has rung is taken
   // out. A thread may have armed it again meanwhile, so sleepers are woken to repeat that.
-  if (const std::lock_guard lock(mutex_); !spent_.empty()) {
+  if (const std::lock_guard lock(mutex_); !spent_.empty() && rings_) {
     for (const int fd : spent_) epoll_ctl(events_.get(), EPOLL_CTL_DEL, fd, nullptr);
     spent_.clear();
     bell_.ring();

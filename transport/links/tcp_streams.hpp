@@ -35,6 +35,8 @@ class TcpStreams {
   void wait(Duration time);
   /// Has `wait` ring the bell once, when this descriptor is readable.
   void ring_on(int fd);
+  /// Call it before such a descriptor is closed.
+  void stop_ringing();
 
   /// Hold it across a fork, and have the child call `disown`. While the child held our
   /// sockets, they would not close when we die.
@@ -53,7 +55,8 @@ class TcpStreams {
   Descriptor events_;
 
   std::mutex mutex_;
-  std::vector<int> spent_;         // Descriptors that have rung the bell.
+  std::vector<int> spent_;  // Descriptors that have rung the bell.
+  bool rings_ = true;
   std::map<int, bool> has_event_;  // For each of our sockets.
   std::vector<std::shared_ptr<Socket>> listeners_;
 };

@@ -132,6 +132,14 @@ bool Network::progress(bool thorough) {
   return any;
 }
 
+void Network::close() {
+  for (const auto& [peer, link] : links_) {
+    link->cancel();
+    link->addresses.clear();
+  }
+  rails_.clear();
+}
+
 bool Network::arm() {
   return std::ranges::none_of(rails_, [](const auto& rail) {
     return ucx().ucp_worker_arm(rail->worker.get()) == UCS_ERR_BUSY;

@@ -47,6 +47,9 @@ class Network {
   bool progress(bool thorough);
   /// Makes a rail's event_fd readable at its next event. False if there is work to do first.
   bool arm();
+  /// Ends all connections, and UCX's thread, which must not outlast its library's destructors. The
+  /// links then take no message.
+  void close();
   const std::vector<std::unique_ptr<Rail>>& rails() const { return rails_; }
 
  private:

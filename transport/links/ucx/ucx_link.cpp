@@ -49,12 +49,10 @@ void UcxLink::cancel() {
 }
 
 bool UcxLink::send(const Header& header, const Region& region, Stamp stamp) {
-  const std::size_t wanted = spread_ + (bytes_sent_ < kBytesForMoreNics ? 0 : shared_nics());
   // The peer can finish its init, and write to us, before we have its addresses.
-  if (connections_.size() < std::min(wanted, most_connections_) && down_.empty() &&
-      !addresses.empty()) {
-    connect();
-  }
+  if (addresses.empty()) return false;
+  const std::size_t wanted = spread_ + (bytes_sent_ < kBytesForMoreNics ? 0 : shared_nics());
+  if (connections_.size() < std::min(wanted, most_connections_) && down_.empty()) connect();
   // Connections that share a link get unequal parts of it. With equal turns, all would wait for the
   // slowest. So a message takes the one with the fewest on their way.
   std::array<std::pair<std::uint16_t, std::size_t>, kMostConnections> choices;
@@ -122,7 +120,7 @@ bool UcxLink::transmit(std::size_t index, const Header& header, const Region& re
 
 /// How many NICs have a rail of their own at both ends.
 std::size_t UcxLink::shared_nics() const {
-  return std::clamp<std::size_t>(addresses.size(), 1, network_.rails_.size()) - 1;
+  return std::min(addresses.size(), network_.rails_.size()) - 1;
 }
 
 void UcxLink::connect() {
