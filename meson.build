@@ -27,6 +27,7 @@ core_dependencies = [
   dependency('hwloc', version: '>= 2.5', include_type: 'system'),
   dependency('libhwy', include_type: 'system'),
   dependency('nlohmann_json', include_type: 'system'),
+  dependency('openssl', version: '>= 3.0', include_type: 'system'),
   dependency('pmix', include_type: 'system'),
   # UCX is opened with dlopen, so only its headers are used.
   dependency('ucx', include_type: 'system').partial_dependency(compile_args: true, includes: true),

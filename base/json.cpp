@@ -1,49 +1,16 @@
 #include "base/json.hpp"
 
-#include <fcntl.h>
-#include <unistd.h>
 #include <nlohmann/json.hpp>
 
 #include <cmath>
 #include <set>
 
-#include "base/descriptor.hpp"
 #include "base/error.hpp"
 #include "base/hash.hpp"
 #include "base/text.hpp"
 
 namespace ringlet {
 namespace {
-
-std::string read_file(const std::string& path) {
-  // Without O_NONBLOCK, opening a pipe that nobody writes would wait forever.
-  const Descriptor file(open(path.c_str(), O_RDONLY | O_CLOEXEC | O_NONBLOCK));
-  if (!file) fail(ErrorCode::invalid_argument, "{}: {}", path, errno_text());
-  fcntl(file.get(), F_SETFL, 0);
-  std::string text;
-  std::array<char, 16384> piece{};
-  while (text.size() <= Json::kMostBytes) {
-    const ssize_t got = ::read(file.get(), piece.data(), piece.size());
-    if (got == 0) break;
-    if (got > 0) text.append(piece.data(), got);
-    if (got < 0 && errno != EINTR) fail(ErrorCode::invalid_argument, "{}: {}", path, errno_text());
-  }
-  return text;
-}
-
-/// Windows' shells save UTF-16. JSON's own escapes can stand for all of it that is not ASCII.
-std::string from_utf16(std::string_view bytes) {
-  const bool marked = bytes.starts_with("\xff\xfe") || bytes.starts_with("\xfe\xff");
-  if (!marked && (bytes.size() < 2 || (bytes[0] == 0) == (bytes[1] == 0)))
-    return std::string(bytes);
-  const int high = bytes[0] == 0 || bytes[0] == '\xfe' ? 0 : 1;
-  std::string text;
-  for (std::size_t i = marked ? 2 : 0; i + 1 < bytes.size(); i += 2) {
-    const int unit = std::uint8_t(bytes[i + high]) << 8 | std::uint8_t(bytes[i + 1 - high]);
-    text += unit < 0x80 ? std::string(1, static_cast<char>(unit)) : fmt::format("\\u{:04x}", unit);
-  }
-  return text;
-}
 
 /// A first pass, for what the parser would let through or would word for programmers.
 class Screening : public nlohmann::detail::json_sax_acceptor<nlohmann::json> {
@@ -85,12 +52,12 @@ struct Json::Document {
   nlohmann::json root;
 };
 
-Json Json::read(const std::string& path) { return parse(read_file(path), path); }
+Json Json::read(const std::string& path) { return parse(read_file(path, kMostBytes), path); }
 
 Json Json::parse(std::string_view text, const std::string& name) {
   if (text.size() > kMostBytes)
     fail(ErrorCode::invalid_argument, "{}: it is larger than {} MiB", name, kMostBytes >> 20);
-  const std::string utf8 = from_utf16(text);
+  const std::string utf8 = as_utf8(text);
   if (Screening screening; !nlohmann::json::sax_parse(utf8, &screening)) {
     fail(ErrorCode::invalid_argument, "{}: {}", name, screening.problem);
   }

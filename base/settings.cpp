@@ -66,9 +66,27 @@ constexpr Setting kSettings[] = {
      "The pool for staging and scratch: static, dynamic or pooled, as in dynamic:cap=1G.",
      [](Text text, Settings& s) { s.memory = MemoryPolicy::parse(text); }},
     {"RINGLET_INTERFACE", "those that reach the other hosts",
-     "The network devices for UCX, such as eth0 or mlx5_0:1, with commas between them.",
+     "The network devices to use, such as eth0 or mlx5_0:1, with commas between them.",
      [](Text text, Settings& s) { s.interface = text; }},
-    {"RINGLET_SHM", "on", "Off sends everything through UCX, also within a host.",
+    {"RINGLET_PORT", "any",
+     "The first TCP port that a host's ranks listen on. They take those right after it.",
+     [](Text text, Settings& s) { s.port = parse_int(text, 1, 65535); }},
+    {"RINGLET_ADVERTISE", "none",
+     "A host or host:port that is forwarded to this host's RINGLET_PORT.",
+     [](Text text, Settings& s) { s.advertise = text; }},
+    {"RINGLET_KEY_FILE", "none", "A file with a secret that all ranks have. It turns TLS on.",
+     [](Text text, Settings& s) { s.key_file = text; }, "",
+     [](const Settings& s) { return std::string(s.key_file.empty() ? "none" : "a key"); }},
+    {"RINGLET_ENCRYPT", "all",
+     "With a key: `all` data between hosts, or just that `between-slices`.",
+     [](Text text, Settings& s) {
+       constexpr Text kNames[] = {"all", "between-slices"};
+       s.trusts_slice = parse_choice(text, kNames, "value") == 1;
+       if (s.key_file.empty())
+         fail(ErrorCode::invalid_argument, "it needs a key; set RINGLET_KEY_FILE");
+     },
+     "", [](const Settings& s) { return std::string(s.trusts_slice ? "between-slices" : "all"); }},
+    {"RINGLET_SHM", "on", "Off sends everything through the network, also within a host.",
      [](Text text, Settings& s) { s.shared_memory = parse_switch(text); }, "off"},
     {"RINGLET_SINGLE_COPY", "off",
      "On reads large messages straight from the neighbours' private memory, where allowed.",

@@ -7,6 +7,8 @@
 
 namespace ringlet {
 
+class SharedKey;
+
 using Duration = std::chrono::milliseconds;
 
 struct Settings {
@@ -20,6 +22,11 @@ struct Settings {
   std::string profile;
   MemoryPolicy memory;
   std::string interface;
+  std::optional<int> port;
+  std::string advertise;
+  std::string key_file;
+  std::shared_ptr<const SharedKey> key;  ///< Init reads it from the file.
+  bool trusts_slice = false;
   bool shared_memory = true;
   bool single_copy = false;
   std::size_t tile = 0;  ///< Zero chooses by the machine.

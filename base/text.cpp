@@ -1,10 +1,14 @@
 #include "base/text.hpp"
 
+#include <fcntl.h>
+
 #include <algorithm>
+#include <array>
 #include <charconv>
 #include <cmath>
 #include <numeric>
 
+#include "base/descriptor.hpp"
 #include "base/error.hpp"
 
 namespace ringlet {
@@ -97,6 +101,36 @@ std::string format_duration(std::chrono::milliseconds duration) {
 
 std::string_view nearest(std::string_view text, std::span<const std::string_view> names) {
   return std::ranges::min(names, {}, [&](auto name) { return edit_distance(text, name); });
+}
+
+std::string read_file(const std::string& path, std::size_t most) {
+  // Without O_NONBLOCK, opening a pipe that nobody writes would wait forever.
+  const Descriptor file(open(path.c_str(), O_RDONLY | O_CLOEXEC | O_NONBLOCK));
+  if (!file) fail(ErrorCode::invalid_argument, "{}: {}", path, errno_text());
+  fcntl(file.get(), F_SETFL, 0);
+  std::string text;
+  std::array<char, 16384> piece{};
+  while (text.size() <= most) {
+    const ssize_t got = ::read(file.get(), piece.data(), piece.size());
+    if (got == 0) break;
+    if (got > 0) text.append(piece.data(), got);
+    if (got < 0 && errno != EINTR) fail(ErrorCode::invalid_argument, "{}: {}", path, errno_text());
+  }
+  return text;
+}
+
+std::string as_utf8(std::string_view bytes) {
+  if (bytes.starts_with("\xef\xbb\xbf")) return std::string(bytes.substr(3));
+  const bool marked = bytes.starts_with("\xff\xfe") || bytes.starts_with("\xfe\xff");
+  if (!marked && (bytes.size() < 2 || (bytes[0] == 0) == (bytes[1] == 0)))
+    return std::string(bytes);
+  const int high = bytes[0] == 0 || bytes[0] == '\xfe' ? 0 : 1;
+  std::string text;
+  for (std::size_t i = marked ? 2 : 0; i + 1 < bytes.size(); i += 2) {
+    const int unit = std::uint8_t(bytes[i + high]) << 8 | std::uint8_t(bytes[i + 1 - high]);
+    text += unit < 0x80 ? std::string(1, static_cast<char>(unit)) : fmt::format("\\u{:04x}", unit);
+  }
+  return text;
 }
 
 }  // namespace ringlet

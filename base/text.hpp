@@ -41,6 +41,12 @@ std::chrono::milliseconds parse_duration(std::string_view text);
 std::size_t parse_choice(std::string_view text, std::span<const std::string_view> names,
                          std::string_view what);
 
+/// It stops soon after `most` bytes.
+std::string read_file(const std::string& path, std::size_t most);
+/// Without a byte-order mark. Windows' shells save UTF-16, of which all that is not ASCII becomes
+/// JSON's escapes.
+std::string as_utf8(std::string_view bytes);
+
 std::string format_duration(std::chrono::milliseconds duration);
 std::string_view nearest(std::string_view text, std::span<const std::string_view> names);
 

@@ -6,7 +6,6 @@
 #include <algorithm>
 
 #include "base/descriptor.hpp"
-#include "base/text.hpp"
 #include "base/wire.hpp"
 #include "cli/leave_pmix.hpp"
 #include "transport/connect/bootstrap/pmix.hpp"
@@ -43,31 +42,13 @@ std::array<int, 2> free_ports() {
   return ports;
 }
 
-bool is_ipv4(const Interface& interface) {
-  return std::ranges::count(std::span(interface.address).subspan<4>(), 0) == 12;
-}
-
-std::string address_text(const Interface& interface) {
-  char text[INET6_ADDRSTRLEN];
-  return inet_ntop(is_ipv4(interface) ? AF_INET : AF_INET6, interface.address.data(), text,
-                   sizeof text);
-}
-
 /// Not the host's name, which may map to loopback or be unknown elsewhere.
 std::string address_of(const Card& card, std::span<const NetworkStack> all) {
   if (std::ranges::count(all, card.stack.id, &NetworkStack::id) == std::ssize(all)) {
     return "127.0.0.1";
   }
-  // The user's devices come first, though an RDMA port among them has no address.
-  std::vector<std::string> devices = choose_interfaces(card.stack, all);
-  const auto wanted = split(card.wanted_devices, ',');
-  devices.insert(devices.begin(), wanted.begin(), wanted.end());
-  std::vector<Interface> interfaces = card.stack.interfaces;
-  std::stable_partition(interfaces.begin(), interfaces.end(), is_ipv4);
-  for (const std::string& device : devices) {
-    const auto found = std::ranges::find(interfaces, device, &Interface::name);
-    if (found != interfaces.end()) return address_text(*found);
-  }
+  const std::vector<Interface> interfaces = likeliest_first(card.wanted_devices, card.stack, all);
+  if (!interfaces.empty()) return interfaces[0].address.host();
   fail(ErrorCode::startup,
        "no network device of rank 0 reaches the other hosts; set RINGLET_INTERFACE");
 }

@@ -30,6 +30,7 @@ unit_test = executable('unit_test',
   'transport/bootstrap_test.cpp',
   'transport/devices_test.cpp',
   'transport/rendezvous_test.cpp',
+  'transport/streams_test.cpp',
   cpp_args: '-DRINGLET_SOURCE="@0@"'.format(meson.project_source_root()),
   dependencies: [core_dep, gtest_main, dependency('gmock', include_type: 'system')],
   override_options: quick_build)
@@ -37,6 +38,8 @@ unit_test = executable('unit_test',
 # The black-box tests use the shared library, as a user does.
 support = static_library('test_support',
   'support/buffer.cpp',
+  'support/hosts.cpp',
+  'support/job.cpp',
   'support/reference.cpp',
   'support/trial.cpp',
   include_directories: all_headers,
@@ -63,8 +66,6 @@ job_test = executable('job_test',
   'collectives/loans_test.cpp',
   'collectives/workers_test.cpp',
   'compression/tiles_test.cpp',
-  'support/hosts.cpp',
-  'support/job.cpp',
   'topology/jobs_test.cpp',
   'topology/uneven_test.cpp',
   'transport/lending_test.cpp',
@@ -76,6 +77,14 @@ job_test = executable('job_test',
   'transport/resources_test.cpp',
   'transport/startup_test.cpp',
   dependencies: [black_box, gtest_main, dependency('libseccomp', include_type: 'system')],
+  override_options: quick_build)
+
+# So do these, on hosts whose networks they change.
+network_test = executable('network_test',
+  'transport/addresses_test.cpp',
+  'transport/firewalls_test.cpp',
+  'transport/keys_test.cpp',
+  dependencies: [black_box, gtest_main],
   override_options: quick_build)
 
 abi_test = executable('abi_test', 'bindings/c/abi_test.c', dependencies: [ringlet_dep, threads])
@@ -98,6 +107,8 @@ tiles = ['RINGLET_TILE=1k']
 loans = '*LargeTiles*:LongRun.*:Communicators.*'
 single_copy = ['TEST_SHARED=1', 'RINGLET_SINGLE_COPY=on']
 long_run = ['TEST_CALLS=20000', 'TEST_SEED=2']
+key_file = configure_file(output: 'test.key', configuration: {'A_KEY_FOR_TESTS_ALONE': 1})
+with_key = ['RINGLET_KEY_FILE=' + meson.current_build_dir() / 'test.key']
 lost = '*LostRank*:SlowRank*'
 
 # In a placement, digit r is the host of rank r.
@@ -117,6 +128,7 @@ runs = {
   'workers, hosts 2+1': {'placement': '010', 'only': loans, 'env': ['RINGLET_WORKERS=3']},
   'hosts 1+1': {'placement': '01', 'only': everything},
   'hosts 2+1, small tiles': {'placement': '010', 'only': broad, 'env': tiles, 'suite': 'core'},
+  'hosts 1+2, with a key': {'placement': '011', 'only': loans + ':' + threaded, 'env': with_key, 'suite': ['core', 'threads']},
   'hosts 3+4, block': {'placement': '0001111', 'only': lightest + ':LongRun.*'},
   'hosts 3+4, round-robin': {'placement': '1010101', 'only': lightest, 'env': tiles},
   'hosts 3+4, shuffled': {'placement': '0110011', 'only': lightest},
@@ -180,6 +192,12 @@ foreach name, run : runs
     suite: suite,
     timeout: limit + 300,
     kwargs: 'waits' in run ? mostly_waiting : {'is_parallel': false})
+endforeach
+
+foreach name, run : {'addresses and keys': ['Addresses*:Keys*', 'core'], 'firewalls': ['Firewalls*', 'core'],
+    'one-way links': ['OneWay*', ['core', 'threads']]}
+  test(name, launch, args: ['--hosts', '3', '--', network_test, '--gtest_filter=' + run[0]],
+    suite: run[1], timeout: 600, kwargs: mostly_waiting)
 endforeach
 
 rdma_test = find_program('transport/rdma_test.sh')

@@ -114,6 +114,8 @@ class Link {
 
   /// Asks a link between hosts to share its messages among so many connections.
   virtual void spread_over(int /*connections*/) {}
+  /// Tells a link between hosts that nothing gets through, before it is cancelled.
+  virtual void try_another_way() {}
   /// Whether a neighbour can read this memory in place. To be summed, it must be mapped.
   virtual bool can_lend(const std::byte* /*data*/, bool /*summed*/) const { return false; }
   /// A loan's bytes, mapped or else copied to `spare`. Null if they cannot be read.

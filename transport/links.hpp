@@ -8,7 +8,7 @@
 namespace ringlet {
 
 /// Carries control messages, as bytes in order. It never blocks, and the control lock guards it.
-/// Within a host it goes both ways. Between hosts only the process that dialled writes.
+/// Within a host it goes both ways. Between hosts only the process that began it writes.
 class Stream {
  public:
   enum class State : std::uint8_t {
@@ -30,13 +30,15 @@ class Stream {
   virtual State read(std::string& bytes, bool thorough) = 0;
   /// Says whether the other end would know all that it must, should this process end now.
   virtual void vouch(bool is_complete) = 0;
-  /// For an open stream between hosts: how long it took to connect.
+  /// For an open stream between hosts: the time there and back, and what more than that it takes
+  /// to make such streams anew.
   virtual std::chrono::microseconds round_trip() const { return {}; }
+  virtual Duration time_to_set_up() const { return {}; }
 };
 
-/// Begins a stream to one process, which breaks if bytes go unacknowledged for `patience`. Each
-/// attempt tries the next of its addresses. It throws if this process is short of descriptors.
-using Dial = std::function<std::unique_ptr<Stream>(unsigned attempt, Duration patience)>;
+/// Begins a stream to one process, which breaks if bytes go unacknowledged for `patience`. It
+/// throws if this process is short of descriptors.
+using Dial = std::function<std::unique_ptr<Stream>(Duration patience)>;
 
 class Links {
  public:

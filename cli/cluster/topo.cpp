@@ -4,6 +4,7 @@
 #include "base/display.hpp"
 #include "base/json.hpp"
 #include "cli/cluster/tools.hpp"
+#include "collectives/api/process.hpp"
 #include "topology/blueprint.hpp"
 
 namespace ringlet {
@@ -15,6 +16,7 @@ struct Map {
   std::vector<std::string> host_names;
   std::vector<std::string> devices;
   bool imagined;
+  std::vector<std::string> paths = {};  // Lines, from a host's first rank.
 };
 
 struct Branch {
@@ -151,11 +153,38 @@ void print_json(const Map& map) {
   fmt::print("  \"hosts\": [\n{}\n  ]\n}}\n", fmt::join(entries, ",\n"));
 }
 
+/// Collective. On a host's first rank, a line for each of the next few hosts.
+std::string describe_paths(Communicator& world, const Map& map) {
+  constexpr int kHostsShown = 3;
+  SystemLinks& links = Process::instance().links;
+  std::vector<ProcessId> ids(world.size());
+  world.run(all_gather(&links.id, ids.data(), 1, DataType::u64));
+  const auto& hosts = map.topology.hosts();
+  const int count = static_cast<int>(hosts.size());
+  const int own = map.topology.host_of(world.rank());
+  std::string lines;
+  for (int step = 1; step <= std::min(kHostsShown, count - 1) && world.rank() == hosts[own][0];
+       ++step) {
+    const int next = hosts[(own + step) % count][0];
+    const int last = hosts[(own + count - step) % count][0];
+    // Only an answer shows that UCX gets through.
+    for (const auto& [to, from] : {std::pair{next, last}, {last, next}}) {
+      world.run(send(nullptr, 0, DataType::byte, to));
+      world.run(receive(nullptr, 0, DataType::byte, from));
+    }
+    const std::lock_guard lock(data_mutex);
+    lines += fmt::format("{} to {}: {}\n", printable(map.host_names[world.rank()]),
+                         printable(map.host_names[next]), links.describe_path(ids[next]));
+  }
+  return lines;
+}
+
 /// None but on rank 0.
 std::optional<Map> map_of_job() {
   Communicator world = init();
-  const Map map{topology_of(Cluster(world)), gather_texts(world, this_machine().name),
-                gather_texts(world, nearest_network_device()), false};
+  Map map{topology_of(Cluster(world)), gather_texts(world, this_machine().name),
+          gather_texts(world, nearest_network_device()), false};
+  map.paths = gather_texts(world, describe_paths(world, map));
   return world.rank() == 0 ? std::optional(map) : std::nullopt;
 }
 
@@ -175,6 +204,8 @@ void print_topology(const std::optional<Blueprint>& blueprint, std::string_view 
   if (format == "json") return print_json(*map);
   if (format == "dot") return print_graph(*map);
   print_tree(tree_of(*map), "");
+  const std::string paths = fmt::format("{}", fmt::join(map->paths, ""));
+  if (!paths.empty()) fmt::print("\npaths between hosts:\n{}", paths);
 }
 
 }  // namespace ringlet

@@ -11,7 +11,7 @@ namespace {
 Process& start_process(const Bootstrap& bootstrap) try {
   return Process::instance();
 } catch (const std::exception& error) {
-  refuse_hands(bootstrap, error.what());
+  refuse_to_start(bootstrap, error.what());
 }
 
 /// A bad setting is reported through the bootstrap, so that the other ranks do not wait in vain.
@@ -25,6 +25,13 @@ Communicator join(const Options& options, MakeBootstrap make_bootstrap) {
     configuration->overrides = parse_overrides(configuration->settings.algorithm);
   } catch (const Error& error) {
     problem = fmt::format("RINGLET_ALGORITHM: {}", error.what());
+  }
+  try {
+    Settings& settings = configuration->settings;
+    if (!settings.key_file.empty())
+      settings.key = std::make_shared<const SharedKey>(settings.key_file);
+  } catch (const Error& error) {
+    problem = fmt::format("RINGLET_KEY_FILE: {}", error.what());
   }
   try {
     const Bootstrap bootstrap = make_bootstrap(configuration->settings);
@@ -46,7 +53,9 @@ Communicator join(const Options& options, MakeBootstrap make_bootstrap) {
 }  // namespace
 
 Communicator init_sized(SizedInput options) {
-  return join(*Current<Options>(options), bootstrap_from_environment);
+  return join(*Current<Options>(options), [](const Settings& settings) {
+    return bootstrap_from_environment(settings, Process::switchboard());
+  });
 }
 
 Communicator init_sized(int rank, int size, const AllGather& all_gather, SizedInput options) {
@@ -67,7 +76,7 @@ Communicator init_sized(int rank, int size, std::string_view rendezvous, SizedIn
   }
   return join(*Current<Options>(options), [&](Settings settings) {
     settings.rendezvous = rendezvous;
-    return bootstrap_from_rendezvous(settings, rank, size);
+    return bootstrap_from_rendezvous(settings, rank, size, Process::switchboard());
   });
 }
 

@@ -16,11 +16,11 @@ void at_exit(int status, void* /*unused*/) {
 
 void before_fork() {
   creation.lock();
-  if (current != nullptr) current->links.streams.fork_lock().lock();
+  Socket::fork_lock().lock();
 }
 
 void after_fork() {
-  if (current != nullptr) current->links.streams.fork_lock().unlock();
+  Socket::fork_lock().unlock();
   creation.unlock();
 }
 
@@ -36,6 +36,11 @@ void in_child() {
 }
 
 }  // namespace
+
+Switchboard* Process::switchboard() {
+  const std::lock_guard lock(creation);
+  return current != nullptr ? &current->links.switchboard : nullptr;
+}
 
 Process& Process::instance() {
   [[maybe_unused]] static const int once = pthread_atfork(before_fork, after_fork, in_child);

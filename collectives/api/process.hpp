@@ -10,6 +10,8 @@ struct Process {
   /// Made on first use, stopped at exit, and never destroyed: handles may be destroyed after the
   /// exit handlers. The child of a fork gets a new one.
   static Process& instance();
+  /// Null before the first use.
+  static Switchboard* switchboard();
 
   SystemLinks links;
   Runtime runtime{links.id, system_scheduler(), links};

@@ -24,7 +24,7 @@ void Contact::set_route(bool is_neighbour, Dial dial) {
     dial_ = std::move(dial);
     return;
   }
-  out_ = dial(0, {});
+  out_ = dial({});
   greet();
   want();
 }
@@ -90,7 +90,12 @@ bool Contact::flush() {
   if (!out_ || unsent_.empty()) return false;
   const std::size_t taken = out_->write(unsent_);
   unsent_.erase(0, taken);
-  if (unsent_.empty() && !vouches_) out_->vouch(vouches_ = true);
+  if (unsent_.empty() && !vouches_) {
+    out_->vouch(vouches_ = true);
+    // A later stream may have waited behind our own data.
+    if (round_trip_ == 0us || out_->round_trip() < round_trip_) round_trip_ = out_->round_trip();
+    time_to_set_up_ = out_->time_to_set_up();
+  }
   return taken > 0;
 }
 
@@ -149,21 +154,19 @@ void Contact::take_in(Letter letter) {
 
 void Contact::connect() {
   constexpr Duration kLongestRoundTrip = 4s;
-  std::string echo;  // The kernel may connect a socket to itself.
-  if (out_ && out_->read(echo, false) == State::open && echo.empty()) return;
+  std::string stray;
+  if (out_ && out_->read(stray, false) == State::open && stray.empty()) return;
   if (std::exchange(out_, nullptr)) {
     note_failure();
     want();
   }
   for (Attempt& attempt : attempts_) {
-    const State state = attempt.stream ? attempt.stream->read(echo, false) : State::connecting;
+    const State state = attempt.stream ? attempt.stream->read(stray, false) : State::connecting;
     if (state == State::connecting) continue;
     refuses_ = state == State::refused;
     if (state == State::open) {
       out_ = std::move(attempt.stream);
       attempts_ = {};
-      // A later stream may have waited behind our own data.
-      if (round_trip_ == 0us || out_->round_trip() < round_trip_) round_trip_ = out_->round_trip();
       return greet();
     }
     attempt = {};
@@ -174,7 +177,7 @@ void Contact::connect() {
   if (state_.now > wanted_until_) attempts_ = {};
   if (!dial_ || state_.now < next_dial_ || state_.now > wanted_until_) return;
   const bool waits = attempts_[0].stream && state_.now - attempts_[0].since < kLongestRoundTrip;
-  attempts_[waits ? 1 : 0] = {dial_(dialled_++, 2 * state_.redial_time), state_.now};
+  attempts_[waits ? 1 : 0] = {dial_(2 * state_.redial_time), state_.now};
   next_dial_ = state_.now + state_.redial_time;
 }
 

@@ -74,6 +74,7 @@ class Contact {
   /// Whether all that was sent is with the kernel or the neighbour, or need not be.
   bool is_flushed() const;
   std::uint64_t answers() const { return answers_; }
+  Duration time_to_set_up() const { return time_to_set_up_; }
   /// When the first ping went out after which nothing has been heard.
   std::optional<Duration> silent_since() const { return silent_since_; }
   std::optional<Duration> expelled_us_at() const { return expelled_us_at_; }
@@ -120,7 +121,6 @@ class Contact {
 
   // The first waits out a long round trip. The second is always fresh, to find a cut's end at once.
   std::array<Attempt, 2> attempts_;
-  unsigned dialled_ = 0;
   Duration next_dial_{};
   Duration pause_{};
   Duration wanted_until_{};
@@ -129,6 +129,7 @@ class Contact {
   std::optional<Duration> silent_since_;
   std::optional<Duration> expelled_us_at_;
   Microseconds round_trip_{};
+  Duration time_to_set_up_{};
   std::uint64_t answers_ = 0;
   std::set<ProcessId> expelled_;
   bool is_check_due_ = false;

@@ -4,15 +4,6 @@
 
 namespace ringlet {
 
-std::vector<int> nearest_in_ring(int position, int size) {
-  std::vector<int> positions;
-  for (int distance = 1; distance <= size / 2; distance += distance < 8 ? 1 : distance) {
-    positions.push_back((position + distance) % size);
-    if (2 * distance < size) positions.push_back((position + size - distance) % size);
-  }
-  return positions;
-}
-
 Liveness::Liveness(const Members& members, const LostRanks& lost, const Settings& settings,
                    Contacts& contacts)
     : members_(members), lost_(lost), settings_(settings), state_(contacts.state()) {
@@ -107,7 +98,7 @@ PeerStatus Liveness::status_of(int rank) {
     return PeerStatus::dead;
   // After a cut, the streams take up to three redial times, some ticks and two round trips to come
   // back. A round trip may be half as long again as the one measured.
-  const Duration grace = 3 * state_.redial_time + Duration(150) +
+  const Duration grace = 3 * state_.redial_time + Duration(150) + other.time_to_set_up() +
                          std::chrono::ceil<Duration>(3 * other.news().round_trip);
   if (silence_of(rank) > settings_.peer_timeout + grace) return PeerStatus::silent;
   const bool is_gone = other.has_proof() || other.news().has_ended;
@@ -130,7 +121,7 @@ std::string Liveness::explain(const Loss& loss) const {
   const bool never_answered = !other.is_neighbour() && other.is_in_touch() && other.answers() == 0;
   return fmt::format(
       "has been silent for {} (RINGLET_PEER_TIMEOUT){}", format_duration(settings_.peer_timeout),
-      never_answered ? ", and never answered on its control port (a firewall?)" : "");
+      never_answered ? ", and never answered on its port (a firewall? See RINGLET_PORT)" : "");
 }
 
 }  // namespace ringlet

@@ -8,11 +8,9 @@
 #include "collectives/control/contacts.hpp"
 #include "collectives/control/lost_ranks.hpp"
 #include "collectives/group/members.hpp"
+#include "topology/nearest.hpp"
 
 namespace ringlet {
-
-/// The positions up to 8 away on either side, and those 16, 32 and so on away.
-std::vector<int> nearest_in_ring(int position, int size);
 
 class Liveness {
  public:

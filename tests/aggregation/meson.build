@@ -1,6 +1,4 @@
 aggregation_test = executable('aggregation_test',
-  '../support/hosts.cpp',
-  '../support/job.cpp',
   'aggregator_test.cpp',
   'codecs_test.cpp',
   'local_steps_test.cpp',

@@ -15,6 +15,7 @@ ask() { python3 -c "import json, sys; d = json.load(sys.stdin); print($1)"; }
 echo "topo shows a job's ranks by host, and its JSON is a topology file"
 tree=$(on 0110 "$ringlet" topo)
 has 'cluster: 4 ranks' "$tree"
+if [[ $tree == *host1* ]]; then has 'host0 to host1: UCX on eth0, to 10.77.0.2' "$tree"; fi
 on 0110 "$ringlet" topo --json >"$work/job.json"
 same 4 "$(ask 'sum(len(host["ranks"]) for host in d["hosts"])' <"$work/job.json")"
 same "$tree" "$(RINGLET_TOPOLOGY=$work/job.json on 0110 "$ringlet" topo)"

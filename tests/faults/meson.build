@@ -1,6 +1,4 @@
 faults_test = executable('faults_test',
-  '../support/hosts.cpp',
-  '../support/job.cpp',
   'chaos_test.cpp',
   'network_test.cpp',
   'recovery_test.cpp',
@@ -19,6 +17,7 @@ fault_runs = {
   'agree and shrink': {'only': quick_faults, 'suite': ['core', 'threads']},
   'silence and partitions': {'waits': true, 'only': '-Chaos*:LongLink*:' + quick_faults + ':' + slow_faults},
   'chaos': {'only': 'Chaos*'},
+  'chaos and resets, with a key': {'waits': true, 'only': 'Chaos*:Resets*:Death*', 'env': with_key},
   'chaos, 200 faults': {'only': 'Chaos*', 'env': ['TEST_FAULTS=200', 'TEST_SEED=2'], 'suite': 'full'},
   'slow faults': {'only': slow_faults, 'suite': 'full'},
   'faults, UCX 1.22': {'only': '-LongLink*', 'env': ['TEST_FAULTS=30'], 'conda': true, 'suite': 'full'},
@@ -35,6 +34,9 @@ endforeach
 
 test('a long link', launch, args: ['--rtt', '20', '--', faults_test, '--gtest_filter=LongLink*'],
   timeout: 400, is_parallel: false)
+
+test('a long link, with a key', launch, args: ['--rtt', '20', '--', faults_test, '--gtest_filter=LongLink.Takes*'],
+  env: with_key, timeout: 400, is_parallel: false)
 
 test('Python recovers', with_python,
   args: [launch.full_path(), '--', 'pytest', meson.current_source_dir() / 'test_recovery.py'],

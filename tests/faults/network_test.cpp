@@ -2,7 +2,7 @@
 #include <csignal>
 
 #include "tests/faults/checked_run.hpp"
-#include "tests/support/hosts.hpp"
+#include "tests/support/firewall.hpp"
 #include "tests/support/job.hpp"
 
 namespace ringlet::test {
@@ -34,9 +34,8 @@ TEST(Resets, AreMendedInMidCall) {
   expect_to_ride_out("3s", [] {
     for (int turn = 0; turn < 6; ++turn) {
       sleep_for(150ms);
-      const std::string reset = "testnet on host" + std::to_string(turn % 2) + " ss -HKt dst " +
-                                address_of(1 - turn % 2) + " | grep -q ESTAB";
-      if (std::system(reset.c_str()) != 0 && turn == 0) GTEST_SKIP() << "ss cannot reset here";
+      if (!reset_connections(turn % 2, 1 - turn % 2) && turn == 0)
+        GTEST_SKIP() << "ss cannot reset here";
     }
   });
 }
@@ -71,7 +70,7 @@ TEST(LongLink, TakesMoreConnectionsAndKeepsItsResults) {
   warm.wait();
   for (int turn = 0; turn < 3; ++turn) {
     sleep_for(400ms);
-    std::ignore = std::system(("ss -HKt dst " + address_of(1) + " >/dev/null").c_str());
+    reset_connections(0, 1);
   }
   over.arrive();
   job.finish();

@@ -1,6 +1,4 @@
 metrics_test = executable('metrics_test',
-  '../support/hosts.cpp',
-  '../support/job.cpp',
   'damage_test.cpp',
   'exporter_test.cpp',
   'library_test.cpp',

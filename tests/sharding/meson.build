@@ -6,7 +6,7 @@ sharding_test = executable('sharding_test',
 test('layouts and the planner', sharding_test, suite: 'core', kwargs: side_by_side)
 
 reshard_test = executable('reshard_test',
-  'reshard_test.cpp', 'traffic_test.cpp', '../support/hosts.cpp', '../support/job.cpp',
+  'reshard_test.cpp', 'traffic_test.cpp',
   dependencies: [black_box, gtest_main],
   override_options: quick_build)
 test('resharding', launch,

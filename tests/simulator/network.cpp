@@ -236,7 +236,7 @@ Roster Node::connect_all(std::size_t tile) {
     roster.members.push_back({nullptr, {.host = other.host}, fabric, 1, tile, workers});
     if (number == rank) continue;
     const bool near = other.host == host;
-    runtime.introduce(other.id, near, [this, &other](unsigned /*attempt*/, Duration patience) {
+    runtime.introduce(other.id, near, [this, &other](Duration patience) {
       return other.host == host ? shared_stream(*this, other) : dial(*this, other, patience);
     });
     roster.members.back().flow = runtime.transport().add(

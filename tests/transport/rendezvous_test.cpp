@@ -1,10 +1,8 @@
 // Start-up with no launcher, with a thread for each rank.
-#include <netinet/in.h>
-#include <sys/socket.h>
-
 #include "base/wire.hpp"
 #include "tests/transport/exchanges.hpp"
 #include "transport/connect/bootstrap/connections.hpp"
+#include "transport/connect/bootstrap/venue.hpp"
 
 namespace ringlet::exchanges {
 namespace {
@@ -13,20 +11,14 @@ class Rendezvous : public testing::Test {
  protected:
   // Bound but not listening: no other test is given the port, and rank 0 can still take it.
   void SetUp() override {
-    const int on = 1;
-    setsockopt(reserved_.get(), SOL_SOCKET, SO_REUSEADDR, &on, sizeof on);
-    sockaddr_in own{};
-    own.sin_family = AF_INET;
-    own.sin_addr.s_addr = htonl(INADDR_LOOPBACK);
-    socklen_t length = sizeof own;
-    ASSERT_EQ(bind(reserved_.get(), reinterpret_cast<sockaddr*>(&own), length), 0);
-    getsockname(reserved_.get(), reinterpret_cast<sockaddr*>(&own), &length);
-    address = {"127.0.0.1", ntohs(own.sin_port)};
+    const sockaddr_storage raw = SocketAddress::loopback().raw();
+    ASSERT_EQ(bind(reserved_.get(), reinterpret_cast<const sockaddr*>(&raw), sizeof raw), 0);
+    address = reserved_.own_address();
   }
 
   Settings settings(int rank, int size, Duration timeout = 20s) const {
     Settings s;
-    s.rendezvous = fmt::format("{}:{}", address.host, address.port);
+    s.rendezvous = address.text();
     s.rank = rank;
     s.size = size;
     s.timeout = timeout;
@@ -40,14 +32,14 @@ class Rendezvous : public testing::Test {
   Outcome start(int rank, int size, Duration timeout = 20s) const {
     return start(settings(rank, size, timeout));
   }
-  Descriptor call() const {
-    const Deadline deadline(20s);
-    for (; !deadline.passed(); std::this_thread::sleep_for(1ms)) {
-      if (Opened opened = connect_to(address, deadline); opened.socket) {
-        return std::move(opened.socket);
+  std::unique_ptr<Connection> call(const std::string& bytes = "") const {
+    for (Patience patience(20s); patience.wait_for("rank 0", "");) {
+      if (auto connection = reach(settings(1, 2), patience.deadline).connection) {
+        connection->write(bytes);
+        return connection;
       }
     }
-    return {};
+    throw std::runtime_error("rank 0 does not listen");
   }
   template <class... Outcomes>
   static void expect_all_say(std::string_view part, Outcomes... outcomes) {
@@ -55,11 +47,11 @@ class Rendezvous : public testing::Test {
   }
 
   static constexpr std::uint64_t kMagic = 0x3174656c676e6972, kZero = 0;
-  Address address;
+  SocketAddress address;
   Duration peer_timeout{};
 
  private:
-  Descriptor reserved_{socket(AF_INET, SOCK_STREAM | SOCK_CLOEXEC, 0)};
+  Socket reserved_ = Socket::open(SocketAddress::loopback());
 };
 
 TEST_F(Rendezvous, RanksMeetAgainAndAgainOnOnePort) {
@@ -81,12 +73,11 @@ TEST_F(Rendezvous, RanksWaitForALateRankZeroWithNoLimit) {
 
 TEST_F(Rendezvous, StrangersNeitherBlockNorBreakTheJob) {
   Outcome hub = start(0, 2);
-  std::vector<Descriptor> silent(300);
-  for (Descriptor& socket : silent) socket = call();
+  std::vector<std::unique_ptr<Connection>> silent(300);
+  for (auto& connection : silent) connection = call();
   for (const std::string& bytes : {std::string("x"), std::string(999, 'x'),
                                    pack(kMagic, kZero, -1, 2), pack(kMagic, kZero, 2, 2)}) {
-    silent.push_back(call());
-    send_all(silent.back(), bytes, Deadline(1s));
+    silent.push_back(call(bytes));
   }
   call();
   EXPECT_EQ(start(1, 2).get(), "");
@@ -140,8 +131,7 @@ TEST_F(Rendezvous, ARankThatLeavesIsNamed) {
 TEST_F(Rendezvous, ARankThatSaysHelloAndNoMoreIsNamedEvenToALateRank) {
   peer_timeout = 500ms;
   Outcome hub = start(0, 4), early = start(1, 4);
-  const Descriptor silent = call();
-  send_all(silent, pack(kMagic, kZero, 2, 4), Deadline(1s));
+  const auto silent = call(pack(kMagic, kZero, 2, 4));
   expect_all_say("rank 2 has been silent for 500ms", std::move(early));
   expect_all_say("rank 2 has been silent for 500ms", start(3, 4), std::move(hub));
 }
@@ -160,18 +150,18 @@ TEST_F(Rendezvous, ARankThatDoesNotReadALongAnswerIsNamedAndHoldsUpNoOther) {
     }));
   }
   std::this_thread::sleep_for(500ms);
-  const Descriptor silent = call();
-  send_all(silent, pack(kMagic, kZero, 1, kSize), Deadline(1s));
+  const auto silent = call(pack(kMagic, kZero, 1, kSize));
   const std::string empty = Packet{Packet::data}.bytes();  // Rank 0's welcome, and then our turn.
   for (std::string inbox; inbox.find(empty) == inbox.npos;)
-    ASSERT_TRUE(Deadline(20s).wait(silent, POLLIN) && receive_some(silent, inbox, 4096));
-  send_all(silent, empty, Deadline(1s));
+    ASSERT_TRUE(Deadline(20s).wait(silent->socket(), POLLIN) &&
+                silent->fill(inbox, inbox.size() + 1));
+  silent->write(empty);
   for (Outcome& other : others) expect_all_say("rank 1 has been silent", std::move(other));
 }
 
 TEST_F(Rendezvous, ARankZeroThatListensAndNoMoreIsNamed) {
   peer_timeout = 200ms;
-  const Descriptor listener = listen_on(address).socket;
+  const Socket listener = Socket::listen(address);
   expect_all_say("rank 0 has been silent for 200ms", start(1, 2));
 }
 
@@ -204,18 +194,17 @@ TEST_F(Rendezvous, ALongLastAnswerArrivesThoughRankZeroLeavesAtOnce) {
 
 TEST_F(Rendezvous, AnOverlongFrameIsRefused) {
   Outcome hub = start(0, 2);
-  const Descriptor socket = call();
-  send_all(socket, pack(kMagic, kZero, 1, 2, kMagic, kZero, ~kZero), Deadline(1s));
+  const auto socket = call(pack(kMagic, kZero, 1, 2, kMagic, kZero, ~kZero));
   expect_all_say("rank 1", std::move(hub));
 }
 
 TEST_F(Rendezvous, AnotherProgramOnThePortIsAnError) {
-  const Descriptor listener = listen_on(address).socket;
+  const Socket listener = Socket::listen(address);
   for (const int rank : {0, 1}) {
     Outcome outcome = start(rank, 2);
     ASSERT_TRUE(Deadline(20s).wait(listener, POLLIN));
-    const Descriptor socket = accept_from(listener);
-    send_all(socket, std::string(99, 'x'), Deadline(1s));
+    Connection other(listener.accept(), nullptr);
+    other.write(std::string(99, 'x'));
     expect_all_say(rank == 0 ? "cannot listen" : "another program", std::move(outcome));
   }
 }

@@ -2,13 +2,10 @@
 
 #include <ifaddrs.h>
 #include <net/if.h>
-#include <netinet/in.h>
 
 #include <algorithm>
-#include <cstring>
 #include <filesystem>
 #include <fstream>
-#include <map>
 #include <memory>
 #include <optional>
 #include <set>
@@ -16,30 +13,22 @@
 #include "base/error.hpp"
 #include "base/settings.hpp"
 #include "base/text.hpp"
+#include "transport/link.hpp"
 
 namespace ringlet {
 namespace {
 
 namespace fs = std::filesystem;
 
-std::optional<Interface::Address> address_of(const sockaddr* socket) {
-  Interface::Address address{};
-  if (socket != nullptr && socket->sa_family == AF_INET) {
-    std::memcpy(address.data(), &reinterpret_cast<const sockaddr_in*>(socket)->sin_addr, 4);
-    return address;
+bool on_one_subnet(const Interface& a, const Interface& b) {
+  for (std::size_t i = 0; i < a.mask.ip.size(); ++i) {
+    if (((a.address.ip[i] ^ b.address.ip[i]) & a.mask.ip[i]) != 0) return false;
   }
-  if (socket == nullptr || socket->sa_family != AF_INET6) return std::nullopt;
-  const in6_addr& long_address = reinterpret_cast<const sockaddr_in6*>(socket)->sin6_addr;
-  if (IN6_IS_ADDR_LINKLOCAL(&long_address)) return std::nullopt;
-  std::memcpy(address.data(), &long_address, address.size());
-  return address;
+  return a.address.is_ipv6() == b.address.is_ipv6();
 }
 
-bool on_one_subnet(const Interface& a, const Interface& b) {
-  for (std::size_t i = 0; i < a.address.size(); ++i) {
-    if (((a.address[i] ^ b.address[i]) & a.mask[i]) != 0) return false;
-  }
-  return true;
+bool is_listed(std::string_view list, std::string_view device) {
+  return std::ranges::count(split(list, ','), device) > 0;
 }
 
 std::vector<std::string> rdma_ports() {
@@ -81,110 +70,90 @@ NetworkStack this_network_stack() {
   if (getifaddrs(&list) != 0) return stack;
   const std::unique_ptr<ifaddrs, void (*)(ifaddrs*)> owner(list, freeifaddrs);
   for (const ifaddrs* entry = list; entry != nullptr; entry = entry->ifa_next) {
-    const auto address = address_of(entry->ifa_addr);
-    const auto mask = address_of(entry->ifa_netmask);
-    if (address && mask && (entry->ifa_flags & (IFF_RUNNING | IFF_LOOPBACK)) == IFF_RUNNING) {
-      stack.interfaces.push_back(
-          {entry->ifa_name, *address, *mask, entry->ifa_addr->sa_family == AF_INET6});
+    const auto address = SocketAddress::of(entry->ifa_addr);
+    const auto mask = SocketAddress::of(entry->ifa_netmask);
+    // An IPv6 address that is link-local means nothing without the caller's own device.
+    if (!address || !mask || (entry->ifa_flags & IFF_RUNNING) == 0 || address->is_loopback() ||
+        (address->is_ipv6() && address->is_link_local())) {
+      continue;
     }
+    // The list has IPv4 first, as UCX prefers. An alias is named like eth0:1.
+    const std::string name(split(entry->ifa_name, ':').at(0));
+    const auto is_first = [&](const Interface& other) {
+      return other.name == name && other.is_first;
+    };
+    stack.interfaces.push_back({name, *address, *mask, speed_of(name),
+                                name == entry->ifa_name && (entry->ifa_flags & IFF_LOOPBACK) == 0 &&
+                                    std::ranges::none_of(stack.interfaces, is_first)});
   }
   return stack;
 }
 
-std::vector<std::string> choose_interfaces(const NetworkStack& mine,
-                                           std::span<const NetworkStack> all) {
-  std::vector<NetworkStack> others;
-  std::set<std::string> seen = {mine.id};
-  for (const NetworkStack& stack : all) {
-    if (seen.insert(stack.id).second) others.push_back(stack);
-  }
-  if (others.empty()) return {"lo"};
-
-  // An address that another host has too is a private bridge. Of the rest, prefer a subnet that
-  // holds every host. Routed networks have none.
-  std::set<std::string> bridges;
-  std::set<std::string> direct;
-  std::set<std::string> routed;
-  for (const Interface& ours : mine.interfaces) {
-    std::size_t reached = 0;
-    for (const NetworkStack& other : others) {
-      const auto beside = [&](const Interface& theirs) { return on_one_subnet(ours, theirs); };
-      reached += std::ranges::any_of(other.interfaces, beside) ? 1 : 0;
-      if (std::ranges::count(other.interfaces, ours.address, &Interface::address) > 0) {
-        bridges.insert(ours.name);
-      }
-    }
-    (reached == others.size() ? direct : routed).insert(ours.name);
-  }
-  std::vector<std::string> chosen;
-  std::ranges::set_difference(direct, bridges, std::back_inserter(chosen));
-  if (chosen.empty()) std::ranges::set_difference(routed, bridges, std::back_inserter(chosen));
-  return chosen;
-}
-
-std::string choose_devices(const std::string& wanted, const NetworkStack& mine,
-                           std::span<const NetworkStack> all) {
+void check_devices(const std::string& wanted, const NetworkStack& mine) {
   const std::vector<std::string> ports = rdma_ports();
-  if (wanted.empty()) {
-    if (environment("UCX_NET_DEVICES")) return {};
-    std::vector<std::string> devices = choose_interfaces(mine, all);
-    devices.insert(devices.end(), ports.begin(), ports.end());
-    if (devices.empty()) {
-      fail(ErrorCode::startup, "no network device reaches the other hosts; set RINGLET_INTERFACE");
-    }
-    return fmt::format("{}", fmt::join(devices, ","));
-  }
   std::set<std::string, std::less<>> known(ports.begin(), ports.end());
   known.insert("lo");
   for (const Interface& interface : mine.interfaces) known.insert(interface.name);
-  const auto devices = split(wanted, ',');
-  for (const std::string_view device : devices) {
+  for (const std::string_view device : split(wanted, ',')) {
     if (known.contains(device)) continue;
     fail(ErrorCode::startup, "RINGLET_INTERFACE: no device '{}' is up; choose from {}", device,
          fmt::join(known, ", "));
   }
-  return fmt::format("{}", fmt::join(devices, ","));
+}
+
+std::vector<Interface> likeliest_first(const std::string& wanted, const NetworkStack& mine,
+                                       std::span<const NetworkStack> all) {
+  std::vector<Interface> interfaces = mine.interfaces;
+  const auto is_wanted = [&](const Interface& interface) {
+    return is_listed(wanted, interface.name);
+  };
+  if (is_listed(wanted, "lo") || std::ranges::any_of(interfaces, is_wanted))
+    std::erase_if(interfaces, std::not_fn(is_wanted));
+
+  // An address that another host has too is a private bridge's, or a service's. Of the rest, prefer
+  // a subnet that holds every host. Routed networks have none.
+  const auto doubts = [&](const Interface& ours) {
+    bool is_shared = false, is_routed = false;
+    for (const NetworkStack& other : all) {
+      if (other.id == mine.id) continue;
+      is_shared |= std::ranges::count(other.interfaces, ours.address, &Interface::address) > 0;
+      is_routed |=
+          std::ranges::none_of(other.interfaces, std::bind_front(on_one_subnet, std::cref(ours)));
+    }
+    return std::tuple(is_shared, ours.address.is_link_local(), is_routed, -ours.speed,
+                      ours.address.is_ipv6());
+  };
+  std::ranges::stable_sort(interfaces, {}, doubts);
+  return interfaces;
+}
+
+std::optional<std::string> devices_for_ucx(const std::string& wanted,
+                                           std::vector<std::string> reached) {
+  if (wanted.empty() && environment("UCX_NET_DEVICES")) return "";
+  for (const std::string& port : rdma_ports()) {
+    if (wanted.empty() || is_listed(wanted, port)) reached.push_back(port);
+  }
+  if (reached.empty()) return std::nullopt;
+  return fmt::format("{}", fmt::join(reached, ","));
 }
 
 std::vector<std::string> parallel_nics(const std::string& devices, const NetworkStack& mine) {
-  const auto listed = split(devices, ',');
   std::vector<std::string> nics = rdma_ports();
   std::ranges::sort(nics);
   std::erase_if(nics, [&](const std::string& port) {
-    return std::ranges::count(listed, port) == 0 || speed_of(port) == 0;
+    return !is_listed(devices, port) || speed_of(port) == 0;
   });
   std::vector<Interface> interfaces = nics.empty() ? mine.interfaces : std::vector<Interface>();
-  std::ranges::sort(interfaces, {},
-                    [](const Interface& i) { return std::tie(i.is_ipv6, i.address); });
+  std::erase_if(interfaces, [](const Interface& interface) { return !interface.is_first; });
+  std::ranges::sort(interfaces, {}, &Interface::address);
   for (const Interface& interface : interfaces) {
-    if (std::ranges::count(listed, interface.name) > std::ranges::count(nics, interface.name))
-      nics.push_back(interface.name);
+    if (is_listed(devices, interface.name)) nics.push_back(interface.name);
   }
   if (nics.empty()) return {};
   const double best = speed_of(std::ranges::max(nics, {}, speed_of));
   std::erase_if(nics, [&](const std::string& nic) { return speed_of(nic) < best; });
   nics.resize(nics.size() == 1 ? 0 : std::min<std::size_t>(nics.size(), kMostConnections - 1));
   return nics;
-}
-
-std::vector<SocketAddress> control_addresses(const std::string& devices, const NetworkStack& mine,
-                                             std::span<const NetworkStack> all) {
-  std::vector<Interface> interfaces = mine.interfaces;
-  interfaces.push_back({"lo", {127, 0, 0, 1}});
-  std::vector<SocketAddress> addresses;
-  for (const std::string& names :
-       {devices, environment("UCX_NET_DEVICES").value_or(""),
-        fmt::format("{}", fmt::join(choose_interfaces(mine, all), ","))}) {
-    for (const auto& [name, bytes, mask, is_ipv6] : interfaces) {
-      if (std::ranges::count(split(names, ','), name) == 0) continue;
-      SocketAddress& address = addresses.emplace_back();
-      address.v4.sin_family = is_ipv6 ? AF_INET6 : AF_INET;
-      is_ipv6 ? std::memcpy(&address.v6.sin6_addr, bytes.data(), bytes.size())
-              : std::memcpy(&address.v4.sin_addr, bytes.data(), sizeof(in_addr));
-    }
-    if (!addresses.empty()) break;
-  }
-  return addresses;
 }
 
 }  // namespace ringlet

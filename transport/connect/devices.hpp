@@ -1,51 +1,48 @@
-// Chooses the network devices that reach the other hosts. UCX alone would also try a container
-// bridge that every host has and that leads nowhere.
+// A host's network devices and addresses, and which of them to offer to other hosts and to UCX.
 #pragma once
 
-#include <array>
-#include <cstdint>
 #include <span>
-#include <string>
-#include <vector>
 
-#include "transport/links/tcp_streams.hpp"
+#include "transport/links/stream/address.hpp"
 
 namespace ringlet {
 
+/// One address of a device.
 struct Interface {
-  using Address = std::array<std::uint8_t, 16>;  ///< IPv4 takes the first four bytes.
   std::string name;
-  Address address{};
-  Address mask{};
-  bool is_ipv6 = false;
+  SocketAddress address;
+  SocketAddress mask;
+  double speed = 0;      ///< In Mbit/s, or zero if it is unknown.
+  bool is_first = true;  ///< The one address of its device that UCX takes.
   static void fields(auto& self, auto& visit) {
-    visit(self.name, self.address, self.mask, self.is_ipv6);
+    visit(self.name, self.address, self.mask, self.speed, self.is_first);
   }
 };
 
 /// A network namespace of one running kernel.
 struct NetworkStack {
   std::string id;
-  std::vector<Interface> interfaces;  ///< Those that are up, without loopback.
+  std::vector<Interface> interfaces;  ///< Those that are up, without loopback addresses.
   static void fields(auto& self, auto& visit) { visit(self.id, self.interfaces); }
 };
 
 NetworkStack this_network_stack();
 
-/// The interfaces of `mine` to use. `all` has every rank's stack.
-std::vector<std::string> choose_interfaces(const NetworkStack& mine,
-                                           std::span<const NetworkStack> all);
+/// Throws unless each device in the user's list is up.
+void check_devices(const std::string& wanted, const NetworkStack& mine);
 
-/// A device list for UCX: the user's, after a check, or else the chosen interfaces and RDMA ports.
-std::string choose_devices(const std::string& wanted, const NetworkStack& mine,
-                           std::span<const NetworkStack> all);
+/// The addresses of `mine`, with those first that other hosts are likeliest to reach. `all` has
+/// every rank's stack. If the user's list has a device with an address, the others are left out.
+std::vector<Interface> likeliest_first(const std::string& wanted, const NetworkStack& mine,
+                                       std::span<const NetworkStack> all);
+
+/// A device list for UCX: those that other hosts have reached, and the RDMA ports that the user
+/// allows. It is empty if UCX_NET_DEVICES decides, and none if there is no device.
+std::optional<std::string> devices_for_ucx(const std::string& wanted,
+                                           std::vector<std::string> reached);
 
 /// Of that list, the NICs that are to carry large messages side by side: the fastest, if there are
 /// several. Hosts on the same subnets give them in the same order.
 std::vector<std::string> parallel_nics(const std::string& devices, const NetworkStack& mine);
-
-/// Where control streams are to be taken, given that list: on its interfaces, if it has any.
-std::vector<SocketAddress> control_addresses(const std::string& devices, const NetworkStack& mine,
-                                             std::span<const NetworkStack> all);
 
 }  // namespace ringlet

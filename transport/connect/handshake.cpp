@@ -4,20 +4,10 @@
 
 #include "base/hash.hpp"
 #include "base/log.hpp"
-#include "base/wire.hpp"
 #include "topology/description.hpp"
-#include "transport/connect/devices.hpp"
-#include "transport/links/ucx/ucx_link.hpp"
 
 namespace ringlet {
 namespace {
-
-/// Something that all ranks must share.
-struct Term {
-  std::string name;
-  std::string value;
-  static void fields(auto& self, auto& visit) { visit(self.name, self.value); }
-};
 
 struct Card {
   std::uint64_t id = 0;
@@ -37,25 +27,8 @@ struct Card {
 struct Attachment {
   std::vector<int> neighbours;  ///< The ranks that it is ready to share memory with, ascending.
   std::size_t tile = 0;
-  static void fields(auto& self, auto& visit) { visit(self.neighbours, self.tile); }
-};
-
-struct Addresses {
-  std::vector<std::string> data;
-  std::vector<SocketAddress> control;
-  static void fields(auto& self, auto& visit) { visit(self.data, self.control); }
-};
-
-/// What every round carries. Its layout never changes, so that any two versions can refuse each
-/// other.
-struct Turn {
-  std::string host_name;
-  std::vector<Term> terms;
-  std::string problem;
-  std::string body;
-  static void fields(auto& self, auto& visit) {
-    visit(self.host_name, self.terms, self.problem, self.body);
-  }
+  std::vector<Offer> offers;  ///< If that leaves out any rank.
+  static void fields(auto& self, auto& visit) { visit(self.neighbours, self.tile, self.offers); }
 };
 
 /// What a launcher says under any of these names, or else 1.
@@ -72,19 +45,14 @@ std::size_t processes_launched_here() {
   return launched({"OMPI_COMM_WORLD_LOCAL_SIZE", "MPI_LOCALNRANKS", "LOCAL_WORLD_SIZE"}, 512);
 }
 
-void require_descriptors(std::size_t count) {
-  if (!has_spare_descriptors(count)) fail(ErrorCode::startup, "{}", kFewDescriptors);
-}
-
 class Handshake {
  public:
   Handshake(SystemLinks& links, Transport& transport, FairMutex& mutex, const Introduce& introduce,
             const Bootstrap& bootstrap, const Settings& settings)
       : links_(links),
         transport_(transport),
-        mutex_(mutex),
         introduce_(introduce),
-        bootstrap_(bootstrap),
+        rounds_(bootstrap, mutex, links.is_closed),
         settings_(settings) {}
 
   Roster run(std::string problem) {
@@ -93,18 +61,20 @@ class Handshake {
     } catch (const Error& error) {
       if (problem.empty()) problem = error.what();
     }
-    cards_ = round(shared_settings(), [&] {
+    cards_ = rounds_.run(shared_settings(), [&] {
       if (!problem.empty()) throw Error(ErrorCode::startup, problem);
-      require_descriptors(4);  // For reading what the machine is like.
+      // They are for reading what the machine is like.
+      if (!has_spare_descriptors(4)) fail(ErrorCode::startup, "{}", kFewDescriptors);
       transport_.buffers().follow(settings_.memory);
       return make_card();
     });
-    attachments_ = round({}, [&] { return attach(); });
+    attachments_ = rounds_.run({}, [&] { return attach(); });
     for (auto& [rank, mailbox] : mailboxes_) {
       if (share_memory(me_, rank)) add_neighbour(rank, std::move(mailbox));
     }
     for (int rank = 0; rank < size_; ++rank)
       ranks_by_host_[hosts_[rank] = host_of(rank)].push_back(rank);
+    locations_ = locate();
     const auto reaches_all = [&](const Attachment& a) {
       return std::ssize(a.neighbours) == size_ - 1;
     };
@@ -113,49 +83,6 @@ class Handshake {
   }
 
  private:
-  /// Gives every rank what `make` returns on each, or throws on every rank.
-  template <class Make>
-  std::vector<std::invoke_result_t<Make>> round(std::vector<Term> terms, Make make) {
-    Turn mine{this_machine().name, std::move(terms), {}, {}};
-    try {
-      mine.body = pack(make());
-    } catch (const std::exception& error) {
-      mine.problem = error.what();
-    }
-    std::vector<Turn> turns;
-    {
-      const Unlocked waiting(mutex_);
-      for (const std::string& bytes : bootstrap_.exchange(pack(mine)))
-        turns.push_back(unpack<Turn>(bytes));
-    }
-    if (links_.is_closed) fail(ErrorCode::startup, "the process is exiting");
-    check(turns);
-    std::vector<std::invoke_result_t<Make>> bodies;
-    bodies.reserve(turns.size());
-    for (const Turn& turn : turns) bodies.push_back(unpack<std::invoke_result_t<Make>>(turn.body));
-    return bodies;
-  }
-
-  void check(const std::vector<Turn>& turns) {
-    host_names_.clear();
-    for (const Turn& turn : turns) host_names_.push_back(turn.host_name);
-    const auto who = [&](int rank) { return fmt::format("rank {} ({})", rank, host_names_[rank]); };
-    for (int rank = 0; rank < size_; ++rank) {
-      if (turns[rank].problem.empty()) continue;
-      throw Error(ErrorCode::startup, who(rank) + " could not start: " + turns[rank].problem,
-                  {rank});
-    }
-    for (int rank = 1; rank < size_; ++rank) {
-      const auto [first, other] =
-          std::ranges::mismatch(turns[0].terms, turns[rank].terms, {}, &Term::value, &Term::value);
-      if (first == turns[0].terms.end() || other == turns[rank].terms.end()) continue;
-      throw Error(ErrorCode::startup,
-                  fmt::format("{} must be the same on all ranks: {} has '{}', {} has '{}'",
-                              first->name, who(rank), other->value, who(0), first->value),
-                  {rank});
-    }
-  }
-
   std::vector<Term> shared_settings() const {
     std::vector<Term> terms = {{"Ringlet's version", std::string(version())},
                                {"RINGLET_TOPOLOGY", description_.topology_digest},
@@ -216,6 +143,7 @@ class Handshake {
       log(LogLevel::warning, "/dev/shm is full, so rank {} uses the network within its host", me_);
     }
     std::ranges::sort(mine.neighbours);
+    if (std::ssize(mine.neighbours) + 1 < size_) mine.offers = listen();
 
     // A quarter of the core's cache holds a tile's inputs and outputs together.
     mine.tile = settings_.tile != 0
@@ -232,8 +160,8 @@ class Handshake {
     if ((flows_[rank] = transport_.find(id))) return;
     auto link = std::make_unique<ShmLink>(*links_.mailbox, links_.id, std::move(mailbox), id,
                                           settings_.single_copy);
-    introduce_(id, true, [&](unsigned, Duration) { return link->control_stream(); });
-    flows_[rank] = transport_.add(id, host_names_[rank], true, std::move(link));
+    introduce_(id, true, [&](Duration) { return link->control_stream(); });
+    flows_[rank] = transport_.add(id, rounds_.host_name(rank), true, std::move(link));
   }
 
   bool share_memory(int a, int b) const {
@@ -241,61 +169,39 @@ class Handshake {
            std::ranges::binary_search(attachments_[b].neighbours, a);
   }
 
+  std::vector<Offer> listen() {
+    std::vector<ProcessId> ids(size_);
+    std::vector<NetworkStack> stacks(size_);
+    std::ranges::transform(cards_, ids.begin(), &Card::id);
+    std::ranges::transform(cards_, stacks.begin(), &Card::stack);
+    networking_.emplace(links_, transport_, rounds_, settings_, std::move(ids), std::move(stacks));
+    return networking_->listen(processes_launched_here());
+  }
+
   void connect_network() {
-    std::vector<int> remote;
+    std::vector<int> remote, slices(size_);
+    std::vector<std::vector<Offer>> offers(size_);
     for (int rank = 0; rank < size_; ++rank) {
       if (rank != me_ && !share_memory(me_, rank)) remote.push_back(rank);
+      slices[rank] = locations_[rank].slice;
+      offers[rank] = attachments_[rank].offers;
     }
-    // Unequal segment sizes make UCX abort the receiver.
-    std::vector<Term> terms;
-    for (const char* name : {"UCX_TCP_TX_SEG_SIZE", "UCX_TCP_RX_SEG_SIZE"}) {
-      terms.push_back({name, environment(name).value_or("")});
+    // A rank was ready to share memory with all, but not all with it or with each other.
+    if (std::ranges::any_of(offers, &std::vector<Offer>::empty))
+      offers = rounds_.run({}, [&] { return networking_ ? offers[me_] : listen(); });
+    Networking& networking = networking_.value();
+    for (const auto [in_slice, beyond] : networking.prove(remote, offers, slices)) {
+      if (!settings_.profile.empty()) break;  // All ranks have a profile, or none.
+      description_.fabric->profile.note_round_trip(Level::slice, in_slice);
+      description_.fabric->profile.note_round_trip(Level::cluster, beyond);
     }
-    const auto addresses = round(terms, [&] {
-      // UCX takes 16 of its own, and the nearest ranks connect at once, for data and for control.
-      const auto strangers = std::ranges::count(flows_, nullptr) - 1;
-      require_descriptors((links_.network ? 8 : 24) + 4 * std::min<std::size_t>(strangers, 16));
-      if (links_.control_addresses.empty()) start_network();
-      for (const int rank : remote) {
-        const ProcessId id = cards_[rank].id;
-        if ((flows_[rank] = transport_.find(id))) continue;
-        flows_[rank] = transport_.add(id, host_names_[rank], false,
-                                      std::make_unique<UcxLink>(*links_.network, id));
-      }
-      return Addresses{links_.network->addresses(), links_.control_addresses};
-    });
-    for (const int rank : remote) {
-      links_.network->set_addresses(cards_[rank].id, addresses[rank].data);
-      introduce_(cards_[rank].id, false, links_.streams.dial_to(addresses[rank].control));
+    if (settings_.trusts_slice && me_ == 0 && cards_[0].whole_job &&
+        std::ranges::count(slices, slices[0]) == size_) {
+      log(LogLevel::warning,
+          "RINGLET_ENCRYPT=between-slices encrypts no data, since all hosts are in one slice; see "
+          "RINGLET_TOPOLOGY");
     }
-    // All ranks have a profile, or none.
-    if (settings_.profile.empty() && ranks_by_host_.size() > 1) {
-      round_trips_ = round({}, [&] {
-        const int next = next_host(me_);
-        if (hosts_[me_] != me_ || share_memory(me_, next)) return Microseconds();
-        const Unlocked waiting(mutex_);
-        return links_.streams.round_trip_to(addresses[next].control);
-      });
-    }
-  }
-
-  /// The lowest rank of the host after this rank's, counted round.
-  int next_host(int rank) const {
-    const auto next = ranks_by_host_.upper_bound(hosts_[rank]);
-    return next == ranks_by_host_.end() ? 0 : next->first;
-  }
-
-  void start_network() {
-    std::vector<NetworkStack> stacks;
-    for (const Card& card : cards_) stacks.push_back(card.stack);
-    const std::string devices = choose_devices(settings_.interface, stacks[me_], stacks);
-    log(LogLevel::debug, "rank {} starts UCX on '{}'", me_, devices);
-    std::vector<std::string> rails = parallel_nics(devices, stacks[me_]);
-    rails.insert(rails.begin(), devices);
-    if (!links_.network)
-      links_.network = std::make_unique<Network>(links_.id, rails, transport_.buffers());
-    links_.control_addresses =
-        links_.streams.listen(control_addresses(devices, stacks[me_], stacks));
+    networking.connect(flows_, introduce_);
   }
 
   /// A host is named by its lowest rank, and every two of its ranks share memory.
@@ -329,18 +235,12 @@ class Handshake {
       ++processes;
       cpus.insert(cards_[rank].cpus.begin(), cards_[rank].cpus.end());
     }
-    const std::vector<Location> locations = locate();
-    for (int rank = 0; rank < std::ssize(round_trips_); ++rank) {
-      const bool in_slice = locations[rank].slice == locations[next_host(rank)].slice;
-      description_.fabric->profile.note_round_trip(in_slice ? Level::slice : Level::cluster,
-                                                   round_trips_[rank]);
-    }
     Roster roster{cards_[0].nonce, me_, {}};
     for (int rank = 0; rank < size_; ++rank) {
       const auto& [processes, cpus] = machines[machine(rank)];
       const int crowding = cpus.empty() ? 1 : (processes - 1) / static_cast<int>(cpus.size()) + 1;
       roster.members.push_back(
-          {flows_[rank], locations[rank], description_.fabric, crowding, attachments_[rank].tile});
+          {flows_[rank], locations_[rank], description_.fabric, crowding, attachments_[rank].tile});
     }
     const auto& [processes, cpus] = machines[machine(me_)];
     roster.members[me_].workers = settings_.workers.value_or(spare_cpus(cpus.size(), processes));
@@ -349,20 +249,19 @@ class Handshake {
 
   SystemLinks& links_;
   Transport& transport_;
-  FairMutex& mutex_;
   const Introduce& introduce_;
-  const Bootstrap& bootstrap_;
+  Rounds rounds_;
   const Settings& settings_;
-  const int me_ = bootstrap_.rank;
-  const int size_ = bootstrap_.size;
+  const int me_ = rounds_.bootstrap.rank;
+  const int size_ = rounds_.bootstrap.size;
   Description description_;
-  std::vector<std::string> host_names_;
   std::vector<Card> cards_;
   std::vector<Attachment> attachments_;
   std::map<int, MailboxView> mailboxes_;
   std::vector<int> hosts_ = std::vector<int>(size_);
   std::map<int, std::vector<int>> ranks_by_host_;
-  std::vector<Microseconds> round_trips_;  // From each host's lowest rank to the next host.
+  std::vector<Location> locations_;
+  std::optional<Networking> networking_;
   std::vector<std::shared_ptr<Flow>> flows_{static_cast<std::size_t>(size_)};
 };
 
@@ -372,11 +271,6 @@ Roster shake_hands(SystemLinks& links, Transport& transport, FairMutex& mutex,
                    const Introduce& introduce, const Bootstrap& bootstrap, const Settings& settings,
                    const std::string& problem) {
   return Handshake(links, transport, mutex, introduce, bootstrap, settings).run(problem);
-}
-
-void refuse_hands(const Bootstrap& bootstrap, const std::string& problem) {
-  bootstrap.exchange(pack(Turn{this_machine().name, {}, problem, {}}));
-  throw Error(ErrorCode::startup, problem, {bootstrap.rank});
 }
 
 }  // namespace ringlet

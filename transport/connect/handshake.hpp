@@ -1,11 +1,8 @@
-// Turns a bootstrap into links: shared memory exactly where attaching works, UCX elsewhere.
+// Turns a bootstrap into links: shared memory exactly where attaching works, the network elsewhere.
 #pragma once
 
-#include "base/fair_mutex.hpp"
 #include "topology/topology.hpp"
-#include "transport/connect/bootstrap/bootstrap.hpp"
-#include "transport/flow/transport.hpp"
-#include "transport/links/system_links.hpp"
+#include "transport/connect/networking.hpp"
 
 namespace ringlet {
 
@@ -25,15 +22,10 @@ struct Roster {
   std::vector<Member> members;
 };
 
-/// Tells the control thread how to reach a process. A neighbour's Dial is called at once.
-using Introduce = std::function<void(ProcessId id, bool is_neighbour, Dial dial)>;
-
 /// Collective. What goes wrong on one rank, such as its `problem` so far, is thrown on all.
 /// The caller holds the data lock. It is let go while waiting.
 Roster shake_hands(SystemLinks& links, Transport& transport, FairMutex& mutex,
                    const Introduce& introduce, const Bootstrap& bootstrap, const Settings& settings,
                    const std::string& problem);
-/// In place of shake_hands: has the other ranks throw the problem, and throws it.
-[[noreturn]] void refuse_hands(const Bootstrap& bootstrap, const std::string& problem);
 
 }  // namespace ringlet

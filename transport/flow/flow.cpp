@@ -289,6 +289,7 @@ void Flow::mend(Duration now) {
     stall.cause = down;
   }
   stall.length_at_retry = stall.length;
+  if (stall.length >= kFirstPatience / 2 && down != kFewDescriptors) link_->try_another_way();
   reconnect();
 }
 
@@ -305,7 +306,7 @@ std::string Flow::fault(Duration patience) const {
     return "cannot be reached from a rank where " + stall_->cause;
   if (stall_->length < patience) return {};
   return "answers pings, but no data gets through to it (" +
-         (stall_->cause.empty() ? "a firewall, or RINGLET_INTERFACE?" : stall_->cause) + ")";
+         (stall_->cause.empty() ? "a firewall? See RINGLET_PORT" : stall_->cause) + ")";
 }
 
 void Flow::take_news(PeerNews news) {

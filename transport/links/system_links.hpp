@@ -1,9 +1,10 @@
-// The real links of a process: shared memory within its host, and UCX and TCP between hosts.
+// The real links of a process: shared memory within its host, and UCX and streams between hosts.
 #pragma once
 
 #include "base/hash.hpp"
 #include "shm/loan.hpp"
-#include "transport/links/tcp_streams.hpp"
+#include "transport/links/fallback_link.hpp"
+#include "transport/links/stream/control_stream.hpp"
 #include "transport/links/ucx/network.hpp"
 
 namespace ringlet {
@@ -18,12 +19,16 @@ class SystemLinks final : public Links {
 
   Doorbell& bell() override { return mailbox ? mailbox->layout().bell : private_bell_; }
   bool progress(bool thorough) override {
-    return network && !is_closed && network->progress(thorough);
+    if (!streams || is_closed) return false;
+    const bool by_ucx = network && network->progress(thorough);
+    return streams->progress() || by_ucx;
   }
   bool arm() override {
-    if (!network || is_closed) return true;
+    if (!streams || is_closed) return true;
+    streams->arm();
+    if (!network) return true;
     if (!network->arm()) return false;
-    for (const auto& rail : network->rails()) streams.ring_on(rail->event_fd);
+    for (const auto& rail : network->rails()) switchboard.ring_on(rail->event_fd);
     return true;
   }
   void revoke_loans(std::uint64_t key) override {
@@ -31,25 +36,42 @@ class SystemLinks final : public Links {
   }
   void close() override {
     is_closed = true;
-    streams.stop_ringing();
+    switchboard.close();
     if (network) network->close();
     if (mailbox) mailbox->segment().unlink();
     Segment::reclaim();
   }
-  std::unique_ptr<Stream> accept() override { return streams.accept(); }
-  void wait(Duration time) override { streams.wait(time); }
+  std::unique_ptr<Stream> accept() override {
+    auto connection = switchboard.take_control();
+    if (!connection) return nullptr;
+    return std::make_unique<ControlStream>(switchboard, std::move(connection));
+  }
+  void wait(Duration time) override { switchboard.wait(time); }
+
+  /// How data goes to a process on another host. It needs the data lock.
+  std::string describe_path(ProcessId peer) {
+    const auto lock = switchboard.lock();
+    const auto path = switchboard.path(peer);
+    const SocketAddress address = path->proven.value_or(Offer()).address;
+    if (path->carrier == Path::Carrier::ucx)
+      return fmt::format("UCX on {}, to {}", network->devices_to(peer), address.host());
+    return fmt::format(
+        "{}, {}", switchboard.key() != nullptr ? "TLS" : "TCP",
+        path->can_be_called ? "to " + address.text() : "on connections that it makes");
+  }
 
   /// For the child of a fork, which must not make its parent look alive.
   void disown() {
     if (mailbox) mailbox->segment().disown();
-    streams.disown();
+    Socket::disown_all();
   }
 
   const ProcessId id = random_id();
   const std::unique_ptr<Mailbox> mailbox = Mailbox::create(id);  ///< Null with no shared memory.
-  TcpStreams streams{bell()};
-  std::unique_ptr<Network> network;              ///< Null until some peer needs it.
-  std::vector<SocketAddress> control_addresses;  ///< Empty until then.
+  Switchboard switchboard{id, bell()};
+  std::unique_ptr<StreamLinks> streams;  ///< Null until some peer shares no memory.
+  std::unique_ptr<Network> network;      ///< Null until some peer needs UCX.
+  UcxRecord ucx_record;
   bool is_closed = false;
 
  private:

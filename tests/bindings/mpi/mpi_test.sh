@@ -48,6 +48,13 @@ case $2 in
     expect 'warning: .*cannot start.*RINGLET_TIMEOUT'
     expect 'MPI_Allreduce +[0-9]+ passed on: Ringlet could not start'
     [[ $(grep -c warning log) == 1 && $(grep -c ' taken$' log) == 0 ]]
+    # A firewall lets MPI through, and not Ringlet.
+    [[ $(on_hosts 01 printenv TESTNET_HOSTS) == 2* ]] || exit 0
+    wall='table inet wall { chain in { type filter hook input priority 0; tcp dport 29500-29599 drop; }; }'
+    # shellcheck disable=SC2016
+    on_hosts 01 env RINGLET_PORT=29500 sh -c 'nft "$1" && shift && exec "$@"' sh "$wall" "$program" --gtest_filter=Reductions.*
+    expect 'warning: .*cannot connect.*10.77.0.2:29500'
+    [[ $(grep -c warning log) == 1 && $(grep -c ' taken$' log) == 0 ]]
     ;;
   codec)
     on_hosts 010 env RINGLET_MPI_CODEC=int8 "$program" --gtest_filter=Codec.*

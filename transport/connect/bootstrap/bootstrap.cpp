@@ -15,7 +15,7 @@ Bootstrap alone() {
   return {0, 1, [](const std::string& mine) { return std::vector{mine}; }};
 }
 
-Bootstrap from_variables(const Settings& settings) {
+Bootstrap from_variables(const Settings& settings, Switchboard* switchboard) {
   if (settings.rendezvous.empty() || !settings.rank || !settings.size) {
     std::string missing;
     if (settings.rendezvous.empty()) missing += " RINGLET_RENDEZVOUS";
@@ -29,14 +29,14 @@ Bootstrap from_variables(const Settings& settings) {
     fail(ErrorCode::startup, "RINGLET_RANK={} must be below RINGLET_SIZE={}; ranks count from 0",
          *settings.rank, *settings.size);
   }
-  return bootstrap_from_rendezvous(settings, *settings.rank, *settings.size);
+  return bootstrap_from_rendezvous(settings, *settings.rank, *settings.size, switchboard);
 }
 
 }  // namespace
 
-Bootstrap bootstrap_from_environment(const Settings& settings) {
+Bootstrap bootstrap_from_environment(const Settings& settings, Switchboard* switchboard) {
   if (!settings.rendezvous.empty() || settings.rank || settings.size) {
-    return from_variables(settings);
+    return from_variables(settings, switchboard);
   }
   const bool under_pmix = environment("PMIX_NAMESPACE") && environment("PMIX_RANK");
   if (under_pmix) {

@@ -4,8 +4,11 @@
 #include <ringlet/ringlet.hpp>
 
 #include "base/settings.hpp"
+#include "transport/links/stream/address.hpp"
 
 namespace ringlet {
+
+class Switchboard;
 
 inline constexpr int kMaxRanks = 65535;
 
@@ -14,13 +17,14 @@ struct Bootstrap {
   int size = 1;
   /// Gives every rank's bytes, in rank order. Lengths may differ, up to kMaxExchangeBytes each.
   std::function<std::vector<std::string>(const std::string& mine)> exchange;
+  std::optional<SocketAddress> address_of_rank_0 = {};  ///< Where this rank has reached it.
 };
 
 inline constexpr std::size_t kMaxExchangeBytes = 1 << 20;
 
 /// The rendezvous if one is set, else PMIx, else one rank alone. Under a launcher that it cannot
 /// reach it fails, since otherwise every rank would train alone.
-Bootstrap bootstrap_from_environment(const Settings& settings);
+Bootstrap bootstrap_from_environment(const Settings& settings, Switchboard* switchboard = nullptr);
 
 /// These keep a reference to the callbacks.
 Bootstrap bootstrap_from(int rank, int size, const AllGather& all_gather);

@@ -27,25 +27,30 @@ std::string Packet::bytes() const {
   return pack(PacketHeader{kRendezvousMagic, kind, body.size()}) + body;
 }
 
-void Connections::Connection::write() {
-  while (!outbox.empty()) {
-    std::string_view rest = std::string_view(*outbox.front()).substr(written);
-    // The last packet from a rank that has closed is still to be read, so this is not yet the end.
-    if (!send_some(socket, rest)) return outbox.clear();
-    written = rest.empty() ? 0 : outbox.front()->size() - rest.size();
-    if (!rest.empty()) return;
+// In pieces, since all lines share the bytes, and a connection copies what it cannot send.
+void Connections::Line::write() {
+  constexpr std::size_t kPiece = 64 << 10;
+  while (connection->advance() == Connection::State::open && connection->is_flushed() &&
+         !outbox.empty()) {
+    connection->write(std::string_view(*outbox.front()).substr(written, kPiece));
+    if ((written += kPiece) < outbox.front()->size()) continue;
+    written = 0;
     outbox.erase(outbox.begin());
   }
 }
 
-std::optional<Packet> Connections::Connection::read(std::size_t longest_body) {
-  if (!receive_some(socket, inbox, sizeof(PacketHeader))) return Packet{};
-  if (inbox.size() < sizeof(PacketHeader)) return std::nullopt;
+std::optional<Packet> Connections::Line::read(std::size_t longest_body) {
+  const auto not_yet = [&]() -> std::optional<Packet> {
+    if (!connection->is_over()) return std::nullopt;
+    if (connection->state() == Connection::State::rejected) return Packet{Packet::rejected};
+    return Packet{has_heard || !inbox.empty() ? Packet::ended : Packet::unanswered};
+  };
+  if (!connection->fill(inbox, sizeof(PacketHeader))) return not_yet();
+  has_heard = true;
   const auto [magic, kind, length] = unpack<PacketHeader>(inbox);
   if (magic != kRendezvousMagic || kind >= Packet::ended || length > longest_body) return Packet{};
   if (kind == Packet::heartbeat && length != sizeof(Duration)) return Packet{};
-  if (!receive_some(socket, inbox, sizeof(PacketHeader) + length)) return Packet{};
-  if (inbox.size() < sizeof(PacketHeader) + length) return std::nullopt;
+  if (!connection->fill(inbox, sizeof(PacketHeader) + length)) return not_yet();
   return Packet{kind, std::exchange(inbox, {}).substr(sizeof(PacketHeader))};
 }
 
@@ -60,38 +65,43 @@ Connections::Connections(int ranks, std::size_t longest_body, const Settings& se
     fail(ErrorCode::startup, "no descriptor for the rendezvous: {}; raise ulimit -n", errno_text());
 }
 
-void Connections::add(int rank, Descriptor socket) {
-  all_[rank] = {std::move(socket)};
-  beat({&all_[rank], 1});
+void Connections::add(int rank, std::unique_ptr<Connection> connection, std::string greeting) {
+  Line& line = all_[rank] = {std::move(connection)};
+  if (!greeting.empty())
+    line.outbox.push_back(std::make_shared<const std::string>(std::move(greeting)));
+  line.write();
+  beat({&line, 1});
 }
 
 void Connections::send(const Packet& packet) {
   const auto bytes = std::make_shared<const std::string>(packet.bytes());
-  for (Connection& connection : all_) {
-    if (connection.socket) connection.outbox.push_back(bytes);
-    connection.write();
+  for (Line& line : all_) {
+    if (!line.connection) continue;
+    line.outbox.push_back(bytes);
+    line.write();
   }
 }
 
 std::optional<Packet> Connections::take(int rank) {
-  Connection& connection = all_[rank];
-  return connection.is_lost() ? connection.packet : std::exchange(connection.packet, std::nullopt);
+  Line& line = all_[rank];
+  return line.is_lost() ? line.packet : std::exchange(line.packet, std::nullopt);
 }
 
-void Connections::beat(std::span<Connection> connections) const {
+void Connections::beat(std::span<Line> lines) const {
   const auto bytes =
       std::make_shared<const std::string>(Packet{Packet::heartbeat, pack(interval_)}.bytes());
-  for (Connection& connection : connections) {
-    if (connection.socket && connection.outbox.empty()) connection.outbox.push_back(bytes);
-    connection.write();
+  for (Line& line : lines) {
+    if (!line.connection) continue;
+    if (line.outbox.empty()) line.outbox.push_back(bytes);
+    line.write();
   }
 }
 
-void Connections::receive(Connection& connection) {
-  connection.silence = {};
-  connection.packet = connection.read(longest_body_);
-  if (!connection.packet || connection.packet->kind != Packet::heartbeat) return;
-  const auto asked = unpack<Duration>(std::exchange(connection.packet, std::nullopt)->body);
+void Connections::receive(Line& line) {
+  line.silence = {};
+  line.packet = line.read(longest_body_);
+  if (!line.packet || line.packet->kind != Packet::heartbeat) return;
+  const auto asked = unpack<Duration>(std::exchange(line.packet, std::nullopt)->body);
   interval_ = std::clamp(asked, kShortestInterval, interval_);
 }
 
@@ -101,28 +111,31 @@ void Connections::advance(const Deadline& deadline, std::vector<pollfd> others) 
     if (!closing_) beat(all_);
   }
   std::vector<pollfd> sockets;
-  std::vector<Connection*> polled;
+  std::vector<Line*> polled;
   Duration pause = last_beat_ + interval_ - now();
-  for (Connection& connection : all_) {
-    if (!connection.socket || connection.packet) continue;
-    const short events = connection.outbox.empty() ? POLLIN : POLLIN | POLLOUT;
-    sockets.push_back({connection.socket.get(), events, 0});
-    polled.push_back(&connection);
-    if (peer_timeout_ > 0s) pause = std::min(pause, peer_timeout_ - connection.silence);
+  const auto needs_no_event = [](const Line* line) {
+    return line->connection->has_read_ahead() || line->connection->is_over();
+  };
+  for (Line& line : all_) {
+    if (!line.connection || line.packet) continue;
+    sockets.push_back({line.connection->socket().get(), line.connection->events(), 0});
+    polled.push_back(&line);
+    if (peer_timeout_ > 0s) pause = std::min(pause, peer_timeout_ - line.silence);
   }
   sockets.insert(sockets.end(), others.begin(), others.end());
-  deadline.within(std::max(pause, 1ms)).wait(sockets);
+  deadline.within(std::ranges::any_of(polled, needs_no_event) ? -1ms : std::max(pause, 1ms))
+      .wait(sockets);
 
   // A longer gap means that this process was stopped. The others' silence proves nothing then.
   const Time before = std::exchange(last_advance_, now());
   const Duration waited = std::min(last_advance_ - before, interval_);
   for (std::size_t i = 0; i < polled.size(); ++i) {
-    Connection& connection = *polled[i];
-    if ((sockets[i].revents & POLLOUT) != 0) connection.write();
-    if ((sockets[i].revents & ~POLLOUT) != 0) {
-      receive(connection);
-    } else if (peer_timeout_ > 0s && (connection.silence += waited) >= peer_timeout_) {
-      connection.packet = Packet{Packet::silent};
+    Line& line = *polled[i];
+    if (sockets[i].revents != 0) line.write();
+    if ((sockets[i].revents & ~POLLOUT) != 0 || needs_no_event(&line)) {
+      receive(line);
+    } else if (peer_timeout_ > 0s && (line.silence += waited) >= peer_timeout_) {
+      line.packet = Packet{Packet::silent};
     }
   }
 }
@@ -133,13 +146,13 @@ void Connections::close(const Deadline& deadline) noexcept try {
   take_back();
   closing_ = true;
   for (;; advance(deadline.within(2ms))) {
-    for (Connection& connection : all_) {
-      if (!connection.socket) continue;
-      const bool delivered = connection.outbox.empty() && !has_undelivered(connection.socket);
-      if (delivered || connection.is_lost() || deadline.passed()) connection = {};
-      connection.packet.reset();
+    for (Line& line : all_) {
+      if (!line.connection) continue;
+      const bool delivered = line.outbox.empty() && line.connection->is_delivered();
+      if (delivered || line.is_lost() || deadline.passed()) line = {};
+      line.packet.reset();
     }
-    if (std::ranges::none_of(all_, [](const Connection& c) { return bool(c.socket); })) return;
+    if (std::ranges::none_of(all_, [](const Line& line) { return bool(line.connection); })) return;
   }
 } catch (const std::exception&) {  // The sockets close with this object.
 }

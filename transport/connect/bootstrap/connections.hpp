@@ -4,11 +4,12 @@
 
 #include <thread>
 
-#include "transport/connect/bootstrap/socket.hpp"
+#include "transport/connect/bootstrap/deadline.hpp"
+#include "transport/links/stream/path.hpp"
 
 namespace ringlet {
 
-inline constexpr std::uint64_t kRendezvousMagic = 0x3174656c676e6972;  // "ringlet1"
+inline constexpr std::uint64_t kRendezvousMagic = static_cast<std::uint64_t>(Purpose::rendezvous);
 
 struct Packet {
   enum Kind : std::uint64_t {
@@ -17,6 +18,8 @@ struct Packet {
     out_of_time,  ///< To rank 0, which knows who is missing.
     heartbeat,    ///< With the sender's interval. Ranks with unequal settings use the shortest.
     ended,        ///< Never sent: the connection closed, or carried something that is not a packet.
+    unanswered,   ///< Never sent: it closed before its first byte.
+    rejected,     ///< Never sent: the other end does not have our key.
     silent,       ///< Never sent: nothing has arrived for the peer timeout.
   };
   /// What goes on the wire.
@@ -32,8 +35,9 @@ class Connections {
   Connections(int ranks, std::size_t longest_body, const Settings& settings);
   ~Connections() { take_back(); }
 
-  void add(int rank, Descriptor socket);
-  bool has(int rank) const { return bool(all_[rank].socket); }
+  /// The `greeting` goes out first.
+  void add(int rank, std::unique_ptr<Connection> connection, std::string greeting = {});
+  bool has(int rank) const { return bool(all_[rank].connection); }
 
   /// Queues a packet on every connection. A broken one shows when it is read.
   void send(const Packet& packet);
@@ -52,23 +56,24 @@ class Connections {
   using Time = std::chrono::time_point<std::chrono::steady_clock, Duration>;
   static Time now() { return std::chrono::floor<Duration>(Time::clock::now()); }
 
-  struct Connection {
+  struct Line {
     void write();
     std::optional<Packet> read(std::size_t longest_body);
     bool is_lost() const { return packet && packet->kind >= Packet::ended; }
 
-    Descriptor socket;
+    std::unique_ptr<Connection> connection;
     std::vector<std::shared_ptr<const std::string>> outbox = {};
     std::size_t written = 0;  // Of the first in the outbox.
     std::string inbox = {};
     std::optional<Packet> packet = {};  // Until it is taken, nothing more is read.
+    bool has_heard = false;
     Duration silence = {};
   };
 
-  void beat(std::span<Connection> connections) const;
-  void receive(Connection& connection);
+  void beat(std::span<Line> lines) const;
+  void receive(Line& line);
 
-  std::vector<Connection> all_;  // By rank.
+  std::vector<Line> all_;  // By rank.
   std::size_t longest_body_;
   Duration peer_timeout_;
   Duration interval_;  // Between heartbeats.

@@ -5,14 +5,12 @@
 #include "transport/connect/bootstrap/rendezvous.hpp"
 
 #include <algorithm>
-#include <deque>
-#include <thread>
 
 #include "base/hash.hpp"
-#include "base/log.hpp"
 #include "base/text.hpp"
 #include "base/wire.hpp"
 #include "transport/connect/bootstrap/connections.hpp"
+#include "transport/connect/bootstrap/venue.hpp"
 
 namespace ringlet {
 namespace {
@@ -21,7 +19,6 @@ using namespace std::chrono_literals;
 
 constexpr Duration kLastWords = 2s;  // For the reason of a failure to reach a rank.
 constexpr Duration kLinger = 5s;     // For late ranks to come and hear of a failure.
-constexpr std::size_t kMaxStrangers = 256;
 
 struct Hello {
   std::uint64_t magic = kRendezvousMagic;
@@ -29,10 +26,11 @@ struct Hello {
   std::int32_t rank = 0;
   std::int32_t size = 0;
 };
+static_assert(sizeof(Hello) == kGreetingBytes);
 
 struct Meeting {
   Settings settings;
-  Address address;
+  Switchboard* switchboard;
   Hello self;
 
   Deadline deadline() const { return Deadline(settings.timeout); }
@@ -60,42 +58,40 @@ class Guest {
       : meeting_(std::move(meeting)),
         // The answer has every rank's bytes, and their lengths.
         hub_(1, (meeting_.self.size + 1) * kMaxExchangeBytes, meeting_.settings) {
-    const Deadline deadline = meeting_.deadline();
-    Descriptor socket = call(deadline);
-    send_all(socket, pack(meeting_.self), deadline);
-    hub_.add(0, std::move(socket));
-    answer(deadline);
+    const Settings& settings = meeting_.settings;
+    for (Patience patience(settings.timeout);;) {
+      Reached reached = reach(settings, patience.deadline);
+      if (reached.connection) {
+        address_of_rank_0 =
+            reached.connection->socket().peer_address().value_or(SocketAddress()).at(0);
+        hub_.add(0, std::move(reached.connection), pack(meeting_.self));
+        std::optional<Packet> first = await_rank_0(hub_, patience.deadline);
+        // Until rank 0 is there, a proxy closes the connection, as does its port from an earlier
+        // init.
+        if (!first || first->kind != Packet::unanswered) {
+          answer(std::move(first));
+          return;
+        }
+        reached.problem = "the connection was closed unanswered";
+      }
+      if (patience.wait_for("rank 0 at " + settings.rendezvous, reached.problem)) continue;
+      meeting_.stop(fmt::format(
+          "could not reach rank 0 in {}: {}; check that it runs there, or raise RINGLET_TIMEOUT",
+          format_duration(settings.timeout), reached.problem));
+    }
   }
 
   std::vector<std::string> exchange(const std::string& mine) {
     check_exchange_length(meeting_.self.rank, mine.size());
     hub_.take_back();
     hub_.send({Packet::data, mine});  // If this fails, the answer says why.
-    return unpack_gathered(answer(meeting_.deadline()), meeting_.self.size);
+    return unpack_gathered(answer(await_rank_0(hub_, meeting_.deadline())), meeting_.self.size);
   }
+
+  SocketAddress address_of_rank_0;
 
  private:
-  Descriptor call(const Deadline& deadline) const {
-    Deadline warning(30s);
-    for (Duration pause = 1ms;; pause = std::min<Duration>(2 * pause, 250ms)) {
-      Opened opened = connect_to(meeting_.address, deadline);
-      if (opened.socket) return std::move(opened.socket);
-      if (deadline.passed()) {
-        meeting_.stop(fmt::format(
-            "could not reach rank 0 in {}: {}; check that it runs there, or raise RINGLET_TIMEOUT",
-            format_duration(meeting_.settings.timeout), opened.problem));
-      }
-      if (warning.passed()) {
-        log(LogLevel::warning, "still waiting for rank 0 at {}: {}", meeting_.settings.rendezvous,
-            opened.problem);
-        warning = Deadline(Duration{});
-      }
-      std::this_thread::sleep_for(pause);
-    }
-  }
-
-  std::string answer(const Deadline& deadline) {
-    auto packet = await_rank_0(hub_, deadline);
+  std::string answer(std::optional<Packet> packet) {
     if (!packet) {
       hub_.send({Packet::out_of_time});
       packet = await_rank_0(hub_, Deadline(kLastWords));
@@ -107,6 +103,12 @@ class Guest {
     }
     if (packet->kind == Packet::failure) meeting_.stop(packet->body);
     if (packet->kind == Packet::silent) meeting_.stop(meeting_.silence_of(0));
+    if (packet->kind == Packet::rejected) {
+      meeting_.stop(
+          meeting_.settings.key
+              ? "rank 0 has another key or none; give all ranks the same key in RINGLET_KEY_FILE"
+              : "rank 0 asks for a key; give this rank the job's key in RINGLET_KEY_FILE");
+    }
     if (packet->kind != Packet::data)
       meeting_.stop("rank 0 left, or another program has the port; see rank 0's output");
     hub_.hand_over();
@@ -123,8 +125,9 @@ class Hub {
   explicit Hub(Meeting meeting)
       : meeting_(std::move(meeting)), members_(size(), kMaxExchangeBytes, meeting_.settings) {
     if (size() == 1) return;
-    listen();
-    const Deadline deadline = meeting_.deadline();
+    Patience patience(meeting_.settings.timeout);
+    listen(patience);
+    const Deadline& deadline = patience.deadline;
     const auto missing = [&](int rank) { return !members_.has(rank); };
     while (callers_ < size()) {
       if (deadline.passed()) time_out(missing);
@@ -134,8 +137,7 @@ class Hub {
       if (!failure_.empty()) give_up(failure_);
     }
     // Before any answer, or a rank's next init could call this listener.
-    listener_ = {};
-    strangers_.clear();
+    venue_.close();
     answer("");
   }
   ~Hub() { members_.close(meeting_.deadline()); }
@@ -167,34 +169,29 @@ class Hub {
  private:
   using Missing = std::function<bool(int rank)>;
 
-  struct Stranger {
-    Descriptor socket;
-    std::string inbox = {};
-  };
-
   int size() const { return meeting_.self.size; }
 
-  void listen() {
-    Opened opened = listen_on(meeting_.address);
-    listener_ = std::move(opened.socket);
-    if (listener_) return;
+  void listen(Patience& patience) {
+    const Settings& settings = meeting_.settings;
+    std::optional<Venue::Failure> failure = venue_.open(settings);
+    while (failure && failure->may_pass &&
+           patience.wait_for("the name in " + settings.rendezvous, failure->problem))
+      failure = venue_.open(settings);
+    if (!failure) return;
     // If another rank 0 has the port, a hello makes the whole job fail with the true cause.
     const Deadline deadline(kLastWords);
-    Descriptor other = connect_to(meeting_.address, deadline).socket;
-    if (other && send_all(other, pack(meeting_.self), deadline)) {
-      members_.add(0, std::move(other));
+    if (auto other = reach(settings, deadline).connection) {
+      members_.add(0, std::move(other), pack(meeting_.self));
       const auto packet = await_rank_0(members_, deadline);
       if (packet && packet->kind == Packet::failure) meeting_.stop(packet->body);
     }
     meeting_.stop(fmt::format(
         "rank 0 cannot listen: {}; set RINGLET_RENDEZVOUS to a free port on rank 0's host",
-        opened.problem));
+        failure->problem));
   }
 
   void wait_for_callers(const Deadline& deadline) {
-    std::vector<pollfd> sockets = {{listener_.get(), POLLIN, 0}};
-    for (const Stranger& other : strangers_) sockets.push_back({other.socket.get(), POLLIN, 0});
-    members_.advance(deadline, std::move(sockets));
+    members_.advance(deadline.within(venue_.longest_wait()), venue_.events());
   }
 
   /// A rank's data, once it has all arrived.
@@ -208,48 +205,18 @@ class Hub {
     return std::move(packet->body);
   }
 
-  /// Accepts many connections at a time, since a rank hears no heartbeat until it is admitted.
   void greet() {
-    for (std::size_t accepted = 0; accepted < kMaxStrangers; ++accepted) {
-      const bool more = accept();
-      read_hellos();
-      if (!more || callers_ >= most_callers_) return;
-    }
-  }
-
-  bool accept() {
-    Descriptor socket = accept_from(listener_);
-    if (!socket) {
-      if (errno == EMFILE || errno == ENFILE) make_room();
-      return false;
-    }
-    if (strangers_.size() == kMaxStrangers + size()) strangers_.pop_front();
-    strangers_.push_back({std::move(socket)});
-    return true;
-  }
-
-  void make_room() {
-    if (!strangers_.empty()) return strangers_.pop_front();
-    listener_ = {};
+    for (Caller& caller : venue_.take(size()))
+      admit(unpack<Hello>(caller.greeting), std::move(caller.connection));
+    if (!venue_.is_short()) return;
+    venue_.close();
     failure_ = fmt::format("rank 0 has too few descriptors for {} ranks; raise ulimit -n", size());
   }
 
   /// Whatever is not a hello is dropped.
-  void read_hellos() {
-    for (Stranger& stranger : strangers_) {
-      const bool open = receive_some(stranger.socket, stranger.inbox, sizeof(Hello));
-      if (stranger.inbox.size() == sizeof(Hello)) {
-        admit(unpack<Hello>(stranger.inbox), std::move(stranger.socket));
-      } else if (!open) {
-        stranger.socket = {};
-      }
-    }
-    std::erase_if(strangers_, [](const Stranger& stranger) { return !stranger.socket; });
-  }
-
-  void admit(const Hello& hello, Descriptor socket) {
+  void admit(const Hello& hello, std::unique_ptr<Connection> connection) {
     const auto refuse = [&](const std::string& reason) {
-      send_all(socket, Packet{Packet::failure, reason}.bytes(), Deadline(kLastWords));
+      connection->write(Packet{Packet::failure, reason}.bytes());
     };
     if (hello.magic != kRendezvousMagic || hello.rank < 0 || hello.rank >= hello.size) return;
     if (hello.job != meeting_.self.job) {
@@ -261,7 +228,7 @@ class Hub {
     most_callers_ = std::max(most_callers_, hello.size);
     if (failure_.empty()) failure_ = objection_to(hello);
     if (!failure_.empty()) return refuse(failure_);
-    members_.add(hello.rank, std::move(socket));
+    members_.add(hello.rank, std::move(connection));
   }
 
   std::string objection_to(const Hello& hello) const {
@@ -290,7 +257,7 @@ class Hub {
     }
     if (count > kListed) list += fmt::format(" and {} more", count - kListed);
     if (count == 0) list += '0';  // We were the late one.
-    listener_ = {};               // The missing have had their time.
+    venue_.close();               // The missing have had their time.
     give_up(fmt::format(
         "timed out waiting for rank{} {}; check that all ranks run, or raise RINGLET_TIMEOUT",
         count > 1 ? "s" : "", list));
@@ -302,7 +269,7 @@ class Hub {
     members_.close(Deadline(kLastWords));
     // Ranks that came after we had gone would call until their deadline, and never learn why.
     const Deadline linger = meeting_.deadline().within(kLinger);
-    while (listener_ && callers_ < most_callers_ && !linger.passed()) {
+    while (venue_.is_open() && callers_ < most_callers_ && !linger.passed()) {
       wait_for_callers(linger);
       greet();
     }
@@ -311,29 +278,26 @@ class Hub {
 
   Meeting meeting_;
   Connections members_;
-  Descriptor listener_;
-  std::deque<Stranger> strangers_;  // Yet to say hello, oldest first.
-  int callers_ = 1;                 // Processes of this job so far, ourselves included.
-  int most_callers_ = size();       // The greatest size that any of them gave.
+  Venue venue_{meeting_.switchboard};
+  int callers_ = 1;            // Processes of this job so far, ourselves included.
+  int most_callers_ = size();  // The greatest size that any of them gave.
   std::string failure_;
 };
 
-template <class Role>
-Bootstrap meet_as(const Meeting& meeting) {
-  return {meeting.self.rank, meeting.self.size,
-          [role = std::make_shared<Role>(meeting)](const std::string& mine) {
-            return role->exchange(mine);
-          }};
-}
-
 }  // namespace
 
-Bootstrap bootstrap_from_rendezvous(const Settings& settings, int rank, int size) {
+Bootstrap bootstrap_from_rendezvous(const Settings& settings, int rank, int size,
+                                    Switchboard* switchboard) {
+  if (!settings.key_file.empty() && !settings.key)
+    fail(ErrorCode::startup, "the key could not be read");
+  venue_of(settings);
   std::uint64_t job = 0;
   for (const unsigned char letter : settings.job) job = mix(job, letter);
-  const Meeting meeting = {settings, Address::parse(settings.rendezvous),
-                           Hello{kRendezvousMagic, job, rank, size}};
-  return rank == 0 ? meet_as<Hub>(meeting) : meet_as<Guest>(meeting);
+  const Meeting meeting = {settings, switchboard, Hello{kRendezvousMagic, job, rank, size}};
+  if (rank == 0)
+    return {rank, size, std::bind_front(&Hub::exchange, std::make_shared<Hub>(meeting))};
+  const auto guest = std::make_shared<Guest>(meeting);
+  return {rank, size, std::bind_front(&Guest::exchange, guest), guest->address_of_rank_0};
 }
 
 }  // namespace ringlet

@@ -5,7 +5,9 @@
 
 namespace ringlet {
 
-/// Returns once all ranks have joined. By then the port is free for the next init.
-Bootstrap bootstrap_from_rendezvous(const Settings& settings, int rank, int size);
+/// Returns once all ranks have joined. By then the port is free for the next init, or for the
+/// process's switchboard, which is null if there is none yet.
+Bootstrap bootstrap_from_rendezvous(const Settings& settings, int rank, int size,
+                                    Switchboard* switchboard);
 
 }  // namespace ringlet

@@ -22,7 +22,7 @@ void set(ucp_config_t* config, const std::string& key, const std::string& value)
 }
 
 // A user's own UCX_* setting wins over each of these.
-void tune(ucp_config_t* config, std::string_view devices) {
+void tune(ucp_config_t* config, std::string_view devices, int port) {
   // Before 1.17, a key with its transport's prefix is accepted and ignored.
   const std::string tcp = ucx_is_before(17) ? "" : "TCP_";
 
@@ -38,6 +38,9 @@ void tune(ucp_config_t* config, std::string_view devices) {
   if (!environment("UCX_TCP_CONN_NB")) set(config, tcp + "CONN_NB", "y");
   // Over a cut link it would end an idle connection for nothing.
   if (!environment("UCX_TCP_KEEPIDLE")) set(config, tcp + "KEEPIDLE", "inf");
+  // In a range it would begin at a random place.
+  if (port != 0 && !environment("UCX_TCP_PORT_RANGE"))
+    set(config, tcp + "PORT_RANGE", std::to_string(port));
   if (!environment("UCX_TCP_TX_SEG_SIZE") && !environment("UCX_TCP_RX_SEG_SIZE")) {
     const std::string segment = std::to_string(kLongestRemoteMessage + 256);
     set(config, tcp + "TX_SEG_SIZE", segment);
@@ -45,12 +48,12 @@ void tune(ucp_config_t* config, std::string_view devices) {
   }
 }
 
-ucp_context_h create_context(const std::string& devices) {
+ucp_context_h create_context(const std::string& devices, int port) {
   ucp_config_t* config = nullptr;
   check(ucx().ucp_config_read(nullptr, nullptr, &config), "read its settings");
   const std::unique_ptr<ucp_config_t, void (*)(ucp_config_t*)> owner(config,
                                                                      ucx().ucp_config_release);
-  tune(config, devices);
+  tune(config, devices, port);
   if (!devices.empty()) set(config, "NET_DEVICES", devices);
 
   ucp_params_t params{};
@@ -73,9 +76,10 @@ ucp_worker_h create_worker(ucp_context_h context) {
 
 }  // namespace
 
-Rail::Rail(Network& network, const std::string& devices)
+Rail::Rail(Network& network, const std::string& devices, int port)
     : network(network),
-      context(create_context(devices), ucx().ucp_cleanup),
+      devices(devices),
+      context(create_context(devices, port), ucx().ucp_cleanup),
       worker(create_worker(context.get()), ucx().ucp_worker_destroy) {
   ucp_am_handler_param_t handler{};
   handler.field_mask = UCP_AM_HANDLER_PARAM_FIELD_ID | UCP_AM_HANDLER_PARAM_FIELD_CB |
@@ -94,39 +98,49 @@ Rail::Rail(Network& network, const std::string& devices)
   ucx().ucp_worker_release_address(worker.get(), bytes);
 }
 
-Network::Network(ProcessId id, const std::vector<std::string>& rails, BufferPool& buffers)
-    : id_(id), buffers_(buffers) {
-  rails_.push_back(std::make_unique<Rail>(*this, rails.front()));
+std::vector<Rail*> Network::open_rails(const std::vector<std::string>& lists,
+                                       const std::function<int()>& free_port) {
+  int port = free_port();
+  const auto rail_on = [&](const std::string& devices) {
+    const auto found = std::ranges::find(rails_, devices, &Rail::devices);
+    if (found != rails_.end()) return found->get();
+    return rails_.emplace_back(std::make_unique<Rail>(*this, devices, port)).get();
+  };
+  std::vector<Rail*> rails = {rail_on(lists.front())};
+  rails[0]->takes_short_messages = true;
+  if (lists.size() > 1)
+    port = free_port();                     // The others have a device each, so they can share one.
   constexpr std::size_t kRoomForRail = 64;  // UCX aborts if it runs out of descriptors.
   try {
-    for (std::size_t i = 1; i < rails.size() && has_spare_descriptors(kRoomForRail); ++i)
-      rails_.push_back(std::make_unique<Rail>(*this, rails[i]));
+    for (std::size_t i = 1; i < lists.size() && has_spare_descriptors(kRoomForRail); ++i)
+      rails.push_back(rail_on(lists[i]));
   } catch (const Error& error) {
     log(LogLevel::info, "not every NIC is used: {}", error.what());
   }
+  return rails;
 }
 
-Network::~Network() = default;
-
-std::vector<std::string> Network::addresses() const {
-  std::vector<std::string> all(rails_.size());
-  std::ranges::transform(rails_, all.begin(), &Rail::address);
-  return all;
+std::string Network::devices_to(ProcessId peer) const {
+  const std::string& devices = links_.at(peer)->rails.at(0)->devices;
+  return devices.empty() ? environment("UCX_NET_DEVICES").value_or("") : devices;
 }
 
-void Network::set_addresses(ProcessId peer, std::vector<std::string> addresses) {
-  if (const auto link = links_.find(peer); link != links_.end())
-    link->second->addresses = std::move(addresses);
+void Network::set_addresses(ProcessId peer, std::vector<Rail*> rails,
+                            std::vector<std::string> addresses) {
+  if (!has_link(peer)) return;
+  links_[peer]->rails = std::move(rails);
+  links_[peer]->addresses = std::move(addresses);
 }
 
-// A poll is a system call, so rails that have long been idle are seldom polled.
+// A poll is a system call, so further rails that have long been idle are seldom polled.
 bool Network::progress(bool thorough) {
   constexpr std::uint64_t kLongIdle = 1024, kSeldom = 16;
-  bool any = ucx().ucp_worker_progress(rails_[0]->worker.get()) != 0;
-  if (++idle_polls_ > kLongIdle && idle_polls_ % kSeldom != 0 && !thorough) return any;
-  for (const auto& rail : std::span(rails_).subspan(1)) {
+  const bool polls_all = ++idle_polls_ <= kLongIdle || idle_polls_ % kSeldom == 0 || thorough;
+  bool any = false;
+  for (const auto& rail : rails_) {
+    if (!rail->takes_short_messages && !polls_all) continue;
     if (ucx().ucp_worker_progress(rail->worker.get()) == 0) continue;
-    idle_polls_ = 0;
+    if (!rail->takes_short_messages) idle_polls_ = 0;
     any = true;
   }
   return any;

@@ -22,10 +22,12 @@ class UcxLink;
 /// A UCX worker on some devices. UCX sends all of a connection's messages through one of them, so
 /// each NIC that is to be used beside another needs a rail of its own.
 struct Rail {
-  /// `devices` is in UCX's syntax. Empty leaves the choice to UCX.
-  Rail(Network& network, const std::string& devices);
+  /// `devices` is in UCX's syntax. Empty leaves the choice to UCX, as does zero for the port.
+  Rail(Network& network, const std::string& devices, int port);
 
   Network& network;
+  std::string devices;
+  bool takes_short_messages = false;
   std::unique_ptr<ucp_context, void (*)(ucp_context*)> context;
   std::unique_ptr<ucp_worker, void (*)(ucp_worker*)> worker;
   std::string address;
@@ -34,14 +36,17 @@ struct Rail {
 
 class Network {
  public:
-  /// It makes a rail for each list of devices. Short messages take the first.
-  Network(ProcessId id, const std::vector<std::string>& rails, BufferPool& buffers);
+  Network(ProcessId id, BufferPool& buffers) : id_(id), buffers_(buffers) {}
   Network(const Network&) = delete;
   Network& operator=(const Network&) = delete;
-  ~Network();
 
-  std::vector<std::string> addresses() const;
-  void set_addresses(ProcessId peer, std::vector<std::string> addresses);
+  /// A rail for each list of devices, made if there is none. Short messages take the first.
+  std::vector<Rail*> open_rails(const std::vector<std::string>& lists,
+                                const std::function<int()>& free_port);
+  bool has_link(ProcessId peer) const { return links_.contains(peer); }
+  std::string devices_to(ProcessId peer) const;
+  /// Pairs our rails with the addresses of the peer's.
+  void set_addresses(ProcessId peer, std::vector<Rail*> rails, std::vector<std::string> addresses);
 
   /// As Links's.
   bool progress(bool thorough);
@@ -59,7 +64,7 @@ class Network {
   BufferPool& buffers_;
   std::vector<std::unique_ptr<Rail>> rails_;
   std::unordered_map<ProcessId, UcxLink*> links_;
-  std::uint64_t idle_polls_ = 0;  // Since a rail other than the first had work.
+  std::uint64_t idle_polls_ = 0;  // Since a rail that takes no short messages had work.
 };
 
 }  // namespace ringlet

@@ -49,7 +49,6 @@ void UcxLink::cancel() {
 }
 
 bool UcxLink::send(const Header& header, const Region& region, Stamp stamp) {
-  // The peer can finish its init, and write to us, before we have its addresses.
   if (addresses.empty()) return false;
   const std::size_t wanted = spread_ + (bytes_sent_ < kBytesForMoreNics ? 0 : shared_nics());
   if (connections_.size() < std::min(wanted, most_connections_) && down_.empty()) connect();
@@ -119,9 +118,7 @@ bool UcxLink::transmit(std::size_t index, const Header& header, const Region& re
 }
 
 /// How many NICs have a rail of their own at both ends.
-std::size_t UcxLink::shared_nics() const {
-  return std::min(addresses.size(), network_.rails_.size()) - 1;
-}
+std::size_t UcxLink::shared_nics() const { return std::min(addresses.size(), rails.size()) - 1; }
 
 void UcxLink::connect() {
   // UCX aborts the process if it runs out while it connects or accepts.
@@ -144,8 +141,7 @@ void UcxLink::connect() {
   };
   connections_.reserve(kMostConnections);
   ucp_ep_h endpoint = nullptr;
-  const ucs_status_t status =
-      ucx().ucp_ep_create(network_.rails_[rail]->worker.get(), &params, &endpoint);
+  const ucs_status_t status = ucx().ucp_ep_create(rails[rail]->worker.get(), &params, &endpoint);
   connections_.push_back(status == UCS_OK ? examine(endpoint) : Connection());
   connections_.back().is_in_use = index == 0;
   if (status != UCS_OK) break_off(nullptr, status);

@@ -27,6 +27,7 @@ class UcxLink final : public Link {
   static ucs_status_t on_message(void* rail, const void* header, std::size_t header_length,
                                  void* data, std::size_t length, const ucp_am_recv_param_t* param);
 
+  std::vector<Rail*> rails;
   std::vector<std::string> addresses;  ///< Of the peer's rails.
 
  private:

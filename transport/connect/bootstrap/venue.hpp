@@ -1,0 +1,49 @@
+// Where ranks meet: rank 0's listening there, and the others' calling it.
+#pragma once
+
+#include "transport/connect/bootstrap/deadline.hpp"
+#include "transport/links/stream/switchboard.hpp"
+
+namespace ringlet {
+
+/// The host and port of RINGLET_RENDEZVOUS. It throws if the text is no such thing.
+HostAndPort venue_of(const Settings& settings);
+
+struct Reached {
+  std::unique_ptr<Connection> connection;  ///< TLS's handshake may still be to come.
+  std::string problem = {};                ///< Why there is none.
+};
+/// Tries the host's addresses side by side, once.
+Reached reach(const Settings& settings, const Deadline& deadline);
+
+/// Rank 0's side. If the process's switchboard has the port, from an earlier init, calls come
+/// through that.
+class Venue {
+ public:
+  explicit Venue(Switchboard* switchboard) : switchboard_(switchboard) {}
+  Venue(const Venue&) = delete;
+  Venue& operator=(const Venue&) = delete;
+  ~Venue() { close(); }
+
+  struct Failure {
+    std::string problem;
+    bool may_pass;  ///< The name is not known yet.
+  };
+  std::optional<Failure> open(const Settings& settings);
+  void close();
+  bool is_open() const { return listener_ || is_borrowed_; }
+
+  /// What to wait for, and for how long at most.
+  std::vector<pollfd> events() const;
+  Duration longest_wait() const { return Duration(is_borrowed_ ? 5 : 1000); }
+  /// As Listener's.
+  std::vector<Caller> take(std::size_t expected);
+  bool is_short() const { return listener_ && listener_->is_short(); }
+
+ private:
+  Switchboard* switchboard_;
+  std::optional<Listener> listener_;
+  bool is_borrowed_ = false;
+};
+
+}  // namespace ringlet

@@ -1,0 +1,178 @@
+#include "transport/links/stream/stream_link.hpp"
+
+#include <linux/tcp.h>
+#include <netinet/in.h>
+#include <sys/epoll.h>
+
+#include "base/error.hpp"
+
+namespace ringlet {
+
+bool StreamLinks::progress() {
+  const bool has_new = switchboard_.has_data();
+  if (has_new) {
+    for (auto& [peer, connection] : switchboard_.take_data()) {
+      connection->resets_when_destroyed = true;
+      if (links_.contains(peer)) links_[peer]->adopt(std::move(connection));
+    }
+  }
+  if (owners_.empty()) return has_new;
+  const std::vector<int> ready = events_.take();
+  for (const int socket : ready) {
+    if (owners_.contains(socket)) owners_[socket]->on_event(socket);
+  }
+  return has_new || !ready.empty();
+}
+
+void StreamLinks::arm() const {
+  if (!owners_.empty()) switchboard_.ring_on(events_.fd());
+}
+
+StreamLink::StreamLink(StreamLinks& all, std::shared_ptr<Path> path)
+    : all_(all), path_(std::move(path)) {
+  all.links_[path_->id] = this;
+}
+
+StreamLink::~StreamLink() {
+  all_.links_.erase(path_->id);
+  StreamLink::cancel();
+  for (Incoming& incoming : incoming_) close(std::move(incoming.connection));
+}
+
+void StreamLink::watch(const Connection& connection, std::uint32_t mask) {
+  all_.owners_[connection.socket().get()] = this;
+  all_.events_.watch(connection.socket().get(), mask | EPOLLET);
+}
+
+void StreamLink::close(std::unique_ptr<Connection> connection) {
+  all_.owners_.erase(connection->socket().get());
+}
+
+void StreamLink::cancel() {
+  for (Outgoing& outgoing : std::exchange(outgoing_, {})) close(std::move(outgoing.connection));
+  diallings_.clear();
+  dialled_ = 0;
+  down_.clear();
+}
+
+// If a further connection cannot be made, the link does without it.
+void StreamLink::connect() {
+  const auto lock = all_.switchboard_.lock();
+  try {
+    for (; dialled_ < spread_; ++dialled_)
+      diallings_.push_back(all_.switchboard_.dial(*path_, Purpose::data));
+  } catch (const Error&) {
+    if (dialled_ == 0) down_ = kFewDescriptors;
+    dialled_ = spread_;
+  }
+  std::erase_if(diallings_, [&](const std::shared_ptr<Dialling>& dialling) {
+    if (dialling->connection) {
+      all_.switchboard_.stop_watching(*dialling->connection);
+      watch(*dialling->connection, EPOLLIN | EPOLLOUT);
+      // A connection then takes a message only as it gets rid of the last ones. So the faster of
+      // several gets more, and no message waits long behind others.
+      dialling->connection->socket().set(IPPROTO_TCP, TCP_NOTSENT_LOWAT,
+                                         int{2 * kLongestRemoteMessage});
+      outgoing_.push_back({std::move(dialling->connection)});
+    } else if (dialling->is_over() && outgoing_.empty()) {
+      down_ = dialling->problem();
+    }
+    return dialling->is_over();
+  });
+}
+
+bool StreamLink::send(const Header& header, const Region& region, Stamp stamp) {
+  if (down_.empty() && (dialled_ < spread_ || !diallings_.empty())) connect();
+  const std::size_t count = down_.empty() ? std::min(spread_, outgoing_.size()) : 0;
+  for (std::size_t turn = 0; turn < count; ++turn) {
+    const std::size_t index = (next_ + turn) % count;
+    Outgoing& outgoing = outgoing_[index];
+    if (!outgoing.connection->is_flushed()) continue;
+    const Preface preface{stamp, header};
+    outgoing.connection->write({reinterpret_cast<const char*>(&preface), sizeof preface},
+                               {reinterpret_cast<const char*>(region.data), header.length});
+    outgoing.last = stamp.number != 0 ? ++sent_ : sent_ + 1;
+    if (header.length > kInlineBytes) next_ = index + 1;
+    return true;
+  }
+  return false;
+}
+
+LinkState StreamLink::poll() {
+  std::size_t sending = 0;
+  for (const auto& [connection, last] : outgoing_) {
+    if (!connection->is_flushed()) sending = std::max(sending, sent_ + 1 - last);
+    if (connection->is_over() && down_.empty()) down_ = connection->problem();
+  }
+  return {sending, false, down_};
+}
+
+// The other process closes all of its connections at once, so those that it uses are the newest.
+void StreamLink::adopt(std::unique_ptr<Connection> connection) {
+  if (incoming_.size() == 2 * std::size_t{kMostConnections}) {
+    close(std::move(incoming_.front().connection));
+    incoming_.pop_front();
+  }
+  Incoming& incoming = incoming_.emplace_back(Incoming{std::move(connection)});
+  incoming.rest = std::as_writable_bytes(std::span(&incoming.preface, 1));
+  incoming.connection->read_in_bulk();
+  watch(*incoming.connection, EPOLLIN);
+}
+
+void StreamLink::on_event(int socket) {
+  const auto has_it = [&](const auto& entry) { return entry.connection->socket().get() == socket; };
+  if (const auto outgoing = std::ranges::find_if(outgoing_, has_it); outgoing != outgoing_.end()) {
+    std::string stray;
+    outgoing->connection->advance();
+    if (outgoing->connection->fill(stray, 1)) down_ = "the other end wrote out of turn";
+    return;
+  }
+  const auto incoming = std::ranges::find_if(incoming_, has_it);
+  if (incoming == incoming_.end() || read(*incoming)) return;
+  close(std::move(incoming->connection));
+  incoming_.erase(incoming);
+}
+
+bool StreamLink::read(Incoming& incoming) try {
+  for (auto& [connection, preface, message, rest] = incoming;;) {
+    if (!rest.empty()) {
+      const std::size_t got = connection->read(rest);
+      if (got == 0) return !connection->is_over();
+      rest = rest.subspan(got);
+    } else if (!message.empty()) {
+      on_arrival({.kind = Kind::credit}, {});  // So it offers none of the caller's memory.
+      arrived_.splice(arrived_.end(), message);
+      rest = std::as_writable_bytes(std::span(&preface, 1));
+    } else {
+      if (preface.header.length > kLongestRemoteMessage) return false;
+      rest = begin_message(incoming);
+    }
+  }
+} catch (const std::bad_alloc&) {
+  return false;
+}
+
+/// Returns where its bytes go.
+std::span<std::byte> StreamLink::begin_message(Incoming& incoming) {
+  static std::array<std::byte, kLongestRemoteMessage> nowhere;
+  Message& message = incoming.message.emplace_back();
+  message.header = incoming.preface.header;
+  message.stamp = incoming.preface.stamp;
+  const std::size_t length = message.header.length;
+  try {
+    if (length > kInlineBytes) message.region = acquire(length);
+  } catch (const OutOfMemory&) {
+    message.flaw = Flaw::no_memory;
+    return {nowhere.data(), length};
+  }
+  return {const_cast<std::byte*>(message.data()), length};
+}
+
+bool StreamLink::receive(Message& message) {
+  if (arrived_.empty()) return false;
+  message = std::move(arrived_.front());
+  arrived_.pop_front();
+  return true;
+}
+
+}  // namespace ringlet
