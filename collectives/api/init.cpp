@@ -27,11 +27,9 @@ Communicator join(const Options& options, MakeBootstrap make_bootstrap) {
     problem = fmt::format("RINGLET_ALGORITHM: {}", error.what());
   }
   try {
-    Settings& settings = configuration->settings;
-    if (!settings.key_file.empty())
-      settings.key = std::make_shared<const SharedKey>(settings.key_file);
+    read_key(configuration->settings);
   } catch (const Error& error) {
-    problem = fmt::format("RINGLET_KEY_FILE: {}", error.what());
+    problem = error.what();
   }
   try {
     const Bootstrap bootstrap = make_bootstrap(configuration->settings);
@@ -76,7 +74,7 @@ Communicator init_sized(int rank, int size, std::string_view rendezvous, SizedIn
   }
   return join(*Current<Options>(options), [&](Settings settings) {
     settings.rendezvous = rendezvous;
-    return bootstrap_from_rendezvous(settings, rank, size, Process::switchboard());
+    return bootstrap_from_rendezvous(std::move(settings), rank, size, Process::switchboard());
   });
 }
 

@@ -80,7 +80,7 @@ class Contender:
             launch += ["--mca", "mpi_yield_when_idle", str(int(setting.crowded))]
         if setting.name == "host" and self.mpi != "intel":
             launch += ["-bind-to" if self.mpi == "mpich" else "--bind-to", "core"]
-        if self.name == OURS:
+        if self.name.startswith(OURS):
             launch += ["-x", f"LD_PRELOAD={build / 'bindings/mpi/libringlet_mpi.so'}"]
         bench = build / ("perf" if self.mpi == "debian" else self.mpi) / self.program
         return [

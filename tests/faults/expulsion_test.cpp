@@ -38,7 +38,7 @@ class Expulsion : public testing::Test {
       auto link = std::make_unique<ShmLink>(*self->links.mailbox, self->links.id,
                                             MailboxView::open(id).value(), id, false);
       self->contact = &self->contacts[id];
-      self->contact->set_route(true, [&](unsigned, Duration) { return link->control_stream(); });
+      self->contact->set_route(true, [&](Duration) { return link->control_stream(); });
       self->flow = self->transport.add(id, "here", true, std::move(link));
     }
     while (send_a_slot()) {
@@ -102,14 +102,16 @@ TEST_F(Expulsion, KeepsALaterDeathFromCountingIfItsMessageNeverLeft) {
 TEST(Notices, NeedNoMemoryFromThePool) {
   Side sender, receiver;
   sender.transport.buffers().follow(MemoryPolicy::parse("static:reserve=1M"));
-  for (Side* side : {&sender, &receiver})
-    side->links.network = std::make_unique<Network>(side->links.id, std::vector<std::string>{"lo"},
-                                                    side->transport.buffers());
+  std::map<Side*, std::vector<Rail*>> rails;
+  for (Side* side : {&sender, &receiver}) {
+    side->links.network = std::make_unique<Network>(side->links.id, side->transport.buffers());
+    rails[side] = side->links.network->open_rails({"lo"}, [] { return 0; });
+  }
   for (const auto& [self, other] : {std::pair(&sender, &receiver), {&receiver, &sender}}) {
     const ProcessId id = other->links.id;
     self->flow =
         self->transport.add(id, "here", false, std::make_unique<UcxLink>(*self->links.network, id));
-    self->links.network->set_addresses(id, other->links.network->addresses());
+    self->links.network->set_addresses(id, rails[self], {rails[other][0]->address});
   }
   const Buffer everything = sender.transport.buffers().take(1 << 20);
   sender.flow->notify(8, "news");

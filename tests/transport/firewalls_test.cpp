@@ -73,12 +73,14 @@ TEST(Firewalls, NeedOnePortOnOneHostForEveryInit) {
   });
 }
 
-// Most of these ranks are too far apart to probe each other at first.
-TEST(Firewalls, MayHideHalfOfALargeJob) {
+// The ranks in the middle of the site first probe only each other, and miss nobody.
+TEST(Firewalls, MayHideASiteWhoseHostsReachEachOther) {
   NEEDS_TEST_HOSTS();
-  const Change wall = firewall(1);
-  std::vector<int> hosts(22);
-  std::fill(hosts.begin() + 11, hosts.end(), 1);
+  const Change first = firewall(1, "1", "ip saddr 10.77.0.1 drop"),
+               second = firewall(2, "1", "ip saddr 10.77.0.1 drop");
+  std::vector<int> hosts(22, 1);
+  hosts[0] = 0;
+  std::fill(hosts.begin() + 12, hosts.end(), 2);
   run_job({22, {}, hosts}, [](int) { EXPECT_EQ(join_and_work(), ""); });
 }
 
@@ -142,6 +144,24 @@ TEST(OneWay, ProvesTheDeathOfEitherRank) {
     });
     job.finish({0});
   }
+}
+
+TEST(OneWay, ThroughANatProvesNoDeath) {
+  NEEDS_TEST_HOSTS();
+  const Change wall = firewall(1);
+  const Change nat(on_host(0,
+                           "nft 'table ip nat { chain in { type nat hook input priority 100; "
+                           "ip saddr 10.77.0.2 snat to 10.77.0.100; }; }'"),
+                   on_host(0, "nft delete table ip nat"));
+  const Latch joined(3);
+  Job job({3, {{"RINGLET_PEER_TIMEOUT", "3s"}}, {0, 1, 1}}, [&](int rank) {
+    Communicator world = init();
+    EXPECT_TRUE(runs_right(world));
+    joined.arrive_and_wait();
+    if (rank != 0) raise(SIGKILL);
+    EXPECT_TRUE(throws({ErrorCode::outcome_unknown}, [&] { world.shrink(); }));
+  });
+  job.finish({1, 2});
 }
 
 }  // namespace

@@ -76,6 +76,7 @@ TEST_F(Keys, HideTheRendezvousControlAndData) {
   };
   EXPECT_EQ(words_seen({}), "ringlet1;host1;word of control;for rank 1;for rank 2;");
   EXPECT_EQ(words_seen(with_key()), "");
+  EXPECT_EQ(words_seen(with_key({{"RINGLET_ENCRYPT", "between-slices"}})), "");  // None is known.
   EXPECT_EQ(
       words_seen(with_key({{"RINGLET_ENCRYPT", "between-slices"}, {"RINGLET_TOPOLOGY", slices}})),
       "for rank 1;");

@@ -130,9 +130,10 @@ std::vector<Interface> likeliest_first(const std::string& wanted, const NetworkS
 std::optional<std::string> devices_for_ucx(const std::string& wanted,
                                            std::vector<std::string> reached) {
   if (wanted.empty() && environment("UCX_NET_DEVICES")) return "";
-  for (const std::string& port : rdma_ports()) {
-    if (wanted.empty() || is_listed(wanted, port)) reached.push_back(port);
-  }
+  std::ranges::copy(rdma_ports(), std::back_inserter(reached));
+  std::erase_if(reached, [&](const std::string& device) {
+    return !wanted.empty() && !is_listed(wanted, device);
+  });
   if (reached.empty()) return std::nullopt;
   return fmt::format("{}", fmt::join(reached, ","));
 }

@@ -36,8 +36,8 @@ void check_devices(const std::string& wanted, const NetworkStack& mine);
 std::vector<Interface> likeliest_first(const std::string& wanted, const NetworkStack& mine,
                                        std::span<const NetworkStack> all);
 
-/// A device list for UCX: those that other hosts have reached, and the RDMA ports that the user
-/// allows. It is empty if UCX_NET_DEVICES decides, and none if there is no device.
+/// A device list for UCX: of those that other hosts have reached and the RDMA ports, all that the
+/// user allows. It is empty if UCX_NET_DEVICES decides, and none if there is no device.
 std::optional<std::string> devices_for_ucx(const std::string& wanted,
                                            std::vector<std::string> reached);
 

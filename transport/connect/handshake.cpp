@@ -195,13 +195,19 @@ class Handshake {
       description_.fabric->profile.note_round_trip(Level::slice, in_slice);
       description_.fabric->profile.note_round_trip(Level::cluster, beyond);
     }
-    if (settings_.trusts_slice && me_ == 0 && cards_[0].whole_job &&
-        std::ranges::count(slices, slices[0]) == size_) {
-      log(LogLevel::warning,
-          "RINGLET_ENCRYPT=between-slices encrypts no data, since all hosts are in one slice; see "
-          "RINGLET_TOPOLOGY");
+    networking.connect(flows_, slice_mates(), introduce_);
+  }
+
+  // A host of which nothing says the slice is put in slice 0, but may be anywhere.
+  std::set<int> slice_mates() const {
+    const auto is_known = [&](int rank) {
+      return !description_.hosts.empty() || cards_[rank].whereabouts.slice >= 0;
+    };
+    std::set<int> mates;
+    for (int rank = 0; rank < size_ && is_known(me_); ++rank) {
+      if (is_known(rank) && locations_[rank].slice == locations_[me_].slice) mates.insert(rank);
     }
-    networking.connect(flows_, introduce_);
+    return mates;
   }
 
   /// A host is named by its lowest rank, and every two of its ranks share memory.

@@ -109,8 +109,7 @@ std::vector<Offer> Networking::advertised(int port) const {
   if (!name || (name->port != 0 && !settings_.port)) {
     fail(ErrorCode::startup,
          "RINGLET_ADVERTISE: '{}' is not a host such as 203.0.113.7 or [fd00::1], or a host and "
-         "the port "
-         "that is forwarded to RINGLET_PORT",
+         "the port that is forwarded to RINGLET_PORT",
          settings_.advertise);
   }
   name->port = name->port == 0 ? port : name->port + port - settings_.port.value_or(0);
@@ -160,24 +159,34 @@ std::vector<Networking::RoundTrips> Networking::prove(const std::vector<int>& re
   });
   note(findings);
 
-  // A rank that one could not call may be out of reach for others too. It must know them all, since
-  // they could not tell it later that they want it to call back.
-  std::set<int> hidden;
-  for (const auto& [pair, miss] : misses_) hidden.insert(pair.second);
-  const auto knows_all = [&](int rank) {
-    return ranks_to_probe(rank, hosts_).size() + 1 == ids_.size();
+  // Two ranks of which one must call back have to know that now, since the other could not ask for
+  // it later. So both ends of each miss are tried with all ranks, as is any rank that this finds to
+  // be out of somebody's reach.
+  std::set<int> tried, next;
+  for (const auto& [pair, miss] : misses_) next.insert({pair.first, pair.second});
+  const auto was_tried = [&](int rank) {
+    return nearest.contains(rank) || tried.contains(rank) || tried.contains(me_);
   };
-  if (!std::ranges::all_of(hidden, knows_all)) {
+  const auto knows_all = [&](int rank) {
+    return tried.contains(rank) || ranks_to_probe(rank, hosts_).size() + 1 == ids_.size();
+  };
+  while (!std::ranges::all_of(next, knows_all)) {
     note(rounds_.run({}, [&] {
       return probe_ranks([&](int rank) {
-        return !nearest.contains(rank) && (hidden.contains(rank) || hidden.contains(me_));
+        return !was_tried(rank) && (next.contains(rank) || next.contains(me_));
       });
     }));
+    tried = next;
+    for (const auto& [pair, miss] : misses_) next.insert(pair.second);
   }
   for (const int rank : remote) {
-    if (!nearest.contains(rank) && !hidden.contains(rank) && !hidden.contains(me_)) continue;
+    if (!was_tried(rank)) continue;
+    const auto miss = misses_.find({me_, rank});
+    if (miss != misses_.end())
+      log(LogLevel::info, "{} will call back, since rank {} cannot call {}", rounds_.who(rank), me_,
+          miss->second.problem);
     const auto lock = switchboard_.lock();
-    switchboard_.set_directions(*paths_[rank], !misses_.contains({me_, rank}),
+    switchboard_.set_directions(*paths_[rank], miss == misses_.end(),
                                 !misses_.contains({rank, me_}));
   }
   std::vector<RoundTrips> round_trips(findings.size());
@@ -227,7 +236,7 @@ void Networking::note(const std::vector<Findings>& all) {
 }
 
 bool Networking::must_encrypt(int rank) const {
-  return settings_.key && (!settings_.trusts_slice || slices_[rank] != slices_[me_]);
+  return settings_.key && !(settings_.trusts_slice && slice_mates_.contains(rank));
 }
 
 bool Networking::suits_ucx(int rank) const {
@@ -237,17 +246,18 @@ bool Networking::suits_ucx(int rank) const {
          !path.proven.value_or(Offer()).is_forwarded;
 }
 
-/// Those on whose address for UCX the most probes from other hosts have come.
+/// Those on whose address for UCX probes have come from the most hosts.
 std::vector<std::string> Networking::reached_devices() const {
   if (hosts_.size() == 1) return {"lo"};
-  std::map<int, std::vector<std::string>> by_probes;
+  std::map<std::ptrdiff_t, std::vector<std::string>> by_probes;
   const auto lock = switchboard_.lock();
   for (const Interface& interface : stacks_[me_].interfaces) {
     const auto has_come = [&](int rank) {
       const auto probed = paths_[rank]->probed_at.find(interface.address);
       return probed != paths_[rank]->probed_at.end() && probed->second >= start_;
     };
-    const auto count = static_cast<int>(std::ranges::count_if(remote_, has_come));
+    const auto count = std::ranges::count_if(
+        hosts_, [&](const auto& host) { return std::ranges::any_of(host, has_come); });
     if (interface.is_first && count > 0) by_probes[count].push_back(interface.name);
   }
   return by_probes.empty() ? std::vector<std::string>() : by_probes.rbegin()->second;
@@ -266,15 +276,20 @@ std::vector<Rail*> Networking::start_ucx() {
   return links_.network->open_rails(lists, std::bind_front(&Networking::port_for_ucx, this));
 }
 
-void Networking::connect(std::vector<std::shared_ptr<Flow>>& flows, const Introduce& introduce) {
+void Networking::connect(std::vector<std::shared_ptr<Flow>>& flows, std::set<int> slice_mates,
+                         const Introduce& introduce) {
+  slice_mates_ = std::move(slice_mates);
   // Unequal segment sizes make UCX abort the receiver.
   std::vector<Term> terms;
   for (const char* name : {"UCX_TCP_TX_SEG_SIZE", "UCX_TCP_RX_SEG_SIZE"})
     terms.push_back({name, environment(name).value_or("")});
   std::vector<Rail*> rails;
   const auto addresses = rounds_.run(terms, [&] {
-    if (std::ranges::any_of(remote_, std::bind_front(&Networking::suits_ucx, this)))
-      rails = start_ucx();
+    const auto needs_ucx = [&](int rank) {
+      return suits_ucx(rank) &&
+             (!transport_.find(ids_[rank]) || paths_[rank]->carrier == Path::Carrier::undecided);
+    };
+    if (std::ranges::any_of(remote_, needs_ucx)) rails = start_ucx();
     for (const int rank : remote_) {
       if (must_encrypt(rank) && links_.network && links_.network->has_link(ids_[rank])) {
         fail(ErrorCode::startup,

@@ -30,8 +30,10 @@ class Networking {
   std::vector<RoundTrips> prove(const std::vector<int>& remote,
                                 const std::vector<std::vector<Offer>>& offers,
                                 const std::vector<int>& slices);
-  /// Collective. It fills in the flows to the remote ranks.
-  void connect(std::vector<std::shared_ptr<Flow>>& flows, const Introduce& introduce);
+  /// Collective. It fills in the flows to the remote ranks. `slice_mates` are known to be in this
+  /// rank's slice.
+  void connect(std::vector<std::shared_ptr<Flow>>& flows, std::set<int> slice_mates,
+               const Introduce& introduce);
 
  private:
   struct Findings;
@@ -65,6 +67,7 @@ class Networking {
   std::vector<std::shared_ptr<Path>> paths_;  // By rank.
   std::vector<int> remote_;
   std::vector<int> slices_;
+  std::set<int> slice_mates_;
   std::map<std::pair<int, int>, Miss> misses_;  // By the caller and the rank that it called.
 };
 

@@ -27,6 +27,7 @@ std::set<int> ranks_to_probe(int rank, std::span<const std::vector<int>> hosts) 
 
 std::vector<Miss> probe(Switchboard& switchboard, const std::map<int, Path*>& ranks, Instant since,
                         Duration patience) {
+  constexpr int kTries = 3;
   constexpr Duration kLongestStep = 50ms;
   auto lock = switchboard.lock();
   std::map<int, std::shared_ptr<Dialling>> open;
@@ -34,26 +35,30 @@ std::vector<Miss> probe(Switchboard& switchboard, const std::map<int, Path*>& ra
 
   std::vector<Miss> misses;
   Instant::duration waited{};
-  const auto is_decided = [&](const auto& entry) {
-    const auto& [rank, dialling] = entry;
-    const Path& path = *ranks.at(rank);
+  std::map<int, int> tries;
+  const auto is_decided = [&](int rank, std::shared_ptr<Dialling>& dialling) {
+    Path& path = *ranks.at(rank);
     const bool has_called =
         std::ranges::any_of(path.probed_at, [&](const auto& at) { return at.second >= since; });
-    const bool is_shut = dialling->state() == Dialling::State::connecting && has_called &&
-                         waited > 250ms + 3 * path.round_trip;
-    if (!dialling->is_over() && !is_shut && waited < patience) return false;
+    const bool is_overdue = dialling->state() == Dialling::State::connecting && has_called &&
+                            waited > (tries[rank] + 1) * (80ms + 2 * path.round_trip);
+    // A packet may have been lost, and TCP would send it again only after a second.
+    if (is_overdue && ++tries[rank] < kTries) dialling = switchboard.dial(path, Purpose::probe);
+    if (!dialling->is_over() && tries[rank] < kTries && waited < patience) return false;
     dialling->finish();
     if (!dialling->connection)
       misses.push_back({rank, dialling->was_rejected(), dialling->problem()});
     return true;
   };
   // Time stands still while the process is stopped.
-  for (Instant last = Instant::clock::now(); std::erase_if(open, is_decided), !open.empty();) {
+  for (Instant last = Instant::clock::now();;) {
+    for (auto entry = open.begin(); entry != open.end();)
+      entry = is_decided(entry->first, entry->second) ? open.erase(entry) : std::next(entry);
+    if (open.empty()) return misses;
     switchboard.probe_ended.wait_for(lock, kLongestStep / 2);
     const Instant before = std::exchange(last, Instant::clock::now());
     waited += std::min<Instant::duration>(last - before, 4 * kLongestStep);
   }
-  return misses;
 }
 
 }  // namespace ringlet

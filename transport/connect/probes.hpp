@@ -18,8 +18,8 @@ struct Miss {
 };
 
 /// `hosts` has the ranks of each network stack. A rank probes the ranks nearest to it, and one on
-/// the next and the last host. A host's first rank probes those of the nearest hosts too. Two ranks
-/// probe each other, or neither does.
+/// the next and the previous host. A host's first rank probes those of the nearest hosts too. Two
+/// ranks probe each other, or neither does.
 std::set<int> ranks_to_probe(int rank, std::span<const std::vector<int>> hosts);
 
 /// Calls these ranks at all their addresses. If one has probed us `since` then, it is soon given

@@ -45,7 +45,7 @@ class FallbackLink final : public Link {
       return true;
     }
     if (!stream_.receive(message)) return false;
-    if (is_on_trial()) turn();  // The other process has.
+    if (is_on_trial()) turn();  // The other process has given up on UCX.
     return true;
   }
 
@@ -66,7 +66,8 @@ class FallbackLink final : public Link {
   }
 
   void try_another_way() override {
-    if (!is_on_trial()) return;
+    // Where UCX reaches others, it may just be slow to connect, and gets a second try.
+    if (!is_on_trial() || (record_.has_worked && !std::exchange(had_second_try_, true))) return;
     log(std::exchange(record_.has_failed, true) ? LogLevel::info : LogLevel::warning,
         "UCX does not get through to {}, so data goes over Ringlet's own TCP connections. Behind a "
         "firewall, open more ports after RINGLET_PORT",
@@ -88,8 +89,9 @@ class FallbackLink final : public Link {
   Carrier& carrier_;
   UcxRecord& record_;
   std::string host_name_;
-  bool has_tried_ = false;        // To send by UCX.
-  bool is_proven_ = false;        // UCX has carried a message, and its acknowledgement.
+  bool has_tried_ = false;  // To send by UCX.
+  bool is_proven_ = false;  // UCX has carried a message, and its acknowledgement.
+  bool had_second_try_ = false;
   bool has_just_turned_ = false;  // What UCX was given is yet to be sent again.
 };
 

@@ -19,13 +19,13 @@ class SystemLinks final : public Links {
 
   Doorbell& bell() override { return mailbox ? mailbox->layout().bell : private_bell_; }
   bool progress(bool thorough) override {
-    if (!streams || is_closed) return false;
+    if (is_closed) return false;
     const bool by_ucx = network && network->progress(thorough);
-    return streams->progress() || by_ucx;
+    return (streams && streams->progress()) || by_ucx;
   }
   bool arm() override {
-    if (!streams || is_closed) return true;
-    streams->arm();
+    if (is_closed) return true;
+    if (streams) streams->arm();
     if (!network) return true;
     if (!network->arm()) return false;
     for (const auto& rail : network->rails()) switchboard.ring_on(rail->event_fd);

@@ -3,6 +3,7 @@
 #include "base/wire.hpp"
 #include "transport/connect/bootstrap/pmix.hpp"
 #include "transport/connect/bootstrap/rendezvous.hpp"
+#include "transport/links/stream/shared_key.hpp"
 
 namespace ringlet {
 namespace {
@@ -33,6 +34,13 @@ Bootstrap from_variables(const Settings& settings, Switchboard* switchboard) {
 }
 
 }  // namespace
+
+void read_key(Settings& settings) try {
+  if (!settings.key_file.empty() && !settings.key)
+    settings.key = std::make_shared<const SharedKey>(settings.key_file);
+} catch (const Error& error) {
+  fail(ErrorCode::startup, "RINGLET_KEY_FILE: {}", error.what());
+}
 
 Bootstrap bootstrap_from_environment(const Settings& settings, Switchboard* switchboard) {
   if (!settings.rendezvous.empty() || settings.rank || settings.size) {

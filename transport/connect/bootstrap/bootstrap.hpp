@@ -22,6 +22,9 @@ struct Bootstrap {
 
 inline constexpr std::size_t kMaxExchangeBytes = 1 << 20;
 
+/// Fills in the key from RINGLET_KEY_FILE, if that is set and not yet read.
+void read_key(Settings& settings);
+
 /// The rendezvous if one is set, else PMIx, else one rank alone. Under a launcher that it cannot
 /// reach it fails, since otherwise every rank would train alone.
 Bootstrap bootstrap_from_environment(const Settings& settings, Switchboard* switchboard = nullptr);

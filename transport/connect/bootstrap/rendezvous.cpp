@@ -286,10 +286,9 @@ class Hub {
 
 }  // namespace
 
-Bootstrap bootstrap_from_rendezvous(const Settings& settings, int rank, int size,
+Bootstrap bootstrap_from_rendezvous(Settings settings, int rank, int size,
                                     Switchboard* switchboard) {
-  if (!settings.key_file.empty() && !settings.key)
-    fail(ErrorCode::startup, "the key could not be read");
+  read_key(settings);
   venue_of(settings);
   std::uint64_t job = 0;
   for (const unsigned char letter : settings.job) job = mix(job, letter);

@@ -7,7 +7,7 @@ namespace ringlet {
 
 /// Returns once all ranks have joined. By then the port is free for the next init, or for the
 /// process's switchboard, which is null if there is none yet.
-Bootstrap bootstrap_from_rendezvous(const Settings& settings, int rank, int size,
-                                    Switchboard* switchboard);
+Bootstrap bootstrap_from_rendezvous(Settings settings, int rank, int size,
+                                    Switchboard* switchboard = nullptr);
 
 }  // namespace ringlet

@@ -68,10 +68,10 @@ std::optional<Venue::Failure> Venue::open(const Settings& settings) {
     if (error != EADDRINUSE) continue;
     if (switchboard_ == nullptr) break;  // Ranks would call that listener, and never reach ours.
     const auto lock = switchboard_->lock();
-    if (switchboard_->port() != static_cast<int>(address.port) || switchboard_->rendezvous) break;
+    if (switchboard_->port() != static_cast<int>(address.port) || switchboard_->hosts_rendezvous)
+      break;
     switchboard_->use_key(settings.key);
-    switchboard_->rendezvous.emplace();
-    is_borrowed_ = true;
+    switchboard_->hosts_rendezvous = is_borrowed_ = true;
     return std::nullopt;
   }
   return {{problem, false}};
@@ -81,7 +81,8 @@ void Venue::close() {
   listener_.reset();
   if (!std::exchange(is_borrowed_, false)) return;
   const auto lock = switchboard_->lock();
-  switchboard_->rendezvous.reset();
+  switchboard_->hosts_rendezvous = false;
+  switchboard_->rendezvous.clear();
 }
 
 std::vector<pollfd> Venue::events() const {
@@ -92,8 +93,7 @@ std::vector<Caller> Venue::take(std::size_t expected) {
   if (listener_) return listener_->take(expected);
   if (!is_borrowed_) return {};
   const auto lock = switchboard_->lock();
-  return std::exchange(switchboard_->rendezvous, std::vector<Caller>())
-      .value_or(std::vector<Caller>());
+  return std::exchange(switchboard_->rendezvous, {});
 }
 
 }  // namespace ringlet

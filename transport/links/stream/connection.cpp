@@ -37,7 +37,9 @@ BIO* appending_to(std::string& bytes) {
     return made;
   }();
   BIO* bio = BIO_new(method);
-  if (bio != nullptr) BIO_set_data(bio, &bytes), BIO_set_init(bio, 1);
+  if (bio == nullptr) return nullptr;
+  BIO_set_data(bio, &bytes);
+  BIO_set_init(bio, 1);
   return bio;
 }
 
@@ -82,7 +84,8 @@ Connection::State Connection::advance() {
     // The kernel may pick the very port that we call as our own, if nobody listens there.
     if (peer == socket_.own_address()) error = ECONNREFUSED;
     if (error != 0) note_end(error);
-    if (error == 0 && peer) key_ ? start_tls(true) : void(state_ = State::open);
+    if (error == 0 && peer) state_ = State::open;
+    if (state_ == State::open && key_) start_tls(true);
   }
   if (state_ == State::securing) secure();
   flush();
@@ -92,9 +95,13 @@ Connection::State Connection::advance() {
 void Connection::secure() {
   ERR_clear_error();
   const int result = SSL_do_handshake(tls_.get());
-  if (result != 1) note_tls_result(result);
-  // A session counts as reused exactly if it rests on the shared key.
-  if (result == 1) SSL_session_reused(tls_.get()) == 1 ? void(state_ = State::open) : reject();
+  if (result != 1) {
+    note_tls_result(result);
+  } else if (SSL_session_reused(tls_.get()) == 1) {  // Which says that it rests on the shared key.
+    state_ = State::open;
+  } else {
+    reject();
+  }
   if (state_ == State::securing && BIO_number_read(SSL_get_rbio(tls_.get())) > kLongestHandshake)
     reject();
 }
@@ -159,7 +166,8 @@ void Connection::flush() {
   while (sent_ < unsent_.size() && error_ == 0) {
     const ssize_t sent = send(socket_.get(), &unsent_[sent_], unsent_.size() - sent_, MSG_NOSIGNAL);
     if (sent < 0 && errno == EAGAIN) return;
-    sent < 0 ? void(error_ = errno) : void(sent_ += sent);
+    if (sent < 0) error_ = errno;
+    if (sent > 0) sent_ += sent;
   }
   if (error_ != 0) return;
   unsent_.clear();

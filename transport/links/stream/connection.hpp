@@ -34,6 +34,7 @@ class Connection {
   bool is_over() const { return state_ > State::open; }
   /// Why it is over.
   std::string problem() const;
+  int error() const { return error_; }
 
   /// It must be open. What the kernel does not take now is copied. If the connection has broken,
   /// `read` tells that, after the last bytes that had arrived.

@@ -13,7 +13,7 @@ class ControlStream final : public Stream {
  public:
   /// For one that another process has begun.
   ControlStream(Switchboard& switchboard, std::unique_ptr<Connection> connection);
-  /// As a Dial's.
+  /// Begins one, which breaks if bytes go unacknowledged for `patience`.
   ControlStream(Switchboard& switchboard, std::shared_ptr<Path> path, Duration patience);
 
   std::size_t write(std::string_view bytes) override;

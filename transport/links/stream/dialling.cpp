@@ -34,11 +34,12 @@ void Dialling::advance(Switchboard& switchboard, Instant now) {
   first_answer_ ? choose(now) : judge(now);
 }
 
-// A process that lives would have called again by then.
+// If its spares have ended, a process that lives replaces them within kTimeToCallBack. But a NAT or
+// a proxy that has itself ended looks just like a death.
 void Dialling::take_spare(const Switchboard& switchboard, Instant now) {
   if (path_.spares.empty()) {
     const bool is_gone = now - path_.spares_ended_at.value_or(now) > Switchboard::kTimeToCallBack;
-    if (is_gone && !switchboard.may_be_proxied) state_ = State::refused;
+    if (is_gone && !switchboard.may_be_proxied && !path_.is_behind_nat) state_ = State::refused;
     return;
   }
   std::unique_ptr<Connection>& spare = path_.spares.back();
@@ -70,9 +71,9 @@ void Dialling::step(Attempt& attempt, Switchboard& switchboard, Instant now) {
 }
 
 void Dialling::give_up(Attempt& attempt, std::string problem, Instant now) {
-  const Connection::State state = std::exchange(attempt.connection, nullptr)->state();
-  const bool was_interrupted =
-      problem == errno_text(ECONNRESET) || state == Connection::State::ended;
+  const std::unique_ptr<Connection> line = std::move(attempt.connection);
+  const Connection::State state = line->state();
+  const bool was_interrupted = line->error() == ECONNRESET || state == Connection::State::ended;
   was_rejected_ |= state == Connection::State::rejected;
   attempt.is_refused = state == Connection::State::refused && !attempt.offer.is_forwarded;
   attempt.problem = std::move(problem);
@@ -83,15 +84,18 @@ void Dialling::give_up(Attempt& attempt, std::string problem, Instant now) {
   }
 }
 
-// It waits a little for better addresses, and a probe for all of them.
+// It waits a little for better addresses. A probe waits for all, and strikes out those that fail.
 void Dialling::choose(Instant now) {
   const auto best = std::ranges::find_if(attempts_, &Attempt::is_answered);
   const auto may_answer = [&](const Attempt& attempt) {
-    const auto time = attempt.has_reached() ? 1s : 30ms + best->connection->round_trip();
+    const auto time = attempt.has_reached() ? 1s : 50ms + best->connection->round_trip();
     return attempt.connection && !attempt.is_answered && now < first_answer_.value_or(now) + time;
   };
   if (std::any_of(attempts_.begin(), is_probe_ ? attempts_.end() : best, may_answer)) return;
   if (!needs_spare_) path_.proven = best->offer;
+  for (const Attempt& attempt : attempts_) {
+    if (is_probe_ && !attempt.is_answered) std::erase(path_.offers, attempt.offer);
+  }
   connection = std::move(best->connection);
   // A later connection may have waited behind our own data.
   if (const auto time = connection->round_trip(); path_.round_trip == 0s || time < path_.round_trip)
@@ -106,9 +110,10 @@ void Dialling::judge(Instant now) {
   const bool is_hopeless =
       std::ranges::all_of(attempts_, [](const Attempt& a) { return bool(a.problem); });
   const bool has_waited = !is_probe_ && !has_reached && now - start_ > kLongestRoundTrip;
-  const bool is_refused = has_favourite_ ? attempts_[0].is_refused
-                                         : (is_hopeless || has_waited) &&
-                                               std::ranges::any_of(attempts_, &Attempt::is_refused);
+  // Where no address has worked yet, any refusal counts.
+  const bool is_refused = (is_hopeless || has_waited) &&
+                          (has_favourite_ ? attempts_[0].is_refused
+                                          : std::ranges::any_of(attempts_, &Attempt::is_refused));
   state_ = is_refused    ? State::refused
            : is_hopeless ? State::failed
            : has_reached ? State::reached

@@ -25,7 +25,9 @@ std::vector<Caller> Listener::take(std::size_t expected, Instant now) {
     stranger = has_gone || is_late ? strangers_.erase(stranger) : std::next(stranger);
   }
   for (const Socket& socket : sockets_) {
-    if (is_ready(socket)) accept(socket, kMostStrangers + expected, callers);
+    if (!is_ready(socket)) continue;
+    const std::size_t share = sysconf(_SC_OPEN_MAX) / 4;  // Of the process's descriptors.
+    accept(socket, std::min(kMostStrangers, share) + expected, callers);
   }
   return callers;
 }

@@ -61,7 +61,9 @@ struct Path {
 
   bool can_be_called = true;
   std::deque<std::unique_ptr<Connection>> spares;  ///< What it keeps ready for us.
-  std::optional<Instant> spares_ended_at;          ///< In good order, with no call since.
+  /// When a spare was closed as by its death, if it has not called since.
+  std::optional<Instant> spares_ended_at;
+  bool is_behind_nat = false;  ///< Its spares come from an address that is not its own.
 
   bool can_call_us = true;
   std::array<OwnSpare, 2> own_spares;

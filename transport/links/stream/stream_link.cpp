@@ -140,7 +140,8 @@ bool StreamLink::read(Incoming& incoming) try {
       if (got == 0) return !connection->is_over();
       rest = rest.subspan(got);
     } else if (!message.empty()) {
-      on_arrival({.kind = Kind::credit}, {});  // So it offers none of the caller's memory.
+      // This wakes the flow. The true header would make it give up a place in the caller's memory.
+      on_arrival({.kind = Kind::credit}, {});
       arrived_.splice(arrived_.end(), message);
       rest = std::as_writable_bytes(std::span(&preface, 1));
     } else {

@@ -24,8 +24,9 @@ class StreamLinks {
   StreamLinks(Switchboard& switchboard, BufferPool& buffers)
       : switchboard_(switchboard), buffers_(buffers) {}
 
-  /// As Links's.
+  /// Reads and writes what it can. True if anything happened.
   bool progress();
+  /// Has the bell rung at the next event.
   void arm() const;
 
  private:

@@ -156,8 +156,8 @@ void Switchboard::answer(Caller caller, Instant now) {
   constexpr std::size_t kMostSpares = 4;
   const auto greeting = unpack<Greeting>(caller.greeting);
   Connection& connection = *caller.connection;
-  if (greeting.purpose == Purpose::rendezvous && rendezvous)
-    return rendezvous->push_back(std::move(caller));
+  if (greeting.purpose == Purpose::rendezvous && hosts_rendezvous)
+    return rendezvous.push_back(std::move(caller));
   const auto found = paths_.find(greeting.from);
   if (greeting.to != id_ || found == paths_.end()) return;
   Path& path = *found->second;
@@ -174,6 +174,10 @@ void Switchboard::answer(Caller caller, Instant now) {
     has_data_ = true;
     bell_.ring();
   } else if (greeting.purpose == Purpose::spare) {
+    const auto source = connection.socket().peer_address().value_or(SocketAddress());
+    path.is_behind_nat |= std::ranges::none_of(path.offers, [&](const Offer& offer) {
+      return !offer.is_forwarded && offer.address.ip == source.ip;
+    });
     if (path.spares.size() == kMostSpares) path.spares.pop_front();
     watch(*path.spares.emplace_back(std::move(caller.connection)));
     with_spares_.insert(path.id);

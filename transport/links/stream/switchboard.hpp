@@ -18,7 +18,7 @@ class Switchboard {
 
   Switchboard(ProcessId id, Doorbell& bell) : id_(id), bell_(bell) {}
 
-  /// For the control thread, as Links's.
+  /// For the control thread. Returns when a connection has news, or the time is up.
   void wait(Duration time);
   /// Has `wait` ring the bell once, when this descriptor is readable.
   void ring_on(int fd) const;
@@ -48,11 +48,13 @@ class Switchboard {
   std::shared_ptr<Path> path(ProcessId peer);
   /// Says who can call whom. The one that cannot be called keeps spare connections ready.
   void set_directions(Path& path, bool can_be_called, bool can_call_us);
-  /// It goes on while it is shared. This throws if the process is short of descriptors.
+  /// Begins a connection. Dropping the result gives it up. This throws if the process is short of
+  /// descriptors.
   std::shared_ptr<Dialling> dial(Path& path, Purpose purpose, Duration patience = {});
 
-  /// While it is set, ranks that call for a rendezvous on our port wait here.
-  std::optional<std::vector<Caller>> rendezvous;
+  /// While this is set, ranks that call for a rendezvous on our port wait in the list.
+  bool hosts_rendezvous = false;
+  std::vector<Caller> rendezvous;
 
   // For the connections that it watches, which end with a reset unless the process dies.
   std::unique_ptr<Connection> connect(const SocketAddress& address);

@@ -104,6 +104,7 @@ std::vector<Rail*> Network::open_rails(const std::vector<std::string>& lists,
   const auto rail_on = [&](const std::string& devices) {
     const auto found = std::ranges::find(rails_, devices, &Rail::devices);
     if (found != rails_.end()) return found->get();
+    if (!has_spare_descriptors(16)) fail(ErrorCode::startup, "{}", kFewDescriptors);
     return rails_.emplace_back(std::make_unique<Rail>(*this, devices, port)).get();
   };
   std::vector<Rail*> rails = {rail_on(lists.front())};
