@@ -27,7 +27,8 @@ core_dependencies = [
   dependency('hwloc', version: '>= 2.5', include_type: 'system'),
   dependency('libhwy', include_type: 'system'),
   dependency('nlohmann_json', include_type: 'system'),
-  dependency('openssl', version: '>= 3.0', include_type: 'system'),
+  # A shared OpenSSL, once loaded, would displace a newer one that the program needs, as conda's JAX does.
+  dependency('openssl', version: '>= 3.0', static: true, include_type: 'system'),
   dependency('pmix', include_type: 'system'),
   # UCX is opened with dlopen, so only its headers are used.
   dependency('ucx', include_type: 'system').partial_dependency(compile_args: true, includes: true),
