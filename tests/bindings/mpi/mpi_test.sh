@@ -52,7 +52,7 @@ case $2 in
     [[ $(on_hosts 01 printenv TESTNET_HOSTS) == 2* ]] || exit 0
     wall='table inet wall { chain in { type filter hook input priority 0; tcp dport 29500-29599 drop; }; }'
     # shellcheck disable=SC2016
-    on_hosts 01 env RINGLET_PORT=29500 sh -c 'nft "$1" && shift && exec "$@"' sh "$wall" "$program" --gtest_filter=Reductions.*
+    on_hosts 010 env RINGLET_PORT=29500 sh -c 'nft "$1" && shift && exec "$@"' sh "$wall" "$program" --gtest_filter=Reductions.*
     expect 'warning: .*cannot connect.*10.77.0.2:29500'
     [[ $(grep -c warning log) == 1 && $(grep -c ' taken$' log) == 0 ]]
     ;;
