@@ -11,6 +11,7 @@
 #include "tests/faults/footprint.hpp"
 #include "transport/connect/bootstrap/connections.hpp"
 #include "transport/connect/probes.hpp"
+#include "transport/links/stream/control_stream.hpp"
 #include "transport/links/stream/stream_link.hpp"
 
 namespace ringlet {
@@ -124,6 +125,24 @@ TEST_F(Streams, OfStrangersAreBoundedInNumberBytesAndTime) {
 
   EXPECT_TRUE(listener.take(0, Instant::clock::now() + Listener::kTimeToGreet + 1s).empty());
   EXPECT_EQ(test::open_descriptors(), before + silent.size() + 1);
+}
+
+TEST_F(Streams, ForControlNoticeAResetThatComesWithTheAnswer) {
+  constexpr ProcessId kOwn = 1, kPeer = 2;
+  Doorbell bell{};
+  Switchboard switchboard(kOwn, bell);
+  switchboard.use_key(nullptr);
+  switchboard.path(kPeer)->offers = {{address}};
+  ControlStream stream(switchboard, switchboard.path(kPeer), 1min);
+  std::vector<Caller> callers;
+  ASSERT_TRUE(
+      comes_true([&] { return switchboard.wait(1ms), !(callers = listener.take(0)).empty(); }));
+  callers[0].connection->write(pack(unpack<Greeting>(callers[0].greeting).answer()));
+  callers[0].connection->resets_when_destroyed = true;
+  callers.clear();
+  std::string bytes;
+  EXPECT_TRUE(comes_true(
+      [&] { return switchboard.wait(1ms), stream.read(bytes, false) == Stream::State::broken; }));
 }
 
 TEST_F(Streams, FuzzedPacketsOfARendezvousEndOrAreWithinTheLimit) {

@@ -30,6 +30,7 @@ Stream::State ControlStream::finish_dialling() {
   if (state == Dialling::State::failed) return State::broken;
   if (state == Dialling::State::reached) return State::open;
   connection_ = std::move(std::exchange(dialling_, nullptr)->connection);
+  switchboard_.watch(*connection_);
   connection_->vouch(false);
   // TCP's own retries back off during a cut, and would prolong it by as much again.
   const auto limit = std::max(patience_, std::chrono::ceil<Duration>(2 * path_->round_trip));

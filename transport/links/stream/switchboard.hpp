@@ -58,6 +58,9 @@ class Switchboard {
 
   // For the connections that it watches, which end with a reset unless the process dies.
   std::unique_ptr<Connection> connect(const SocketAddress& address);
+  /// Whoever takes over a connection calls this, since the last owner may have taken the only event
+  /// of its end.
+  void watch(Connection& connection);
   /// Whether anything has happened since the last time.
   bool take_event(const Connection& connection) {
     return ready_.erase(connection.socket().get()) > 0;
@@ -70,7 +73,6 @@ class Switchboard {
   bool may_be_proxied = false;  ///< The process has offered an address that is not its own.
 
  private:
-  void watch(Connection& connection);
   void advance();
   void answer(Caller caller, Instant now);
   void tend_spares(Path& path, Instant now);
