@@ -34,7 +34,7 @@ def main() -> None:
     names = [setting.name for setting in SETTINGS]
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--build", type=Path, default=ROOT / "build")
-    parser.add_argument("--rounds", type=int, default=5)
+    parser.add_argument("--rounds", type=int, default=8)
     parser.add_argument(
         "--setting", choices=names, action="append", help="default: all, which rewrites the docs"
     )
