@@ -7,11 +7,9 @@
 #include <string_view>
 
 #include "base/share.hpp"
+#include "transport/process_id.hpp"
 
 namespace ringlet {
-
-/// Random, and so different for every process. A process that is started again has a new one.
-using ProcessId = std::uint64_t;
 
 enum class Kind : std::uint8_t {
   data,       ///< For a channel.

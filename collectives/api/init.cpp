@@ -39,7 +39,7 @@ Communicator join(const Options& options, MakeBootstrap make_bootstrap) {
     runtime.take_news();
     Roster roster = shake_hands(links, runtime.transport(), data_mutex,
                                 std::bind_front(&Runtime::introduce, &runtime), bootstrap,
-                                configuration->settings, problem);
+                                configuration->settings, runtime.expelled(), problem);
     return Communicator(
         runtime.add_first({std::move(roster), options.name, std::move(configuration)}));
   } catch (const Error& error) {

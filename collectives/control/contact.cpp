@@ -63,7 +63,7 @@ void Contact::send(Signal signal, std::uint64_t number, std::string body) {
 void Contact::announce(std::span<const ProcessId> expelled) {
   if (!out_) return;  // The next stream begins with all of them.
   write({Signal::hello, 0,
-         pack(Hello{state_.id, id, state_.redial_time, {expelled.begin(), expelled.end()}})});
+         pack(Hello{own_id(), id, state_.redial_time, {expelled.begin(), expelled.end()}})});
   if (!unsent_.empty()) out_->vouch(vouches_ = false);
 }
 
@@ -133,8 +133,8 @@ void Contact::take_in(Letter letter) {
   if (letter.signal == Signal::hello) {
     const auto hello = unpack<Hello>(letter.body);
     state_.redial_time = std::clamp<Duration>(hello.redial_time, 20ms, state_.redial_time);
-    expelled_.insert(hello.expelled.begin(), hello.expelled.end());
-    if (!expelled_.contains(state_.id) || expelled_us_at_) return;
+    for (const ProcessId other : hello.expelled) expelled_.try_emplace(other, expelled_.size());
+    if (!expelled_.contains(own_id()) || expelled_us_at_) return;
     expelled_us_at_ = state_.now;
     ++state_.expulsions;
   } else if (letter.signal == Signal::ping) {
@@ -184,7 +184,7 @@ void Contact::connect() {
 void Contact::greet() {
   vouches_ = false;
   unsent_ = pack(Letter{Signal::hello, 0,
-                        pack(Hello{state_.id, id, state_.redial_time, state_.expelled})}) +
+                        pack(Hello{own_id(), id, state_.redial_time, state_.expelled})}) +
             unconfirmed_;
   if (const auto number = std::exchange(owed_pong_, {})) write({Signal::pong, *number, {}});
   is_neighbour_ ? void(flush()) : ping();

@@ -27,7 +27,7 @@ class Contacts {
   /// Why no stream can be made, if that has lasted. Empty otherwise.
   std::string_view shortage() const;
 
-  /// Expels processes for good, and from all communicators.
+  /// Expels processes from all communicators. Only another init can make them members of a new one.
   void expel(std::span<const std::pair<Contact*, PeerStatus>> processes);
   void say_goodbye();
   bool is_flushed() const { return std::ranges::all_of(state_.active, &Contact::is_flushed); }

@@ -35,12 +35,12 @@ Members::Members(Roster roster, std::string name)
       members_(std::move(roster.members)),
       channels_(size * kChannelsPerPeer) {
   for (int other = 0; other < size; ++other) {
-    if (other != rank) ranks_.emplace(flow(other).id, other);
+    if (other != rank) ranks_.emplace(process_in(flow(other).id), other);
   }
 }
 
 int Members::rank_of(ProcessId process) const {
-  const auto found = ranks_.find(process);
+  const auto found = ranks_.find(process_in(process));
   return found == ranks_.end() ? -1 : found->second;
 }
 

@@ -25,7 +25,7 @@ void Observer::start(const Members& members, const Settings& settings) {
   if (!settings.dump.empty()) dump_folder_ = std::filesystem::absolute(settings.dump, ignored);
   if (!settings.metrics) return;
   for (int rank = 0; rank < members.size; ++rank) {
-    if (rank != members.rank) first_ranks_.emplace(members.flow(rank).id, rank);
+    if (rank != members.rank) first_ranks_.emplace(process_in(members.flow(rank).id), rank);
   }
   seconds_in_calls_.emplace("ringlet_rank_call_seconds_total",
                             "A rank's time in calls. A straggler's grows the slowest.",
@@ -46,7 +46,7 @@ Tally& Observer::tally(Collective collective, std::string_view algorithm,
 }
 
 int Observer::first_rank_of(ProcessId process) const {
-  const auto found = first_ranks_.find(process);
+  const auto found = first_ranks_.find(process_in(process));
   return found == first_ranks_.end() ? -1 : found->second;
 }
 

@@ -98,6 +98,11 @@ void Runtime::tick(Duration now) {
   observer_.tick();
 }
 
+std::vector<ProcessId> Runtime::expelled() {
+  const auto control = membership_.lock();
+  return membership_.contacts().state().expelled;
+}
+
 void Runtime::introduce(ProcessId id, bool is_neighbour, Dial dial) {
   const auto control = membership_.lock();
   membership_.contacts()[id].set_route(is_neighbour, std::move(dial));

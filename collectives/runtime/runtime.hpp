@@ -34,6 +34,8 @@ class Runtime {
   Transport& transport() { return transport_; }
   /// Brings the flows up to date with the control thread.
   void take_news();
+  /// All that this process has expelled, in order.
+  std::vector<ProcessId> expelled();
   /// As the handshake's Introduce.
   void introduce(ProcessId id, bool is_neighbour, Dial dial);
   std::shared_ptr<Context> add(GroupSpec spec);

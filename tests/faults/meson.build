@@ -2,6 +2,7 @@ faults_test = executable('faults_test',
   'chaos_test.cpp',
   'network_test.cpp',
   'recovery_test.cpp',
+  'return_test.cpp',
   dependencies: [black_box, gtest_main],
   override_options: quick_build)
 
@@ -17,7 +18,7 @@ fault_runs = {
   'agree and shrink': {'only': quick_faults, 'suite': ['core', 'threads']},
   'silence and partitions': {'waits': true, 'only': '-Chaos*:LongLink*:' + quick_faults + ':' + slow_faults},
   'chaos': {'only': 'Chaos*'},
-  'chaos and resets, with a key': {'waits': true, 'only': 'Chaos*:Resets*:Death*', 'env': with_key},
+  'chaos and resets, with a key': {'waits': true, 'only': 'Chaos*:Resets*:Death*:Return*', 'env': with_key},
   'chaos, 200 faults': {'only': 'Chaos*', 'env': ['TEST_FAULTS=200', 'TEST_SEED=2'], 'suite': 'full'},
   'slow faults': {'only': slow_faults, 'suite': 'full'},
   'faults, UCX 1.22': {'only': '-LongLink*', 'env': ['TEST_FAULTS=30'], 'conda': true, 'suite': 'full'},

@@ -296,26 +296,6 @@ TEST_P(Silence, CostsARankItsPlaceAndItWakesToNoWrongData) {
   job.finish({1, 2});
 }
 
-TEST_P(Silence, KeepsAProcessThatWasExpelledOutOfANewJob) {
-  const std::string again = "127.0.0.1:" + std::to_string(free_port());
-  const Latch joined(2), expelled;
-  Job job(ranks(2, kOneSecond), [&](int rank) {
-    Communicator world = init();
-    joined.arrive();
-    if (rank == 0) {
-      EXPECT_TRUE(throws(lost({1}), [&] { world.run(barrier()); }));
-      expelled.arrive();
-    }
-    expelled.wait();
-    EXPECT_TRUE(throws({ErrorCode::startup, {"as a new process"}}, [&] { init(rank, 2, again); }));
-  });
-  joined.wait();
-  job.signal(1, SIGSTOP);
-  expelled.wait();
-  job.signal(1, SIGCONT);
-  job.finish();
-}
-
 // It wakes in mid-call, and the slot that holds its message has been filled again by then.
 TEST(Eviction, VoidsAnEncodedMessage) {
   const Latch calling, stopped;

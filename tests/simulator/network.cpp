@@ -220,7 +220,7 @@ Node::Node(Network& network, int rank, int host)
     : network(network),
       rank(rank),
       host(host),
-      id(1 + network.world.below(UINT64_MAX)),
+      id(process_in(network.world.below(UINT64_MAX))),
       threads(network.world) {}
 
 Roster Node::connect_all(std::size_t tile) {

@@ -20,6 +20,8 @@ namespace {
 using namespace std::chrono_literals;
 using State = Connection::State;
 
+constexpr ProcessId kOwn = 1 << 16, kPeer = 2 << 16;
+
 std::shared_ptr<const SharedKey> key_of(char letter) {
   const auto path = std::filesystem::temp_directory_path() / ("key-" + std::to_string(getpid()));
   std::ofstream(path) << std::string(32, letter);
@@ -128,7 +130,6 @@ TEST_F(Streams, OfStrangersAreBoundedInNumberBytesAndTime) {
 }
 
 TEST_F(Streams, ForControlNoticeAResetThatComesWithTheAnswer) {
-  constexpr ProcessId kOwn = 1, kPeer = 2;
   Doorbell bell{};
   Switchboard switchboard(kOwn, bell);
   switchboard.use_key(nullptr);
@@ -163,7 +164,6 @@ TEST_F(Streams, FuzzedPacketsOfARendezvousEndOrAreWithinTheLimit) {
 }
 
 TEST(Fuzzed, GreetingsAndFramesNeverStopAStreamLink) {
-  constexpr ProcessId kOwn = 1, kPeer = 2;
   Doorbell bell{};
   BufferPool buffers;
   Switchboard switchboard(kOwn, bell);

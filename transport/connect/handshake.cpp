@@ -18,9 +18,10 @@ struct Card {
   std::vector<int> cpus;
   Whereabouts whereabouts;
   NetworkStack stack;
+  std::vector<ProcessId> expelled;
   static void fields(auto& self, auto& visit) {
     visit(self.id, self.nonce, self.offers_memory, self.whole_job, self.kernel, self.cpus,
-          self.whereabouts, self.stack);
+          self.whereabouts, self.stack, self.expelled);
   }
 };
 
@@ -30,6 +31,17 @@ struct Attachment {
   std::vector<Offer> offers;  ///< If that leaves out any rank.
   static void fields(auto& self, auto& visit) { visit(self.neighbours, self.tile, self.offers); }
 };
+
+/// Of two processes: the first meeting in which neither has expelled the other.
+std::uint16_t next_meeting(const Card& one, const Card& other) {
+  int next = 0;
+  for (const auto& [by, of] : {std::tie(one, other), std::tie(other, one)}) {
+    for (const ProcessId id : by.expelled) {
+      if (process_in(id) == of.id) next = std::max(next, meeting_in(id) + 1);
+    }
+  }
+  return static_cast<std::uint16_t>(next);
+}
 
 /// What a launcher says under any of these names, or else 1.
 int launched(std::initializer_list<const char*> names, int most) {
@@ -55,7 +67,7 @@ class Handshake {
         rounds_(bootstrap, mutex, links.is_closed),
         settings_(settings) {}
 
-  Roster run(std::string problem) {
+  Roster run(const std::vector<ProcessId>& expelled, std::string problem) {
     try {
       description_ = Description::read(settings_.topology, settings_.profile);
     } catch (const Error& error) {
@@ -66,8 +78,9 @@ class Handshake {
       // They are for reading what the machine is like.
       if (!has_spare_descriptors(4)) fail(ErrorCode::startup, "{}", kFewDescriptors);
       transport_.buffers().follow(settings_.memory);
-      return make_card();
+      return make_card(expelled);
     });
+    for (const Card& card : cards_) ids_.push_back(card.id + next_meeting(cards_[me_], card));
     attachments_ = rounds_.run({}, [&] { return attach(); });
     for (auto& [rank, mailbox] : mailboxes_) {
       if (share_memory(me_, rank)) add_neighbour(rank, std::move(mailbox));
@@ -95,7 +108,7 @@ class Handshake {
   }
 
   // A framework's subgroup, or survivors that join again, need not fill the topology.
-  Card make_card() const {
+  Card make_card(const std::vector<ProcessId>& expelled) const {
     const bool whole_job =
         transport_.is_new() &&
         size_ >= launched({"OMPI_COMM_WORLD_SIZE", "PMI_SIZE", "WORLD_SIZE"}, INT_MAX);
@@ -106,10 +119,10 @@ class Handshake {
             this_machine().kernel,
             this_machine().cpus,
             Whereabouts::here(settings_.topology != "none"),
-            this_network_stack()};
+            this_network_stack(), expelled};
   }
 
-  // Two processes keep the link that an earlier init gave them.
+  // Two processes keep the link that an earlier init gave them, unless they have lost each other.
   Attachment attach() {
     Attachment mine;
     for (int rank = 0; rank < size_; ++rank) {
@@ -118,13 +131,7 @@ class Handshake {
       if (card.id == links_.id) {
         fail(ErrorCode::startup, "ranks {} and {} are one process; each needs its own", me_, rank);
       }
-      if (const auto& known = flows_[rank] = transport_.find(card.id)) {
-        if (known->news().is_expelled || known->news().has_expelled_us) {
-          fail(ErrorCode::startup,
-               "it and rank {} have lost each other before; the one that was expelled can only "
-               "come back as a new process",
-               rank);
-        }
+      if (const auto& known = flows_[rank] = transport_.find(ids_[rank])) {
         if (known->is_neighbour) mine.neighbours.push_back(rank);
       } else if (card.offers_memory && cards_[me_].offers_memory) {
         if (auto mailbox = MailboxView::open(card.id))
@@ -135,7 +142,7 @@ class Handshake {
     const std::size_t processes = 1 + mailboxes_.size() + mine.neighbours.size();
     for (const auto& [rank, mailbox] : mailboxes_) {
       if (own->reserve_pool(std::max(processes, processes_launched_here())) &&
-          own->writer_to(cards_[rank].id) != nullptr) {
+          own->writer_to(ids_[rank]) != nullptr) {
         mine.neighbours.push_back(rank);
       }
     }
@@ -156,7 +163,7 @@ class Handshake {
 
   // Another thread's init may have added it since the last round.
   void add_neighbour(int rank, MailboxView mailbox) {
-    const ProcessId id = cards_[rank].id;
+    const ProcessId id = ids_[rank];
     if ((flows_[rank] = transport_.find(id))) return;
     auto link = std::make_unique<ShmLink>(*links_.mailbox, links_.id, std::move(mailbox), id,
                                           settings_.single_copy);
@@ -170,11 +177,9 @@ class Handshake {
   }
 
   std::vector<Offer> listen() {
-    std::vector<ProcessId> ids(size_);
     std::vector<NetworkStack> stacks(size_);
-    std::ranges::transform(cards_, ids.begin(), &Card::id);
     std::ranges::transform(cards_, stacks.begin(), &Card::stack);
-    networking_.emplace(links_, transport_, rounds_, settings_, std::move(ids), std::move(stacks));
+    networking_.emplace(links_, transport_, rounds_, settings_, ids_, std::move(stacks));
     return networking_->listen(processes_launched_here());
   }
 
@@ -246,7 +251,7 @@ class Handshake {
       const auto& [processes, cpus] = machines[machine(rank)];
       const int crowding = cpus.empty() ? 1 : (processes - 1) / static_cast<int>(cpus.size()) + 1;
       roster.members.push_back(
-          {flows_[rank], locations_[rank], description_.fabric, crowding, attachments_[rank].tile});
+          {flows_[rank], locations_[rank], description_.fabric, crowding, attachments_[rank].tile, 0, cards_[rank].expelled.size()});
     }
     const auto& [processes, cpus] = machines[machine(me_)];
     roster.members[me_].workers = settings_.workers.value_or(spare_cpus(cpus.size(), processes));
@@ -262,6 +267,7 @@ class Handshake {
   const int size_ = rounds_.bootstrap.size;
   Description description_;
   std::vector<Card> cards_;
+  std::vector<ProcessId> ids_;  // With the meetings.
   std::vector<Attachment> attachments_;
   std::map<int, MailboxView> mailboxes_;
   std::vector<int> hosts_ = std::vector<int>(size_);
@@ -275,8 +281,8 @@ class Handshake {
 
 Roster shake_hands(SystemLinks& links, Transport& transport, FairMutex& mutex,
                    const Introduce& introduce, const Bootstrap& bootstrap, const Settings& settings,
-                   const std::string& problem) {
-  return Handshake(links, transport, mutex, introduce, bootstrap, settings).run(problem);
+                   const std::vector<ProcessId>& expelled, const std::string& problem) {
+  return Handshake(links, transport, mutex, introduce, bootstrap, settings).run(expelled, problem);
 }
 
 }  // namespace ringlet

@@ -43,9 +43,9 @@ ShmLink::ShmLink(Mailbox& mine, ProcessId my_id, MailboxView theirs, ProcessId t
       theirs_(std::move(theirs)),
       their_id_(their_id),
       writer_(*mine.writer_to(their_id)),
-      inbound_(*theirs_.queue_to(my_id)),
+      inbound_(*theirs_.queue_to(id_towards(my_id, their_id))),
       reader_(inbound_),
-      borrower_(theirs_.layout(), their_id),
+      borrower_(theirs_.layout(), process_in(their_id)),
       their_bell_(theirs_.layout().bell) {
   if (single_copy) inbound_.reads_private_memory = borrower_.may_read_private_memory();
 }

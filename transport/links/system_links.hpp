@@ -66,7 +66,7 @@ class SystemLinks final : public Links {
     Socket::disown_all();
   }
 
-  const ProcessId id = random_id();
+  const ProcessId id = process_in(random_id());
   const std::unique_ptr<Mailbox> mailbox = Mailbox::create(id);  ///< Null with no shared memory.
   Switchboard switchboard{id, bell()};
   std::unique_ptr<StreamLinks> streams;  ///< Null until some peer shares no memory.

@@ -2,6 +2,7 @@
 #pragma once
 
 #include <torch/csrc/distributed/c10d/Backend.hpp>
+#include <torch/csrc/distributed/c10d/PrefixStore.hpp>
 
 #include "bindings/python/c10d/calls.hpp"
 #include "bindings/python/c10d/sparse.hpp"
@@ -10,14 +11,33 @@
 
 namespace ringlet::torch_backend {
 
+inline Communicator init_by_store(c10d::Store& store, int rank, int size,
+                                  std::chrono::milliseconds timeout) {
+  const auto set = [&](const std::string& key, const std::string& value) {
+    store.set(key, std::vector<std::uint8_t>(value.begin(), value.end()));
+  };
+  const auto get = [&](const std::string& key) {
+    const std::vector<std::uint8_t> value = store.get(key);
+    return std::string(value.begin(), value.end());
+  };
+  const Options options{
+      .name = "process group", .timeout = timeout, .while_waiting = python::check_signals};
+  return translating([&] { return init(rank, size, Store{set, get}, options); });
+}
+
 class Backend : public c10d::Backend {
  public:
   using Result = c10::intrusive_ptr<c10d::Work>;
   using OpType = c10d::OpType;
 
-  explicit Backend(Communicator communicator)
-      : c10d::Backend(communicator.rank(), communicator.size()),
-        communicator_(std::make_shared<python::SharedCommunicator>(std::move(communicator))) {}
+  /// Collective. Nobody else may use the store's keys.
+  Backend(const c10::intrusive_ptr<c10d::Store>& store, int rank, int size,
+          std::chrono::milliseconds timeout)
+      : c10d::Backend(rank, size),
+        store_(store),
+        timeout_(timeout),
+        communicator_(std::make_shared<python::SharedCommunicator>(
+            init_by_store(*store, rank, size, timeout))) {}
 
   // NOLINTNEXTLINE(readability-const-return-type): torch's signature.
   const std::string getBackendName() const override { return "ringlet"; }
@@ -174,6 +194,21 @@ class Backend : public c10d::Backend {
     return translating([&] { return communicator_->use()->duplicate(); });
   }
 
+  // torch has these two from 2.10 on. Without `override`, they compile before that too.
+  // NOLINTBEGIN(modernize-use-override, clang-diagnostic-inconsistent-missing-override)
+  bool supportsShrinking() const { return true; }
+
+  /// The excluded ranks may be dead, stopped or busy, so the others start anew by themselves.
+  c10::intrusive_ptr<c10d::Backend> shrink(const std::vector<std::int64_t>& excluded, int flags,
+                                           const c10::intrusive_ptr<Options>& /*unused*/) {
+    if (flags != 0) abort();
+    const auto below = std::ranges::count_if(excluded, [&](auto other) { return other < rank_; });
+    const std::string keys = "without " + c10::Join(",", excluded);
+    return c10::make_intrusive<Backend>(c10::make_intrusive<c10d::PrefixStore>(keys, store_),
+                                        rank_ - below, size_ - excluded.size(), timeout_);
+  }
+  // NOLINTEND(modernize-use-override, clang-diagnostic-inconsistent-missing-override)
+
   void abort() override {
     translating([&] { communicator_->abort("torch aborted the process group"); });
   }
@@ -229,6 +264,8 @@ class Backend : public c10d::Backend {
     return work;
   }
 
+  c10::intrusive_ptr<c10d::Store> store_;
+  std::chrono::milliseconds timeout_;
   std::shared_ptr<python::SharedCommunicator> communicator_;
   std::atomic<std::uint64_t> sequence_ = 0;  // Any caller adds. It publishes nothing.
 };

@@ -13,18 +13,7 @@ namespace {
 c10::intrusive_ptr<c10d::Backend> create_backend(const c10::intrusive_ptr<c10d::Store>& store,
                                                  int rank, int size,
                                                  std::chrono::milliseconds timeout) {
-  const auto set = [&](const std::string& key, const std::string& value) {
-    store->set(key, std::vector<std::uint8_t>(value.begin(), value.end()));
-  };
-  const auto get = [&](const std::string& key) {
-    const std::vector<std::uint8_t> value = store->get(key);
-    return std::string(value.begin(), value.end());
-  };
-  const Options options{
-      .name = "process group", .timeout = timeout, .while_waiting = python::check_signals};
-  return c10::make_intrusive<Backend>(translating([&] {
-    return init(rank, size, Store{set, get}, options);
-  }));
+  return c10::make_intrusive<Backend>(store, rank, size, timeout);
 }
 
 /// For ringlet._core._adopt.

@@ -65,7 +65,7 @@ void Switchboard::set_directions(Path& path, bool can_be_called, bool can_call_u
 }
 
 std::shared_ptr<Dialling> Switchboard::dial(Path& path, Purpose purpose, Duration patience) {
-  auto dialling = std::make_shared<Dialling>(path, Greeting{purpose, id_, path.id}, patience);
+  auto dialling = std::make_shared<Dialling>(path, Greeting{purpose, id_towards(id_, path.id), path.id}, patience);
   dialling->advance(*this, Instant::clock::now());
   diallings_.insert(purpose == Purpose::control ? diallings_.begin() : diallings_.end(), dialling);
   return dialling;
@@ -159,7 +159,7 @@ void Switchboard::answer(Caller caller, Instant now) {
   if (greeting.purpose == Purpose::rendezvous && hosts_rendezvous)
     return rendezvous.push_back(std::move(caller));
   const auto found = paths_.find(greeting.from);
-  if (greeting.to != id_ || found == paths_.end()) return;
+  if (greeting.to != id_towards(id_, greeting.from) || found == paths_.end()) return;
   Path& path = *found->second;
   path.spares_ended_at.reset();
   connection.write(pack(greeting.answer()));

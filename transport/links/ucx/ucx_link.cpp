@@ -75,7 +75,7 @@ bool UcxLink::send(const Header& header, const Region& region, Stamp stamp) {
 bool UcxLink::transmit(std::size_t index, const Header& header, const Region& region, Stamp stamp) {
   const Connection& connection = connections_[index];
   const bool counts = header.length > kInlineBytes || !connection.is_in_use;
-  Envelope envelope{network_.id_,
+  Envelope envelope{id_towards(network_.id_, peer_),
                     peer_,
                     stamp,
                     header,

@@ -1,4 +1,4 @@
-"""The hook and the optimizers when a rank is killed."""
+"""The backend, the hook and the optimizers when a rank is killed."""
 
 import signal
 
@@ -44,3 +44,34 @@ def test_the_hook_names_the_lost_rank_and_an_optimizer_goes_on(spawn, output_of,
     for survivor in survivors:
         # Two steps at the mean rate of all ranks, 1, and four at the survivors', 1.5.
         assert output_of(survivor).splitlines()[-2:] == ["x is 8.0", "lost [0]"]
+
+
+def test_shrink_group_leaves_out_a_dead_rank_and_then_an_idle_one(spawn, output_of, tmp_path):
+    program = f"""
+        import os, signal, time, torch, torch.distributed as dist
+        from torch.distributed.distributed_c10d import shrink_group
+
+        rank = int(os.environ["RANK"])
+        dist.init_process_group("ringlet", "file://{tmp_path}/store", world_size=3, rank=rank)
+
+        def total():
+            x = torch.tensor(10**rank)
+            dist.all_reduce(x)
+            return x.item()
+
+        total()
+        if rank == 0:
+            os.kill(os.getpid(), signal.SIGKILL)
+        try:
+            total()
+        except dist.DistBackendError:
+            shrink_group([0])
+        first = dist.get_rank(), total()
+        if rank == 1:
+            time.sleep(600)
+        shrink_group([0])
+        print(first, (dist.get_rank(), total()))
+    """
+    victim, _idle, last = (spawn(program, RANK=rank) for rank in range(3))
+    output_of(victim, -signal.SIGKILL)
+    assert output_of(last).splitlines()[-1] == "(1, 110) (0, 100)"
