@@ -128,7 +128,7 @@ runs = {
   'workers, hosts 2+1': {'placement': '010', 'only': loans, 'env': ['RINGLET_WORKERS=3']},
   'hosts 1+1': {'placement': '01', 'only': everything},
   'hosts 2+1, small tiles': {'placement': '010', 'only': broad, 'env': tiles, 'suite': 'core'},
-  'hosts 1+2, with a key': {'placement': '011', 'only': loans + ':' + threaded, 'env': with_key, 'suite': ['core', 'threads']},
+  'hosts 1+2, with a key': {'placement': '011', 'only': loans + ':' + threaded, 'env': with_key + ['RINGLET_WORKERS=2'], 'suite': ['core', 'threads']},
   'hosts 3+4, block': {'placement': '0001111', 'only': lightest + ':LongRun.*'},
   'hosts 3+4, round-robin': {'placement': '1010101', 'only': lightest, 'env': tiles},
   'hosts 3+4, shuffled': {'placement': '0110011', 'only': lightest},

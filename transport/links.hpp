@@ -40,6 +40,19 @@ class Stream {
 /// throws if this process is short of descriptors.
 using Dial = std::function<std::unique_ptr<Stream>(Duration patience)>;
 
+/// Threads that can share a piece of work with their caller, who holds the data lock.
+class Helpers {
+ public:
+  using Task = std::function<void(std::size_t index)>;
+
+  virtual std::size_t size() const = 0;
+  /// Runs the task for each index below `count`. It returns, or throws, once no task is running.
+  virtual void run(std::size_t count, const Task& task) = 0;
+
+ protected:
+  ~Helpers() = default;
+};
+
 class Links {
  public:
   Links() = default;
@@ -68,6 +81,8 @@ class Links {
   virtual std::unique_ptr<Stream> accept() = 0;
   /// For the control thread. Returns when a stream between hosts has news, or the time is up.
   virtual void wait(Duration time) = 0;
+
+  Helpers* helpers = nullptr;  ///< The run time's.
 };
 
 }  // namespace ringlet

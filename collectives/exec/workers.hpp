@@ -1,4 +1,4 @@
-// Threads that compute on a host's spare cores. They take no part in the data lock.
+// Threads that compute and encrypt on a host's spare cores. They take no part in the data lock.
 #pragma once
 
 #include <exception>
@@ -6,23 +6,22 @@
 #include <vector>
 
 #include "collectives/runtime/scheduler.hpp"
+#include "transport/links.hpp"
 
 namespace ringlet {
 
 /// It must outlast its threads, which end soon after `stop`.
-class Workers {
+class Workers final : public Helpers {
  public:
-  using Task = std::function<void(std::size_t index)>;
-
   explicit Workers(Scheduler& scheduler) : scheduler_(scheduler) {}
 
   /// These need the data lock. `hire` starts threads until there are so many, if it can.
   void hire(std::size_t count);
-  std::size_t size() const { return size_; }
+  std::size_t size() const override { return size_; }
 
-  /// Runs the task for each index below `count`. The caller does whatever no worker has begun, so a
-  /// busy or sleeping pool delays nothing. It returns, or throws, once no task is running.
-  void run(std::size_t count, const Task& task);
+  /// The caller does whatever no worker has begun, so a busy or sleeping pool delays nothing. It
+  /// need not hold the data lock.
+  void run(std::size_t count, const Task& task) override;
   void stop();
 
  private:

@@ -30,7 +30,9 @@ Runtime::Runtime(ProcessId id, Scheduler& scheduler, Links& links)
             return contact.answers();
           }),
       services_{data_mutex, transport_, membership_, observer_, workers_},
-      registry_(transport_, membership_) {}
+      registry_(transport_, membership_) {
+  links.helpers = &workers_;
+}
 
 void Runtime::start_threads() {
   if (!has_control_thread_) scheduler_.start_thread("ringlet-control", [this] { control_loop(); });

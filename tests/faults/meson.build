@@ -37,7 +37,7 @@ test('a long link', launch, args: ['--rtt', '20', '--', faults_test, '--gtest_fi
   timeout: 400, is_parallel: false)
 
 test('a long link, with a key', launch, args: ['--rtt', '20', '--', faults_test, '--gtest_filter=LongLink.Takes*'],
-  env: with_key, timeout: 400, is_parallel: false)
+  env: with_key + ['RINGLET_WORKERS=2'], timeout: 400, is_parallel: false)
 
 test('Python recovers', with_python,
   args: [launch.full_path(), '--', 'pytest', meson.current_source_dir() / 'test_recovery.py'],

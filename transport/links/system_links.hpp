@@ -25,7 +25,7 @@ class SystemLinks final : public Links {
   }
   bool arm() override {
     if (is_closed) return true;
-    if (streams) streams->arm();
+    if (streams && !streams->arm()) return false;
     if (!network) return true;
     if (!network->arm()) return false;
     for (const auto& rail : network->rails()) switchboard.ring_on(rail->event_fd);

@@ -18,14 +18,34 @@ bool StreamLinks::progress() {
   }
   if (owners_.empty()) return has_new;
   const std::vector<int> ready = events_.take();
-  for (const int socket : ready) {
-    if (owners_.contains(socket)) owners_[socket]->on_event(socket);
-  }
-  return has_new || !ready.empty();
+  const bool has_work = !ready.empty() || !chores_.empty();
+  for (const int socket : ready) on_event(socket);
+  while (!chores_.empty()) do_chores();
+  return has_new || has_work;
 }
 
-void StreamLinks::arm() const {
+void StreamLinks::on_event(int socket) {
+  if (owners_.contains(socket)) owners_[socket]->on_event(socket);
+}
+
+bool StreamLinks::arm() const {
   if (!owners_.empty()) switchboard_.ring_on(events_.fd());
+  return chores_.empty();
+}
+
+bool StreamLinks::is_worth_a_chore(std::size_t bytes) const {
+  constexpr std::size_t kFewestBytes = 32 << 10;
+  return bytes >= kFewestBytes && helpers_ != nullptr && helpers_->size() > 0;
+}
+
+void StreamLinks::do_chores() {
+  std::vector<std::pair<int, Chore>> due(chores_.begin(), chores_.end());
+  std::vector<char> has_more(due.size());
+  chores_.clear();
+  helpers_->run(due.size(), [&](std::size_t i) { has_more[i] = due[i].second() ? 1 : 0; });
+  for (std::size_t i = 0; i < due.size(); ++i) {
+    if (has_more[i] != 0) on_event(due[i].first);
+  }
 }
 
 StreamLink::StreamLink(StreamLinks& all, std::shared_ptr<Path> path)
@@ -46,6 +66,7 @@ void StreamLink::watch(const Connection& connection, std::uint32_t mask) {
 
 void StreamLink::close(std::unique_ptr<Connection> connection) {
   all_.owners_.erase(connection->socket().get());
+  all_.chores_.erase(connection->socket().get());
 }
 
 void StreamLink::cancel() {
@@ -87,10 +108,19 @@ bool StreamLink::send(const Header& header, const Region& region, Stamp stamp) {
   for (std::size_t turn = 0; turn < count; ++turn) {
     const std::size_t index = (next_ + turn) % count;
     Outgoing& outgoing = outgoing_[index];
-    if (!outgoing.connection->is_flushed()) continue;
-    const Preface preface{stamp, header};
-    outgoing.connection->write({reinterpret_cast<const char*>(&preface), sizeof preface},
-                               {reinterpret_cast<const char*>(region.data), header.length});
+    Connection* connection = outgoing.connection.get();
+    if (all_.chores_.contains(connection->socket().get())) all_.do_chores();
+    if (!connection->is_flushed()) continue;
+    const auto write = [connection, preface = Preface{stamp, header}, region] {
+      connection->write({reinterpret_cast<const char*>(&preface), sizeof preface},
+                        {reinterpret_cast<const char*>(region.data), preface.header.length});
+      return false;
+    };
+    if (all_.is_worth_a_chore(header.length)) {
+      all_.chores_.emplace(connection->socket().get(), write);
+    } else {
+      write();
+    }
     outgoing.last = stamp.number != 0 ? ++sent_ : sent_ + 1;
     if (header.length > kInlineBytes) next_ = index + 1;
     return true;
@@ -101,7 +131,7 @@ bool StreamLink::send(const Header& header, const Region& region, Stamp stamp) {
 LinkState StreamLink::poll() {
   std::size_t sending = 0;
   for (const auto& [connection, last] : outgoing_) {
-    if (!connection->is_flushed()) sending = std::max(sending, sent_ + 1 - last);
+    if (!connection->is_flushed() || all_.chores_.contains(connection->socket().get())) sending = std::max(sending, sent_ + 1 - last);
     if (connection->is_over() && down_.empty()) down_ = connection->problem();
   }
   return {sending, false, down_};
@@ -133,12 +163,22 @@ void StreamLink::on_event(int socket) {
   incoming_.erase(incoming);
 }
 
+bool StreamLink::Incoming::fill() {
+  for (std::size_t got = 1; got > 0 && !rest.empty();) rest = rest.subspan(got = connection->read(rest));
+  return rest.empty();
+}
+
 bool StreamLink::read(Incoming& incoming) try {
   for (auto& [connection, preface, message, rest] = incoming;;) {
+    if (all_.is_worth_a_chore(rest.size()) && !connection->is_over() &&
+        message.front().flaw == Flaw::none) {
+      all_.chores_[connection->socket().get()] = [&incoming] {
+        return incoming.fill() || incoming.connection->is_over();
+      };
+      return true;
+    }
     if (!rest.empty()) {
-      const std::size_t got = connection->read(rest);
-      if (got == 0) return !connection->is_over();
-      rest = rest.subspan(got);
+      if (!incoming.fill()) return !connection->is_over();
     } else if (!message.empty()) {
       // This wakes the flow. The true header would make it give up a place in the caller's memory.
       on_arrival({.kind = Kind::credit}, {});

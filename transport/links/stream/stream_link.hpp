@@ -7,6 +7,7 @@
 
 #include <unordered_map>
 
+#include "transport/links.hpp"
 #include "transport/links/stream/switchboard.hpp"
 
 namespace ringlet {
@@ -21,25 +22,35 @@ struct Preface {
 /// All stream links of a process.
 class StreamLinks {
  public:
-  StreamLinks(Switchboard& switchboard, BufferPool& buffers)
-      : switchboard_(switchboard), buffers_(buffers) {}
+  StreamLinks(Switchboard& switchboard, BufferPool& buffers, Helpers* helpers = nullptr)
+      : switchboard_(switchboard), buffers_(buffers), helpers_(helpers) {}
 
   /// Reads and writes what it can. True if anything happened.
   bool progress();
-  /// Has the bell rung at the next event.
-  void arm() const;
+  /// Has the bell rung at the next event. False if there is work to do first.
+  bool arm() const;
 
  private:
   friend class StreamLink;
 
+  /// Reads or writes a long message, and touches nothing but its own connection. Chores are put off
+  /// until the helpers can do several at once. It returns whether there may be more to read.
+  using Chore = std::function<bool()>;
+
+  bool is_worth_a_chore(std::size_t bytes) const;
+  void do_chores();
+  void on_event(int socket);
+
   Switchboard& switchboard_;
   BufferPool& buffers_;
+  Helpers* helpers_;
   EventSet events_;
   std::unordered_map<ProcessId, StreamLink*> links_;
-  std::unordered_map<int, StreamLink*> owners_;  // By socket.
+  std::unordered_map<int, StreamLink*> owners_;  // By socket, as are the chores.
+  std::map<int, Chore> chores_;
 };
 
-/// It copies what it sends and receives, so it never holds the caller's memory.
+/// It copies what it sends and receives, so only a chore holds the caller's memory.
 class StreamLink final : public Link {
  public:
   StreamLink(StreamLinks& all, std::shared_ptr<Path> path);
@@ -62,6 +73,9 @@ class StreamLink final : public Link {
     std::uint64_t last = 0;  // The count of `sent_` with its latest message.
   };
   struct Incoming {
+    /// Reads until `rest` is empty, or nothing more has arrived. True if it is empty.
+    bool fill();
+
     std::unique_ptr<Connection> connection;
     Preface preface = {};
     std::list<Message> message = {};  // One, once its preface is whole.
