@@ -104,6 +104,7 @@ bool Stepper::gather(const ReadyStep& ready, Value& value) {
     for (; (message = in->peek(label)) == nullptr; relax()) {
       if (!kShort) expect(ready);
       if (!kShort || --spins_ < 0) return false;
+      in->flow().poll_network();
     }
     messages_[i] = message;
     const Header& header = message->header;

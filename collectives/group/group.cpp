@@ -58,7 +58,7 @@ void Group::prepare_rest(const Call& call, Start start, Job& job) {
     job.prepared.signature.root = kVoteRoot;
     job.prepared.digest = job.prepared.signature.digest();
   }
-  if (members_.uses_network || first_ != nullptr || ended_ || !Repeat::is_plain(call) ||
+  if (first_ != nullptr || ended_ || !Repeat::is_plain(call) ||
       shape_of(call.collective).listed) {
     return;
   }

@@ -1,5 +1,5 @@
-// A short blocking call within a host takes less time than checking and planning it. So its job is
-// kept for the calls that differ from it in their buffers alone.
+// Checking and planning a short blocking call takes much of its time. So its job is kept
+// for the calls that differ from it in their buffers alone.
 #pragma once
 
 #include "collectives/exec/operation.hpp"

@@ -90,11 +90,11 @@ void Flow::end_leases(std::span<const Share> leases) {
     });
   }
   const auto is_held = [&] { return std::ranges::any_of(leases, &Share::others); };
-  while (is_held() && office_.progress()) continue;
+  while (is_held() && office_.progress(true)) continue;
   if (!is_held()) return;
   if (!is_cut_off()) reconnect();
   const auto end = std::chrono::steady_clock::now() + kTimeToLetGo;
-  while (is_held() && std::chrono::steady_clock::now() < end) office_.progress();
+  while (is_held() && std::chrono::steady_clock::now() < end) office_.progress(true);
   if (is_held())
     log(LogLevel::warning, "a closed connection to {} still holds a call's memory", host_name);
 }

@@ -49,8 +49,8 @@ struct PostOffice {
   std::vector<Flow*> active;
   /// Whether messages for this communicator are to be dropped.
   std::function<bool(std::uint64_t id)> has_ended;
-  /// As Links's.
-  std::function<bool()> progress;
+  /// As Links's. It also wakes the threads whose messages it may have fetched.
+  std::function<bool(bool thorough)> progress;
   /// Pings a process on the control path, and returns how many pings it has answered so far.
   std::function<std::uint64_t(ProcessId)> probe;
 };
@@ -90,6 +90,10 @@ class Flow : public std::enable_shared_from_this<Flow> {
   /// Sorts all arrivals, sends the backlog, and frees the peer's memory if it asks. True if
   /// anything moved.
   bool serve();
+  /// For a thread that waits for this flow's next message without driving the run time.
+  void poll_network() {
+    if (!is_neighbour) office_.progress(false);
+  }
   void acknowledge();
   /// Call it every tick, after serving, with its share of the process's connections.
   void tick(Duration now, int most_connections);

@@ -6,7 +6,11 @@ Transport::Transport(Links& links, std::function<bool(std::uint64_t)> has_ended,
                      std::function<std::uint64_t(ProcessId)> probe)
     : links_(links) {
   office_.has_ended = std::move(has_ended);
-  office_.progress = [&links] { return links.progress(true); };
+  office_.progress = [&links](bool thorough) {
+    const bool moved = links.progress(thorough);
+    if (moved) links.bell().ring();
+    return moved;
+  };
   office_.probe = std::move(probe);
 }
 
