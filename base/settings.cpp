@@ -95,7 +95,7 @@ constexpr Setting kSettings[] = {
      [](Text text, Settings& s) { s.tile = parse_tile(text); }, "",
      [](const Settings& s) { return s.tile == 0 ? "" : std::to_string(s.tile); }},
     {"RINGLET_WORKERS", "by the spare cores",
-     "Extra threads for large sums and codecs, from 0 to 64.",
+     "Extra threads for large sums, codecs and encryption, from 0 to 64.",
      [](Text text, Settings& s) { s.workers = parse_int(text, 0, 64); }, "0"},
     {"RINGLET_MPI_CODEC", "none",
      "A quantising codec, such as int8, for an MPI program's large f32 sums.",

@@ -53,9 +53,19 @@ void Recovery::take_in(const Contact& from, const Letter& letter) {
   const int rank = members.rank_of(from.id);
   if (rank < 0) return;
   agreement_.lose({rank, from.expelled_as});  // By another communicator, since the last tick.
-  if (letter.signal == Signal::vote_state)
-    return agreement_.receive(rank, unpack<VoteState>(letter.body));
+  // Ranks that were stopped together must not expel each other on the word of one that has since
+  // expelled them both.
+  const auto is_outdated = [&](const std::vector<Loss>& losses) {
+    return from.expelled_us_at() && !losses.empty() &&
+           std::ranges::count(losses, members.rank, &Loss::rank) == 0;
+  };
+  if (letter.signal == Signal::vote_state) {
+    const auto state = unpack<VoteState>(letter.body);
+    if (!is_outdated(state.losses)) agreement_.receive(rank, state);
+    return;
+  }
   auto theirs = unpack<Failure>(letter.body);
+  if (is_outdated(theirs.losses)) return;
   if (agreement_.hear(rank, theirs.losses) || lost_ranks().status(rank) == PeerStatus::dead)
     fail(std::move(theirs));
 }

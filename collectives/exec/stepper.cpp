@@ -65,7 +65,7 @@ void Stepper::end() {
     Value value;
     if (!gather<true>(ready, value)) return &ready - steps.data();
     if (!ready.passes_on_input) {
-      value.data = combine<true>(ready, ready.origins.size(), value.terms, rooms_[1].data);
+      compute<true>(ready, value);
       if (!release(ready)) return &ready - steps.data();
     }
     send(ready, value);
@@ -138,19 +138,22 @@ bool Stepper::gather(const ReadyStep& ready, Value& value) {
 }
 
 void Stepper::compute() {
-  const ReadyStep& ready = pass_->next;
-  if (ready.passes_on_input) return;
+  if (!pass_->next.passes_on_input) compute<false>(pass_->next, value_);
+}
+
+template <bool kShort>
+void Stepper::compute(const ReadyStep& ready, Value& value) {
   std::byte* const remote = rooms_[0].data;
   std::byte* room = rooms_[1].data != nullptr ? rooms_[1].data : remote;
-  if (ready.room > 0) {
+  if (!kShort && ready.room > 0) {
     if (room == nullptr && !ready.outs.empty()) room = inline_room_.data();
-    value_.bytes = compute_frames(ready, room);
-    value_.data = room;
-  } else if (fetch_loans(ready)) {
-    value_.data = combine<false>(ready, ready.origins.size(), value_.terms, room);
+    value.bytes = compute_frames(ready, room);
+    value.data = room;
+  } else if (kShort || fetch_loans(ready)) {
+    value.data = combine<kShort>(ready, ready.origins.size(), value.terms, room);
   }
-  if (value_.data != nullptr && remote != nullptr && remote != room)
-    copy_bytes(value_.data, value_.bytes, remote);
+  if (remote != nullptr && remote != room && value.data != nullptr)
+    copy_bytes(value.data, value.bytes, remote);
 }
 
 [[gnu::flatten]] void Stepper::send() {

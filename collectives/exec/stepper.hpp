@@ -65,6 +65,8 @@ class Stepper {
   template <bool kShort>
   bool gather(const ReadyStep& ready, Value& value);
   template <bool kShort>
+  void compute(const ReadyStep& ready, Value& value);
+  template <bool kShort>
   OperandCheck gather_own(const ReadyStep& ready);
   template <bool kShort>
   const std::byte* combine(const ReadyStep& ready, std::size_t operands, int terms,

@@ -58,8 +58,7 @@ void Group::prepare_rest(const Call& call, Start start, Job& job) {
     job.prepared.signature.root = kVoteRoot;
     job.prepared.digest = job.prepared.signature.digest();
   }
-  if (first_ != nullptr || ended_ || !Repeat::is_plain(call) ||
-      shape_of(call.collective).listed) {
+  if (first_ != nullptr || ended_ || !Repeat::is_plain(call) || shape_of(call.collective).listed) {
     return;
   }
   if (std::vector<ReadyStep> steps = operation_.short_steps(job); !steps.empty())

@@ -88,7 +88,8 @@ TEST_F(Expulsion, IsKnownBeforeALaterDeath) {
   expel_the_sleeper();
   end_the_writer();
   EXPECT_TRUE(sleeper_.contact->has_proof());
-  EXPECT_EQ(sleeper_.contact->expelled(), std::set{sleeper_.links.id});
+  EXPECT_EQ(sleeper_.contact->expelled(),
+            (std::map<ProcessId, std::size_t>{{sleeper_.links.id, 0}}));
 }
 
 TEST_F(Expulsion, KeepsALaterDeathFromCountingIfItsMessageNeverLeft) {

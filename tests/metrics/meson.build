@@ -13,13 +13,13 @@ metrics_test = executable('metrics_test',
   override_options: quick_build)
 
 foreach name, run : {
-  'metrics': {'only': '-Crowd*:Prometheus*:*Threads*', 'suite': 'core'},
+  'metrics': {'only': '-Crowd*:Prometheus*:*Threads*', 'suite': ['core']},
   'metrics from threads': {'only': '*Threads*', 'suite': ['core', 'threads']},
   'metrics of 2000 writers, and Prometheus': {'only': 'Crowd*:Prometheus*', 'suite': []},
 }
   test(name, launch,
     args: ['--', metrics_test, '--gtest_filter=' + run['only']],
-    depends: ringlet_command,
+    depends: 'threads' in run['suite'] ? [] : ringlet_command,
     suite: run['suite'],
     timeout: 400,
     is_parallel: false)

@@ -119,7 +119,8 @@ class Handshake {
             this_machine().kernel,
             this_machine().cpus,
             Whereabouts::here(settings_.topology != "none"),
-            this_network_stack(), expelled};
+            this_network_stack(),
+            expelled};
   }
 
   // Two processes keep the link that an earlier init gave them, unless they have lost each other.
@@ -250,8 +251,8 @@ class Handshake {
     for (int rank = 0; rank < size_; ++rank) {
       const auto& [processes, cpus] = machines[machine(rank)];
       const int crowding = cpus.empty() ? 1 : (processes - 1) / static_cast<int>(cpus.size()) + 1;
-      roster.members.push_back(
-          {flows_[rank], locations_[rank], description_.fabric, crowding, attachments_[rank].tile, 0, cards_[rank].expelled.size()});
+      roster.members.push_back({flows_[rank], locations_[rank], description_.fabric, crowding,
+                                attachments_[rank].tile, 0, cards_[rank].expelled.size()});
     }
     const auto& [processes, cpus] = machines[machine(me_)];
     roster.members[me_].workers = settings_.workers.value_or(spare_cpus(cpus.size(), processes));

@@ -46,7 +46,8 @@ std::vector<Offer> Networking::listen(std::size_t local_processes) {
   if (!has_spare_descriptors((links_.streams ? 8 : 26) + 4 * std::min<std::size_t>(strangers, 16)))
     fail(ErrorCode::startup, "{}", kFewDescriptors);
   if (!links_.streams)
-    links_.streams = std::make_unique<StreamLinks>(switchboard_, transport_.buffers(), links_.helpers);
+    links_.streams =
+        std::make_unique<StreamLinks>(switchboard_, transport_.buffers(), links_.helpers);
 
   std::vector addresses = {SocketAddress::loopback()};
   const std::string wanted = settings_.interface.empty()

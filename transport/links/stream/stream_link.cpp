@@ -131,7 +131,8 @@ bool StreamLink::send(const Header& header, const Region& region, Stamp stamp) {
 LinkState StreamLink::poll() {
   std::size_t sending = 0;
   for (const auto& [connection, last] : outgoing_) {
-    if (!connection->is_flushed() || all_.chores_.contains(connection->socket().get())) sending = std::max(sending, sent_ + 1 - last);
+    if (!connection->is_flushed() || all_.chores_.contains(connection->socket().get()))
+      sending = std::max(sending, sent_ + 1 - last);
     if (connection->is_over() && down_.empty()) down_ = connection->problem();
   }
   return {sending, false, down_};
@@ -164,7 +165,8 @@ void StreamLink::on_event(int socket) {
 }
 
 bool StreamLink::Incoming::fill() {
-  for (std::size_t got = 1; got > 0 && !rest.empty();) rest = rest.subspan(got = connection->read(rest));
+  for (std::size_t got = 1; got > 0 && !rest.empty();)
+    rest = rest.subspan(got = connection->read(rest));
   return rest.empty();
 }
 

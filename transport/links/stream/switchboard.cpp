@@ -65,7 +65,8 @@ void Switchboard::set_directions(Path& path, bool can_be_called, bool can_call_u
 }
 
 std::shared_ptr<Dialling> Switchboard::dial(Path& path, Purpose purpose, Duration patience) {
-  auto dialling = std::make_shared<Dialling>(path, Greeting{purpose, id_towards(id_, path.id), path.id}, patience);
+  auto dialling = std::make_shared<Dialling>(
+      path, Greeting{purpose, id_towards(id_, path.id), path.id}, patience);
   dialling->advance(*this, Instant::clock::now());
   diallings_.insert(purpose == Purpose::control ? diallings_.begin() : diallings_.end(), dialling);
   return dialling;

@@ -39,7 +39,9 @@ ucs_status_t UcxLink::on_message(void* its_rail, const void* header, std::size_t
   if (header_length != sizeof envelope) return UCS_OK;
   std::memcpy(&envelope, header, sizeof envelope);
   const auto found = rail.network.links_.find(envelope.from);
-  if (envelope.to != id_towards(rail.network.id_, envelope.from) || found == rail.network.links_.end()) return UCS_OK;
+  if (envelope.to != id_towards(rail.network.id_, envelope.from) ||
+      found == rail.network.links_.end())
+    return UCS_OK;
   UcxLink& link = *found->second;
   link.note_counts(envelope);
   if (link.being_read_.contains(envelope.stamp.number)) return UCS_OK;
