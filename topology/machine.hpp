@@ -8,6 +8,9 @@
 
 namespace ringlet {
 
+/// The tile for the smallest caches.
+inline constexpr std::size_t kLeastTile = std::size_t{64} << 10;
+
 /// What holds all of a rank's CPUs, by hwloc's numbers. Negative where they span several.
 struct CpuLocation {
   int socket = 0;

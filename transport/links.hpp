@@ -40,8 +40,8 @@ class Stream {
 /// throws if this process is short of descriptors.
 using Dial = std::function<std::unique_ptr<Stream>(Duration patience)>;
 
-/// Threads that can share a piece of work with their caller, who holds the data lock.
-class Helpers {
+/// What a link sees of the run time's workers.
+class WorkerPool {
  public:
   using Task = std::function<void(std::size_t index)>;
 
@@ -50,7 +50,7 @@ class Helpers {
   virtual void run(std::size_t count, const Task& task) = 0;
 
  protected:
-  ~Helpers() = default;
+  ~WorkerPool() = default;
 };
 
 class Links {
@@ -82,7 +82,7 @@ class Links {
   /// For the control thread. Returns when a stream between hosts has news, or the time is up.
   virtual void wait(Duration time) = 0;
 
-  Helpers* helpers = nullptr;  ///< The run time's.
+  WorkerPool* workers = nullptr;
 };
 
 }  // namespace ringlet

@@ -37,9 +37,9 @@ Communicator join(const Options& options, MakeBootstrap make_bootstrap) {
     const std::lock_guard lock(data_mutex);
     if (runtime.stopped()) fail(ErrorCode::startup, "the process is exiting");
     runtime.take_news();
-    Roster roster = shake_hands(links, runtime.transport(), data_mutex,
-                                std::bind_front(&Runtime::introduce, &runtime), bootstrap,
-                                configuration->settings, runtime.expelled(), problem);
+    Roster roster = shake_hands(
+        links, runtime.transport(), data_mutex, std::bind_front(&Runtime::introduce, &runtime),
+        bootstrap, configuration->settings, std::bind_front(&Runtime::expelled, &runtime), problem);
     return Communicator(
         runtime.add_first({std::move(roster), options.name, std::move(configuration)}));
   } catch (const Error& error) {

@@ -133,7 +133,7 @@ void Contact::take_in(Letter letter) {
   if (letter.signal == Signal::hello) {
     const auto hello = unpack<Hello>(letter.body);
     state_.redial_time = std::clamp<Duration>(hello.redial_time, 20ms, state_.redial_time);
-    for (const ProcessId other : hello.expelled) expelled_.try_emplace(other, expelled_.size());
+    expelled_.insert(hello.expelled.begin(), hello.expelled.end());
     if (!expelled_.contains(own_id()) || expelled_us_at_) return;
     expelled_us_at_ = state_.now;
     ++state_.expulsions;

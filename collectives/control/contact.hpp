@@ -6,7 +6,7 @@
 // other side knows every process that the dead one can have gone on without.
 #pragma once
 
-#include <map>
+#include <set>
 
 #include "collectives/control/peer_status.hpp"
 #include "transport/flow/flow.hpp"
@@ -80,8 +80,7 @@ class Contact {
   std::optional<Duration> expelled_us_at() const { return expelled_us_at_; }
   /// Whether it has ended or said goodbye, and `expelled` is complete.
   bool has_proof() const { return said_goodbye_ || (has_ended_ && was_vouched_for_); }
-  /// Each with its place in the order of the expulsions.
-  const std::map<ProcessId, std::size_t>& expelled() const { return expelled_; }
+  const std::set<ProcessId>& expelled() const { return expelled_; }
   PeerNews news() const;
 
   const ProcessId id;
@@ -133,7 +132,7 @@ class Contact {
   Microseconds round_trip_{};
   Duration time_to_set_up_{};
   std::uint64_t answers_ = 0;
-  std::map<ProcessId, std::size_t> expelled_;
+  std::set<ProcessId> expelled_;
   bool is_check_due_ = false;
   bool was_heard_ = false;
   bool refuses_ = false;

@@ -48,7 +48,10 @@ bool Contacts::is_done_with(Stranger& stranger) try {
   const std::optional<Letter> first = Letter::take(bytes);
   if (!first) return state != Stream::State::open || state_.now - stranger.since > kTimeToSayHello;
   const auto hello = unpack<Hello>(first->body);
-  if (first->signal == Signal::hello && hello.to == id_towards(state_.id, hello.from))
+  const bool is_forgotten =
+      !all_.contains(hello.from) && std::ranges::count(state_.expelled, hello.from) > 0;
+  if (first->signal == Signal::hello && hello.to == id_towards(state_.id, hello.from) &&
+      !is_forgotten)
     (*this)[hello.from].adopt(std::move(stranger.stream), std::move(stranger.bytes));
   return true;
 } catch (const Error&) {

@@ -90,10 +90,10 @@ PeerStatus Liveness::status_of(int rank) {
   }
   // A dead rank may have committed steps without the ranks that it had expelled. They must not
   // leave it out of their count, so we call it dead only once we no longer talk to them.
-  const auto would_hear = [&](const auto& expulsion) {
-    const auto [id, place] = expulsion;
+  const auto would_hear = [&](ProcessId id) {
     const int member = members_.rank_of(id);
-    return member >= 0 && lost_.is_present(member) && place >= members_[rank].old_expulsions;
+    return member >= 0 && lost_.is_present(member) &&
+           generation_in(id) >= generation_of(members_[rank].identity, members_[member].identity);
   };
   if (other.has_proof() && std::ranges::none_of(other.expelled(), would_hear))
     return PeerStatus::dead;

@@ -53,8 +53,8 @@ void Recovery::take_in(const Contact& from, const Letter& letter) {
   const int rank = members.rank_of(from.id);
   if (rank < 0) return;
   agreement_.lose({rank, from.expelled_as});  // By another communicator, since the last tick.
-  // Ranks that were stopped together must not expel each other on the word of one that has since
-  // expelled them both.
+  // A rank that has expelled us may have listed other losses before. Those may be ranks that were
+  // stopped with us, and we must not expel them on its word.
   const auto is_outdated = [&](const std::vector<Loss>& losses) {
     return from.expelled_us_at() && !losses.empty() &&
            std::ranges::count(losses, members.rank, &Loss::rank) == 0;

@@ -11,7 +11,7 @@
 namespace ringlet {
 
 /// It must outlast its threads, which end soon after `stop`.
-class Workers final : public Helpers {
+class Workers final : public WorkerPool {
  public:
   explicit Workers(Scheduler& scheduler) : scheduler_(scheduler) {}
 
@@ -19,8 +19,7 @@ class Workers final : public Helpers {
   void hire(std::size_t count);
   std::size_t size() const override { return size_; }
 
-  /// The caller does whatever no worker has begun, so a busy or sleeping pool delays nothing. It
-  /// need not hold the data lock.
+  /// The caller does whatever no worker has begun, so a busy or sleeping pool delays nothing.
   void run(std::size_t count, const Task& task) override;
   void stop();
 

@@ -31,7 +31,7 @@ Runtime::Runtime(ProcessId id, Scheduler& scheduler, Links& links)
           }),
       services_{data_mutex, transport_, membership_, observer_, workers_},
       registry_(transport_, membership_) {
-  links.helpers = &workers_;
+  links.workers = &workers_;
 }
 
 void Runtime::start_threads() {

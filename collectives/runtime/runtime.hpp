@@ -34,7 +34,7 @@ class Runtime {
   Transport& transport() { return transport_; }
   /// Brings the flows up to date with the control thread.
   void take_news();
-  /// All that this process has expelled, in order.
+  /// All that this process has expelled.
   std::vector<ProcessId> expelled();
   /// As the handshake's Introduce.
   void introduce(ProcessId id, bool is_neighbour, Dial dial);

@@ -189,7 +189,7 @@ inline Communicator init(const Options& options = {}) {
 }
 
 /// Joins those that name the same "host:port", where rank 0 listens. Like every init, it can be
-/// called again: by survivors and a new process, for one.
+/// called again: by survivors and a process that is new or was expelled, for one.
 inline Communicator init(int rank, int size, std::string_view rendezvous,
                          const Options& options = {}) {
   return init_sized(rank, size, rendezvous, SizedInput::of(options));

@@ -92,7 +92,8 @@ def race_cipher(build: Path, rounds: int, keyed: Contender) -> str:
     results: Results = {}
     for contender in [RINGLET, keyed] * rounds:
         take_turn(contender, unlimited, build, results)
-    rates = {name: 2 * BYTES / time for name, time in results["unlimited", "allreduce"][BYTES].items()}
+    times = results["unlimited", "allreduce"][BYTES]
+    rates = {name: 2 * BYTES / time for name, time in times.items()}
     speed = ["openssl", "speed", "-mr", "-seconds", "2", "-bytes", "16384", "-evp", "aes-128-gcm"]
     output = subprocess.check_output(speed, text=True, stderr=subprocess.DEVNULL)
     rates["`openssl speed`, AES-128-GCM alone"] = float(output.rsplit(":", 1)[1])

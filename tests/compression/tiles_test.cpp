@@ -55,5 +55,10 @@ TEST(Machines, TheTileDoesNotChangeRandomChoices) {
   }
 }
 
+TEST(Machines, TheCachesDoNotChangeWhatTopKSelects) {
+  const std::string codec = "topk:ratio=0.01,links=all";
+  EXPECT_EQ(outputs_under(codec, "64k"), outputs_under(codec, "256k"));
+}
+
 }  // namespace
 }  // namespace ringlet::test

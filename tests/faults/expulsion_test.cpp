@@ -88,8 +88,7 @@ TEST_F(Expulsion, IsKnownBeforeALaterDeath) {
   expel_the_sleeper();
   end_the_writer();
   EXPECT_TRUE(sleeper_.contact->has_proof());
-  EXPECT_EQ(sleeper_.contact->expelled(),
-            (std::map<ProcessId, std::size_t>{{sleeper_.links.id, 0}}));
+  EXPECT_EQ(sleeper_.contact->expelled(), std::set{sleeper_.links.id});
 }
 
 TEST_F(Expulsion, KeepsALaterDeathFromCountingIfItsMessageNeverLeft) {

@@ -33,6 +33,10 @@ foreach name, run : fault_runs
     kwargs: 'waits' in run ? mostly_waiting : {'is_parallel': false})
 endforeach
 
+test('short cuts on a crowded machine', find_program('crowd_test.sh'),
+  args: ['32', faults_test, '--gtest_filter=ShortCut*', '--gtest_repeat=5'],
+  suite: 'full', timeout: 600, is_parallel: false)
+
 test('a long link', launch, args: ['--rtt', '20', '--', faults_test, '--gtest_filter=LongLink*'],
   timeout: 400, is_parallel: false)
 

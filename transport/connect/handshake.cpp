@@ -10,7 +10,7 @@ namespace ringlet {
 namespace {
 
 struct Card {
-  std::uint64_t id = 0;
+  Identity identity;
   std::uint64_t nonce = 0;
   bool offers_memory = false;
   bool whole_job = false;
@@ -18,10 +18,9 @@ struct Card {
   std::vector<int> cpus;
   Whereabouts whereabouts;
   NetworkStack stack;
-  std::vector<ProcessId> expelled;
   static void fields(auto& self, auto& visit) {
-    visit(self.id, self.nonce, self.offers_memory, self.whole_job, self.kernel, self.cpus,
-          self.whereabouts, self.stack, self.expelled);
+    visit(self.identity, self.nonce, self.offers_memory, self.whole_job, self.kernel, self.cpus,
+          self.whereabouts, self.stack);
   }
 };
 
@@ -29,19 +28,11 @@ struct Attachment {
   std::vector<int> neighbours;  ///< The ranks that it is ready to share memory with, ascending.
   std::size_t tile = 0;
   std::vector<Offer> offers;  ///< If that leaves out any rank.
-  static void fields(auto& self, auto& visit) { visit(self.neighbours, self.tile, self.offers); }
-};
-
-/// Of two processes: the first meeting in which neither has expelled the other.
-std::uint16_t next_meeting(const Card& one, const Card& other) {
-  int next = 0;
-  for (const auto& [by, of] : {std::tie(one, other), std::tie(other, one)}) {
-    for (const ProcessId id : by.expelled) {
-      if (process_in(id) == of.id) next = std::max(next, meeting_in(id) + 1);
-    }
+  bool has_outdated_card = false;
+  static void fields(auto& self, auto& visit) {
+    visit(self.neighbours, self.tile, self.offers, self.has_outdated_card);
   }
-  return static_cast<std::uint16_t>(next);
-}
+};
 
 /// What a launcher says under any of these names, or else 1.
 int launched(std::initializer_list<const char*> names, int most) {
@@ -67,21 +58,25 @@ class Handshake {
         rounds_(bootstrap, mutex, links.is_closed),
         settings_(settings) {}
 
-  Roster run(const std::vector<ProcessId>& expelled, std::string problem) {
+  Roster run(const ListExpelled& expelled, std::string problem) {
     try {
       description_ = Description::read(settings_.topology, settings_.profile);
     } catch (const Error& error) {
       if (problem.empty()) problem = error.what();
     }
-    cards_ = rounds_.run(shared_settings(), [&] {
-      if (!problem.empty()) throw Error(ErrorCode::startup, problem);
-      // They are for reading what the machine is like.
-      if (!has_spare_descriptors(4)) fail(ErrorCode::startup, "{}", kFewDescriptors);
-      transport_.buffers().follow(settings_.memory);
-      return make_card(expelled);
-    });
-    for (const Card& card : cards_) ids_.push_back(card.id + next_meeting(cards_[me_], card));
-    attachments_ = rounds_.run({}, [&] { return attach(); });
+    // While a rank waits for the others' cards, an older communicator may expel one of them.
+    do {
+      cards_ = rounds_.run(shared_settings(), [&] {
+        if (!problem.empty()) throw Error(ErrorCode::startup, problem);
+        // They are for reading what the machine is like.
+        if (!has_spare_descriptors(4)) fail(ErrorCode::startup, "{}", kFewDescriptors);
+        transport_.buffers().follow(settings_.memory);
+        return make_card(expelled());
+      });
+      attachments_ = rounds_.run({}, [&] {
+        return expelled() == cards_[me_].identity.expelled ? attach() : Attachment{{}, 0, {}, true};
+      });
+    } while (std::ranges::any_of(attachments_, &Attachment::has_outdated_card));
     for (auto& [rank, mailbox] : mailboxes_) {
       if (share_memory(me_, rank)) add_neighbour(rank, std::move(mailbox));
     }
@@ -108,19 +103,18 @@ class Handshake {
   }
 
   // A framework's subgroup, or survivors that join again, need not fill the topology.
-  Card make_card(const std::vector<ProcessId>& expelled) const {
+  Card make_card(std::vector<ProcessId> expelled) const {
     const bool whole_job =
         transport_.is_new() &&
         size_ >= launched({"OMPI_COMM_WORLD_SIZE", "PMI_SIZE", "WORLD_SIZE"}, INT_MAX);
-    return {links_.id,
+    return {{links_.id, std::move(expelled)},
             random_id(),
             settings_.shared_memory && links_.mailbox != nullptr,
             whole_job,
             this_machine().kernel,
             this_machine().cpus,
             Whereabouts::here(settings_.topology != "none"),
-            this_network_stack(),
-            expelled};
+            this_network_stack()};
   }
 
   // Two processes keep the link that an earlier init gave them, unless they have lost each other.
@@ -128,14 +122,16 @@ class Handshake {
     Attachment mine;
     for (int rank = 0; rank < size_; ++rank) {
       const Card& card = cards_[rank];
+      ids_[rank] =
+          with_generation(card.identity.id, generation_of(cards_[me_].identity, card.identity));
       if (rank == me_) continue;
-      if (card.id == links_.id) {
+      if (card.identity.id == links_.id) {
         fail(ErrorCode::startup, "ranks {} and {} are one process; each needs its own", me_, rank);
       }
       if (const auto& known = flows_[rank] = transport_.find(ids_[rank])) {
         if (known->is_neighbour) mine.neighbours.push_back(rank);
       } else if (card.offers_memory && cards_[me_].offers_memory) {
-        if (auto mailbox = MailboxView::open(card.id))
+        if (auto mailbox = MailboxView::open(card.identity.id))
           mailboxes_.emplace(rank, std::move(*mailbox));
       }
     }
@@ -156,7 +152,7 @@ class Handshake {
     // A quarter of the core's cache holds a tile's inputs and outputs together.
     mine.tile = settings_.tile != 0
                     ? settings_.tile
-                    : std::bit_floor(std::max<std::size_t>(this_machine().core_cache / 4, 65536));
+                    : std::bit_floor(std::max(this_machine().core_cache / 4, kLeastTile));
     mine.tile = std::min(mine.tile, MailboxLayout::kMaxSlotBytes);
     if (!mine.neighbours.empty()) mine.tile = std::min(mine.tile, own->layout().slot_bytes);
     return mine;
@@ -251,8 +247,9 @@ class Handshake {
     for (int rank = 0; rank < size_; ++rank) {
       const auto& [processes, cpus] = machines[machine(rank)];
       const int crowding = cpus.empty() ? 1 : (processes - 1) / static_cast<int>(cpus.size()) + 1;
-      roster.members.push_back({flows_[rank], locations_[rank], description_.fabric, crowding,
-                                attachments_[rank].tile, 0, cards_[rank].expelled.size()});
+      roster.members.push_back(
+          {flows_[rank], locations_[rank], description_.fabric, crowding, attachments_[rank].tile});
+      roster.members.back().identity = cards_[rank].identity;
     }
     const auto& [processes, cpus] = machines[machine(me_)];
     roster.members[me_].workers = settings_.workers.value_or(spare_cpus(cpus.size(), processes));
@@ -268,7 +265,7 @@ class Handshake {
   const int size_ = rounds_.bootstrap.size;
   Description description_;
   std::vector<Card> cards_;
-  std::vector<ProcessId> ids_;  // With the meetings.
+  std::vector<ProcessId> ids_ = std::vector<ProcessId>(size_);  // With their generations.
   std::vector<Attachment> attachments_;
   std::map<int, MailboxView> mailboxes_;
   std::vector<int> hosts_ = std::vector<int>(size_);
@@ -282,7 +279,7 @@ class Handshake {
 
 Roster shake_hands(SystemLinks& links, Transport& transport, FairMutex& mutex,
                    const Introduce& introduce, const Bootstrap& bootstrap, const Settings& settings,
-                   const std::vector<ProcessId>& expelled, const std::string& problem) {
+                   const ListExpelled& expelled, const std::string& problem) {
   return Handshake(links, transport, mutex, introduce, bootstrap, settings).run(expelled, problem);
 }
 

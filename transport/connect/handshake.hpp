@@ -14,7 +14,7 @@ struct Member {
   int crowding;             ///< Ranks per CPU on its machine, rounded up.
   std::size_t tile;         ///< The message size that suits its caches and its slots.
   std::size_t workers = 0;  ///< For this process: the threads that it may add for long arithmetic.
-  std::size_t old_expulsions = 0;  ///< Those that it had made before init. They do not count here.
+  Identity identity = {};
 };
 
 struct Roster {
@@ -23,11 +23,13 @@ struct Roster {
   std::vector<Member> members;
 };
 
+using ListExpelled = std::function<std::vector<ProcessId>()>;
+
 /// Collective. What goes wrong on one rank, such as its `problem` so far, is thrown on all.
-/// `expelled` has all that this process has expelled. The caller holds the data lock. It is let go
-/// while waiting.
+/// `expelled` gives all that this process has expelled. The caller holds the data lock. It is let
+/// go while waiting.
 Roster shake_hands(SystemLinks& links, Transport& transport, FairMutex& mutex,
                    const Introduce& introduce, const Bootstrap& bootstrap, const Settings& settings,
-                   const std::vector<ProcessId>& expelled, const std::string& problem);
+                   const ListExpelled& expelled, const std::string& problem);
 
 }  // namespace ringlet

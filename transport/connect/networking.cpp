@@ -47,7 +47,7 @@ std::vector<Offer> Networking::listen(std::size_t local_processes) {
     fail(ErrorCode::startup, "{}", kFewDescriptors);
   if (!links_.streams)
     links_.streams =
-        std::make_unique<StreamLinks>(switchboard_, transport_.buffers(), links_.helpers);
+        std::make_unique<StreamLinks>(switchboard_, transport_.buffers(), links_.workers);
 
   std::vector addresses = {SocketAddress::loopback()};
   const std::string wanted = settings_.interface.empty()

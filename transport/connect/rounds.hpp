@@ -23,9 +23,9 @@ class Rounds {
 
   /// Gives every rank what `make` returns on each, or throws on every rank.
   template <class Make>
-  std::vector<std::invoke_result_t<Make>> run(std::vector<Term> terms, Make make) {
+  std::vector<std::invoke_result_t<Make>> run(const std::vector<Term>& terms, Make make) {
     std::vector<std::invoke_result_t<Make>> values;
-    for (const std::string& body : exchange(std::move(terms), [&] { return pack(make()); }))
+    for (const std::string& body : exchange(terms, [&] { return pack(make()); }))
       values.push_back(unpack<std::invoke_result_t<Make>>(body));
     return values;
   }

@@ -49,7 +49,7 @@ struct PostOffice {
   std::vector<Flow*> active;
   /// Whether messages for this communicator are to be dropped.
   std::function<bool(std::uint64_t id)> has_ended;
-  /// As Links's. It also wakes the threads whose messages it may have fetched.
+  /// As Links::progress. It also wakes the threads whose messages it may have fetched.
   std::function<bool(bool thorough)> progress;
   /// Pings a process on the control path, and returns how many pings it has answered so far.
   std::function<std::uint64_t(ProcessId)> probe;

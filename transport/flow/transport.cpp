@@ -41,8 +41,9 @@ std::vector<ProcessId> Transport::tick(Duration now) {
   std::vector<ProcessId> expired;
   const auto look_at = [&](Flow& flow) {
     if (flow.weak_from_this().use_count() > 1) return;
+    // A neighbour that lives could still read its queue.
     const bool is_replaced =
-        !flow.is_neighbour && flows_.contains(flow.id + 1);  // By a new meeting.
+        !flow.is_neighbour && flows_.contains(with_generation(flow.id, generation_in(flow.id) + 1));
     if (is_replaced || flow.has_expired(now)) expired.push_back(flow.id);
   };
   // The flows that are in use share one link, and so the connections that it takes to fill it.

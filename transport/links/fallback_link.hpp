@@ -16,7 +16,7 @@ struct UcxRecord {
 /// It sends by the path's carrier, and receives by both.
 class FallbackLink final : public Link {
  public:
-  FallbackLink(std::unique_ptr<Link> ucx, StreamLinks& streams, std::shared_ptr<Path> path,
+  FallbackLink(std::unique_ptr<Link> ucx, StreamLinks& streams, const std::shared_ptr<Path>& path,
                UcxRecord& record, std::string host_name)
       : ucx_(std::move(ucx)),
         stream_(streams, path),

@@ -201,11 +201,19 @@ class Backend : public c10d::Backend {
   /// The excluded ranks may be dead, stopped or busy, so the others start anew by themselves.
   c10::intrusive_ptr<c10d::Backend> shrink(const std::vector<std::int64_t>& excluded, int flags,
                                            const c10::intrusive_ptr<Options>& /*unused*/) {
-    if (flags != 0) abort();
+    constexpr int kShrinkAbort = 1;
+    if (flags == kShrinkAbort) abort();
     const auto below = std::ranges::count_if(excluded, [&](auto other) { return other < rank_; });
-    const std::string keys = "without " + c10::Join(",", excluded);
-    return c10::make_intrusive<Backend>(c10::make_intrusive<c10d::PrefixStore>(keys, store_),
-                                        rank_ - below, size_ - excluded.size(), timeout_);
+    const std::string keys = c10::str("shrink ", ++shrinks_, " without ", c10::Join(",", excluded));
+    auto rest = c10::make_intrusive<Backend>(c10::make_intrusive<c10d::PrefixStore>(keys, store_),
+                                             rank_ - below, size_ - excluded.size(), timeout_);
+    // torch destroys this group next, which would wait for an excluded rank that is behind.
+    try {
+      communicator_->abort("the group was shrunk");
+      communicator_->close();
+    } catch (const Error&) {  // The abort, or the failure that led here.
+    }
+    return rest;
   }
   // NOLINTEND(modernize-use-override, clang-diagnostic-inconsistent-missing-override)
 
@@ -266,6 +274,7 @@ class Backend : public c10d::Backend {
 
   c10::intrusive_ptr<c10d::Store> store_;
   std::chrono::milliseconds timeout_;
+  int shrinks_ = 0;  // Attempts, so that each has keys of its own.
   std::shared_ptr<python::SharedCommunicator> communicator_;
   std::atomic<std::uint64_t> sequence_ = 0;  // Any caller adds. It publishes nothing.
 };

@@ -1,6 +1,7 @@
 #include "collectives/plan/choice/selector.hpp"
 
 #include "collectives/exec/frame.hpp"
+#include "topology/machine.hpp"
 
 namespace ringlet {
 namespace {
@@ -10,6 +11,9 @@ constexpr std::size_t kMostPrepared = 1024;
 /// The most items in a tile, such that every message fits. Zero if none does.
 std::size_t items_in_tile(const Demand& demand, DataType type, const Codec* codec, const Load& load,
                           std::size_t longest_message) {
+  // A sparse codec selects within each tile, so its tiles must not follow the caches.
+  if (demand.encodes_from && codec->traits().sparse)
+    longest_message = std::min(longest_message, kLeastTile);
   const int widest_bundle = load.widest_bundle();
   std::size_t room = longest_message / std::max(widest_bundle, 1);
   if (widest_bundle > 0 || demand.encodes_from) room -= std::min(room, sizeof(Frame));

@@ -35,14 +35,14 @@ bool StreamLinks::arm() const {
 
 bool StreamLinks::is_worth_a_chore(std::size_t bytes) const {
   constexpr std::size_t kFewestBytes = 32 << 10;
-  return bytes >= kFewestBytes && helpers_ != nullptr && helpers_->size() > 0;
+  return bytes >= kFewestBytes && workers_ != nullptr && workers_->size() > 0;
 }
 
 void StreamLinks::do_chores() {
   std::vector<std::pair<int, Chore>> due(chores_.begin(), chores_.end());
   std::vector<char> has_more(due.size());
   chores_.clear();
-  helpers_->run(due.size(), [&](std::size_t i) { has_more[i] = due[i].second() ? 1 : 0; });
+  workers_->run(due.size(), [&](std::size_t i) { has_more[i] = due[i].second() ? 1 : 0; });
   for (std::size_t i = 0; i < due.size(); ++i) {
     if (has_more[i] != 0) on_event(due[i].first);
   }

@@ -22,8 +22,8 @@ struct Preface {
 /// All stream links of a process.
 class StreamLinks {
  public:
-  StreamLinks(Switchboard& switchboard, BufferPool& buffers, Helpers* helpers = nullptr)
-      : switchboard_(switchboard), buffers_(buffers), helpers_(helpers) {}
+  StreamLinks(Switchboard& switchboard, BufferPool& buffers, WorkerPool* workers = nullptr)
+      : switchboard_(switchboard), buffers_(buffers), workers_(workers) {}
 
   /// Reads and writes what it can. True if anything happened.
   bool progress();
@@ -33,8 +33,9 @@ class StreamLinks {
  private:
   friend class StreamLink;
 
-  /// Reads or writes a long message, and touches nothing but its own connection. Chores are put off
-  /// until the helpers can do several at once. It returns whether there may be more to read.
+  /// Reads or writes a long message, and touches nothing but its own connection. It is put off
+  /// until the workers can do several at once. A read returns whether its connection needs another
+  /// look.
   using Chore = std::function<bool()>;
 
   bool is_worth_a_chore(std::size_t bytes) const;
@@ -43,14 +44,14 @@ class StreamLinks {
 
   Switchboard& switchboard_;
   BufferPool& buffers_;
-  Helpers* helpers_;
+  WorkerPool* workers_;
   EventSet events_;
   std::unordered_map<ProcessId, StreamLink*> links_;
   std::unordered_map<int, StreamLink*> owners_;  // By socket, as are the chores.
   std::map<int, Chore> chores_;
 };
 
-/// It copies what it sends and receives, so only a chore holds the caller's memory.
+/// It copies what it sends and receives, so only a write that is put off holds the caller's memory.
 class StreamLink final : public Link {
  public:
   StreamLink(StreamLinks& all, std::shared_ptr<Path> path);

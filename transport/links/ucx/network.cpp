@@ -74,6 +74,15 @@ ucp_worker_h create_worker(ucp_context_h context) {
   return worker;
 }
 
+// A flush would hang on a cut link.
+void close_by_force(ucp_ep_h endpoint) {
+  ucp_request_param_t param{};
+  param.op_attr_mask = UCP_OP_ATTR_FIELD_FLAGS;
+  param.flags = UCP_EP_CLOSE_FLAG_FORCE;
+  void* request = ucx().ucp_ep_close_nbx(endpoint, &param);
+  if (UCS_PTR_IS_PTR(request)) ucx().ucp_request_free(request);
+}
+
 }  // namespace
 
 Rail::Rail(Network& network, const std::string& devices, int port)
@@ -144,7 +153,24 @@ bool Network::progress(bool thorough) {
     if (!rail->takes_short_messages) idle_polls_ = 0;
     any = true;
   }
+  if (thorough && !retired_.empty()) close_retired(Clock::now());
   return any;
+}
+
+// If we close a TCP endpoint that has bytes left to write, and the peer closes its end too,
+// UCX 1.13 may use it after freeing it. Nothing tells when those bytes have left. But TCP gives up
+// on a cut link within this time, and the endpoint then fails, as it does when the peer ends.
+void Network::retire(ucp_ep_h endpoint, bool drains) {
+  constexpr std::chrono::minutes kTimeToDrain{20};
+  if (!drains) return close_by_force(endpoint);
+  retired_.emplace(endpoint, Clock::now() + kTimeToDrain);
+}
+
+void Network::close_retired(Clock::time_point now) {
+  std::erase_if(retired_, [&](const auto& entry) {
+    if (entry.second <= now) close_by_force(entry.first);
+    return entry.second <= now;
+  });
 }
 
 void Network::close() {
@@ -152,6 +178,7 @@ void Network::close() {
     link->cancel();
     link->addresses.clear();
   }
+  close_retired(Clock::time_point::max());
   rails_.clear();
 }
 

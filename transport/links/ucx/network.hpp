@@ -3,7 +3,9 @@
 // Every message is one active message. Channels' credits bound what is in flight.
 #pragma once
 
+#include <chrono>
 #include <list>
+#include <map>
 #include <string>
 #include <unordered_map>
 
@@ -11,6 +13,7 @@
 
 // NOLINTBEGIN(bugprone-reserved-identifier): UCX's own names, to keep its headers out of ours.
 struct ucp_context;
+struct ucp_ep;
 struct ucp_worker;
 // NOLINTEND(bugprone-reserved-identifier)
 
@@ -59,11 +62,17 @@ class Network {
 
  private:
   friend class UcxLink;
+  using Clock = std::chrono::steady_clock;
+
+  /// Closes an endpoint, now or once it has drained. One that drains holds no memory of ours.
+  void retire(ucp_ep* endpoint, bool drains);
+  void close_retired(Clock::time_point now);
 
   ProcessId id_;
   BufferPool& buffers_;
   std::vector<std::unique_ptr<Rail>> rails_;
   std::unordered_map<ProcessId, UcxLink*> links_;
+  std::map<ucp_ep*, Clock::time_point> retired_;  // With the time to close each.
   std::uint64_t idle_polls_ = 0;  // Since a rail that takes no short messages had work.
 };
 

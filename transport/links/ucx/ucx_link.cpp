@@ -33,15 +33,10 @@ UcxLink::~UcxLink() {
   UcxLink::cancel();
 }
 
-// A flush would hang on a cut link.
 void UcxLink::cancel() {
   for (const Connection& connection : std::exchange(connections_, {})) {
     if (connection.endpoint == nullptr) continue;
-    ucp_request_param_t param{};
-    param.op_attr_mask = UCP_OP_ATTR_FIELD_FLAGS;
-    param.flags = UCP_EP_CLOSE_FLAG_FORCE;
-    void* request = ucx().ucp_ep_close_nbx(connection.endpoint, &param);
-    if (UCS_PTR_IS_PTR(request)) ucx().ucp_request_free(request);
+    network_.retire(connection.endpoint, connection.takes_all_at_once && !connection.has_failed);
   }
   down_.clear();
   delivered_ = sent_;
@@ -135,9 +130,11 @@ void UcxLink::connect() {
                       UCP_EP_PARAM_FIELD_ERR_HANDLER;
   params.address = reinterpret_cast<const ucp_address_t*>(addresses[rail].data());
   params.err_mode = UCP_ERR_HANDLING_MODE_PEER;
-  params.err_handler.arg = this;
-  params.err_handler.cb = [](void* link, ucp_ep_h endpoint, ucs_status_t status) {
-    static_cast<UcxLink*>(link)->break_off(endpoint, status);
+  params.err_handler.arg = &network_;
+  params.err_handler.cb = [](void* its_network, ucp_ep_h endpoint, ucs_status_t status) {
+    Network& network = *static_cast<Network*>(its_network);
+    if (network.retired_.contains(endpoint)) network.retired_[endpoint] = {};
+    for (const auto& [peer, link] : network.links_) link->break_off(endpoint, status);
   };
   connections_.reserve(kMostConnections);
   ucp_ep_h endpoint = nullptr;

@@ -69,6 +69,7 @@ def test_shrink_group_leaves_out_a_dead_rank_and_then_an_idle_one(spawn, output_
         first = dist.get_rank(), total()
         if rank == 1:
             time.sleep(600)
+        dist.barrier(async_op=True)  # The idle rank never comes to it.
         shrink_group([0])
         print(first, (dist.get_rank(), total()))
     """
