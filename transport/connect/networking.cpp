@@ -230,7 +230,8 @@ void Networking::note(const std::vector<Findings>& all) {
             rounds_.who(from), rounds_.who(to), from, there.problem, to, back->second.problem,
             there.has_another_key || back->second.has_another_key
                 ? "Give all ranks the same key in RINGLET_KEY_FILE"
-                : "Open a port in the firewall and name it in RINGLET_PORT, or choose other "
+                : "Open a port in the firewall for each rank of a host and name the first in "
+                  "RINGLET_PORT, or choose other "
                   "addresses with RINGLET_INTERFACE or RINGLET_ADVERTISE"),
         {from, to});
   }

@@ -57,7 +57,7 @@ class SystemLinks final : public Links {
       return fmt::format("UCX on {}, to {}", network->devices_to(peer), address.host());
     return fmt::format(
         "{}, {}", switchboard.key() != nullptr ? "TLS" : "TCP",
-        path->can_be_called ? "to " + address.text() : "on connections that it makes");
+        path->can_be_called ? "to " + address.text() : "on connections from the other side");
   }
 
   /// For the child of a fork, which must not make its parent look alive.

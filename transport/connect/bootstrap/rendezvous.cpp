@@ -75,9 +75,10 @@ class Guest {
         reached.problem = "the connection was closed unanswered";
       }
       if (patience.wait_for("rank 0 at " + settings.rendezvous, reached.problem)) continue;
-      meeting_.stop(fmt::format(
-          "could not reach rank 0 in {}: {}; check that it runs there, or raise RINGLET_TIMEOUT",
-          format_duration(settings.timeout), reached.problem));
+      meeting_.stop(
+          fmt::format("could not reach rank 0 in {}: {}; check that it runs there and that no "
+                      "firewall blocks the port, or raise RINGLET_TIMEOUT",
+                      format_duration(settings.timeout), reached.problem));
     }
   }
 
