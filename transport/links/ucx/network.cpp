@@ -118,8 +118,8 @@ std::vector<Rail*> Network::open_rails(const std::vector<std::string>& lists,
   };
   std::vector<Rail*> rails = {rail_on(lists.front())};
   rails[0]->takes_short_messages = true;
-  if (lists.size() > 1)
-    port = free_port();                     // The others have a device each, so they can share one.
+  // The further rails have a device each, so they can share one port.
+  if (lists.size() > 1) port = free_port();
   constexpr std::size_t kRoomForRail = 64;  // UCX aborts if it runs out of descriptors.
   try {
     for (std::size_t i = 1; i < lists.size() && has_spare_descriptors(kRoomForRail); ++i)
