@@ -51,6 +51,13 @@ lightly_optimised = get_option('optimization') in ['2', '3'] ? ['optimization=1'
 public_headers = include_directories('include')
 all_headers = include_directories('.', 'include')
 
+internal = {
+  'include_directories': all_headers,
+  'dependencies': core_dependencies,
+  'gnu_symbol_visibility': 'inlineshidden',
+  'pic': true,
+}
+
 # Each folder includes only from those before it. It adds its sources to `parts`, whose entries
 # are each compiled as one unit.
 parts = {}
@@ -65,16 +72,11 @@ subdir('transport')
 subdir('compression')
 subdir('collectives')
 subdir('aggregation')
+subdir('team')
 subdir('sharding')
 subdir('bindings/c')
 subdir('bindings/released')
 
-internal = {
-  'include_directories': all_headers,
-  'dependencies': core_dependencies,
-  'gnu_symbol_visibility': 'inlineshidden',
-  'pic': true,
-}
 foreach name, sources : parts
   libraries += static_library(name, sources, kwargs: internal)
 endforeach

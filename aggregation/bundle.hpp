@@ -79,6 +79,13 @@ std::vector<Bundle> form_buckets(std::span<const Tensor> tensors,
 using Part = std::vector<Bundle>;
 using Fragment = std::vector<Part>;
 
+template <class Visit>
+void for_each_range(const Fragment& fragment, const Visit& visit) {
+  for (const Part& part : fragment) {
+    for (const Bundle& bundle : part) std::ranges::for_each(bundle.ranges, visit);
+  }
+}
+
 /// Cuts the tensors into fragments of equal counts, and those into parts of up to `limit` bytes.
 std::vector<Fragment> form_fragments(std::span<const Tensor> tensors, std::size_t fragments,
                                      std::size_t limit);

@@ -2,8 +2,8 @@
 
 #include <algorithm>
 
-#include "base/hash.hpp"
 #include "base/wire.hpp"
+#include "compression/checksum.hpp"
 
 namespace ringlet::aggregation {
 namespace {
@@ -14,6 +14,8 @@ struct Term {
   static void fields(auto& self, auto& visit) { visit(self.key, self.value); }
 };
 
+}  // namespace
+
 std::string text_from_rank(Communicator& communicator, int root, std::string text) {
   std::size_t size = text.size();
   copy_from_rank(communicator, root, std::span(&size, 1));
@@ -22,33 +24,52 @@ std::string text_from_rank(Communicator& communicator, int root, std::string tex
   return text;
 }
 
-}  // namespace
+std::vector<std::string> gather_texts(Communicator& communicator, std::string mine) {
+  const std::vector<std::size_t> sizes = gather_all(communicator, mine.size());
+  const std::size_t stride = std::ranges::max(sizes);
+  mine.resize(stride);
+  std::string padded(stride * sizes.size(), 0);
+  communicator.run(all_gather(mine.data(), padded.data(), stride, DataType::byte));
+  std::vector<std::string> all(sizes.size());
+  for (std::size_t rank = 0; rank < all.size(); ++rank)
+    all[rank] = padded.substr(rank * stride, sizes[rank]);
+  return all;
+}
 
-void expect_same(Communicator& communicator, std::string_view subject, const Terms& terms) {
+std::string pack_terms(const Terms& terms) {
   std::vector<Term> list;
   list.reserve(terms.size());
   for (const auto& [key, value] : terms) list.push_back({key, value});
-  const std::string text = pack(list);
-  std::uint64_t digest = 0;
-  for (const unsigned char letter : text) digest = mix(digest, letter);
+  return pack(list);
+}
 
-  const auto digests = gather_all(communicator, digest);
-  const auto odd = std::ranges::find_if(digests, [&](auto other) { return other != digests[0]; });
-  if (odd == digests.end()) return;
-
-  const std::array ranks = {0, static_cast<int>(odd - digests.begin())};
+std::optional<std::string> first_difference(std::array<std::string_view, 2> packed,
+                                            std::array<std::string_view, 2> places) {
   std::map<std::string, std::array<std::optional<std::string>, 2>> sides;
   for (const int side : {0, 1}) {
-    for (Term& term : unpack<std::vector<Term>>(text_from_rank(communicator, ranks[side], text)))
+    for (Term& term : unpack<std::vector<Term>>(packed[side]))
       sides[term.key][side] = std::move(term.value);
   }
   for (const auto& [key, values] : sides) {
     if (values[0] == values[1]) continue;
-    throw Error(ErrorCode::mismatch,
-                fmt::format("{}: {} is {} on rank 0, but {} on rank {}", subject, key,
-                            values[0].value_or("missing"), values[1].value_or("missing"), ranks[1]),
-                {ranks[1]});
+    return fmt::format("{} is {} on {}, but {} on {}", key, values[0].value_or("missing"),
+                       places[0], values[1].value_or("missing"), places[1]);
   }
+  return std::nullopt;
+}
+
+void expect_same(Communicator& communicator, std::string_view subject, const Terms& terms) {
+  const std::string text = pack_terms(terms);
+  const auto digests = gather_all(communicator, checksum_of(text));
+  const auto odd = std::ranges::find_if(digests, [&](auto other) { return other != digests[0]; });
+  if (odd == digests.end()) return;
+
+  const auto rank = static_cast<int>(odd - digests.begin());
+  const std::string first = text_from_rank(communicator, 0, text);
+  const std::string other = text_from_rank(communicator, rank, text);
+  if (const auto difference =
+          first_difference({first, other}, {"rank 0", fmt::format("rank {}", rank)}))
+    throw Error(ErrorCode::mismatch, fmt::format("{}: {}", subject, *difference), {rank});
 }
 
 void check_everywhere(Communicator& communicator, const std::function<void()>& check) {

@@ -3,6 +3,7 @@
 
 #include <ringlet/ringlet.hpp>
 
+#include <array>
 #include <map>
 
 namespace ringlet::aggregation {
@@ -22,8 +23,16 @@ void copy_from_rank(Communicator& communicator, int root, std::span<T> items) {
   std::ranges::copy(copy, items.begin());
 }
 
+std::string text_from_rank(Communicator& communicator, int root, std::string text);
+std::vector<std::string> gather_texts(Communicator& communicator, std::string mine);
+
 /// Things that all ranks must share, and what they are on this one.
 using Terms = std::map<std::string, std::string>;
+
+std::string pack_terms(const Terms& terms);
+/// Of two packed sets of terms. Such as "outer_lr is 0.7 on rank 0, but 1 on rank 2".
+std::optional<std::string> first_difference(std::array<std::string_view, 2> packed,
+                                            std::array<std::string_view, 2> places);
 
 /// On all ranks, a mismatch that names the first difference.
 void expect_same(Communicator& communicator, std::string_view subject, const Terms& terms);

@@ -1,9 +1,4 @@
-// What the aggregator and the local steps have in common: tensors that all ranks share, a
-// communicator that can be replaced, and a state made of named arrays.
-//
-// Starting, joining and restoring all end in one meeting. The rank that has got furthest leads it,
-// and those behind it get its shared arrays. Each step is voted on: a rank that went on alone would
-// wait in its next round for ranks that wait for it in shrink.
+// What stands behind a Synchroniser's handle, on a communicator or on a team.
 #pragma once
 
 #include "aggregation/consensus.hpp"
@@ -13,10 +8,22 @@
 
 namespace ringlet::aggregation {
 
+// Names in the state.
 inline const std::string kShared = "shared/";
+inline const std::string kParameters = "own/parameters/";
 inline const std::string kResidual = "own/residual/";
 inline const std::string kSharedCounters = "shared/counters";
 inline const std::string kOwnCounters = "own/counters";
+inline const std::string kPosition = "own/seat";
+/// In a team's checkpoint: the state that the program has registered.
+inline const std::string kRegistered = "registered";
+
+/// Where a rank's own arrays were made. Zeros stand for nowhere.
+struct Position {
+  int rank = 0;
+  int size = 0;
+  bool operator==(const Position&) const = default;
+};
 
 class Core {
  public:
@@ -24,83 +31,65 @@ class Core {
   Core& operator=(const Core&) = delete;
   virtual ~Core() = default;
 
-  const Meter& meter() const { return meter_; }
-  void join(Communicator& communicator);
-  std::vector<Tensor> arrays();
+  virtual void join(Communicator& communicator) = 0;
+  virtual std::vector<Tensor> arrays() = 0;
   /// `read` may throw an invalid_argument, as the checks of what it gives do.
-  void restore(const std::function<std::span<const Tensor>()>& read);
+  virtual void restore(const std::function<std::span<const Tensor>()>& read) = 0;
 
- protected:
-  /// Only compared, first entry first.
-  using Progress = std::array<std::uint64_t, 2>;
-  struct Meeting {
-    int leader;
-    bool behind;       ///< This rank has just been given the shared arrays.
-    bool new_members;  ///< Some rank is new, gone or renumbered.
-  };
-
-  Core(std::string name, std::span<const Tensor> tensors, const std::string& codec);
-
-  /// Throws now what the communicator would refuse in mid-round, such as a codec.
-  virtual void check_calls(Communicator& communicator) = 0;
-  /// The options that all ranks must share.
-  virtual Terms terms() const = 0;
-  virtual Progress progress() const = 0;
-  /// Takes the state of a run that has not begun.
-  virtual void reset() = 0;
-  /// Waits until no part of the state is on the links. With `agreed`, a vote on it follows.
-  virtual void settle(bool agreed) = 0;
-  /// Ends the calls under way, before their communicator goes. It throws no Error.
-  virtual void leave(bool failed) = 0;
-  /// The state, once it has settled. The caller may write to it, and then holds a meeting.
-  virtual std::vector<Tensor> list() = 0;
-  /// Refuses saved arrays, of the right names and forms, whose contents cannot be. Returns their
-  /// progress.
-  virtual Progress check(std::span<const Tensor> saved) const = 0;
-  /// Collective: the method's own part of a meeting.
-  virtual void resume(const Meeting& meeting) = 0;
-  /// Follows a meeting.
-  virtual void carry_on() {}
-
-  /// Runs an operation in the default floating-point mode, and records its failure.
-  void act(const std::function<void()>& operation);
-
+  const Meter& meter() const { return meter_; }
+  const std::vector<Tensor>& tensors() const { return tensors_; }
+  std::size_t index_of(std::string_view name) const;
+  /// Refuses a tensor that cannot be a gradient or a parameter.
+  void check_tensor(const Tensor& tensor) const;
+  /// Refuses a new place for the tensor of that index, unless it has the tensor's form.
+  void check_place(std::size_t index, const Tensor& place) const;
   template <class... Args>
   [[noreturn]] void refuse(fmt::format_string<Args...> format, Args&&... args) const {
     fail(ErrorCode::invalid_argument, "\"{}\": {}", name_,
          fmt::format(format, std::forward<Args>(args)...));
   }
-  void count_round(Clock::time_point began);
-  std::size_t index_of(std::string_view name) const;
-  /// Refuses a tensor that cannot be a gradient or a parameter.
-  void check_tensor(const Tensor& tensor) const;
+
+ protected:
+  Core(std::string name, std::span<const Tensor> tensors, const std::string& codec);
+
+  /// Adds each tensor's form and codec.
+  Terms with_tensors(Terms terms) const;
 
   std::vector<Tensor> tensors_;  ///< Sorted by name. Each has its codec, which is empty for none.
-  Communicator communicator_;
   Meter meter_;
+  const std::string name_;
+};
 
- private:
-  /// Where the own arrays were made. Zeros while the members are changing.
-  struct Position {
-    int rank = 0;
-    int size = 0;
-    bool operator==(const Position&) const = default;
-  };
+/// For each of our arrays, the saved one of its name. It refuses a state that has other arrays.
+std::vector<const Tensor*> pair_up(std::span<const Tensor> ours, std::span<const Tensor> saved);
 
-  Position position_now() const { return {communicator_.rank(), communicator_.size()}; }
-  std::vector<Tensor> all_arrays();
-  void expect_one_run(std::span<const Tensor> saved, Progress progress);
-  void meet();
-  Meeting convene();
-  void catch_up(const Meeting& meeting);
-  void give_up(const Error& error);
-  void count_traffic();
+/// A Core that stands behind an Aggregator has these too.
+class AggregatorCalls {
+ public:
+  virtual ~AggregatorCalls() = default;
+  virtual void set_weight(double weight) = 0;
+  /// `place` may be null.
+  virtual void submit(std::string_view name, const Tensor* place) = 0;
+  virtual int wait() = 0;
+  virtual void wait(std::string_view name) = 0;
+  virtual int drain() = 0;
+  virtual void rebuild() = 0;
+  virtual std::vector<Bucket> buckets() const = 0;
+  virtual int staleness() const = 0;
+  virtual std::uint64_t rounds() const = 0;
+};
 
-  std::string name_;
-  bool has_state_ = false;
-  Position position_;
-  Traffic counted_;  // Of the communicator's, what the meter has.
-  std::optional<Error> failure_;
+/// And one behind LocalSteps these.
+class LocalCalls {
+ public:
+  virtual ~LocalCalls() = default;
+  virtual void correct(std::span<const Tensor> gradients) = 0;
+  virtual void set_control(std::span<const Tensor> gradients) = 0;
+  virtual bool step(double rate, std::optional<double> weight) = 0;
+  virtual void synchronise() = 0;
+  virtual bool takes_part() const = 0;
+  virtual std::uint64_t rounds() const = 0;
+  virtual bool finished() const = 0;
 };
 
 }  // namespace ringlet::aggregation

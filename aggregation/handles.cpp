@@ -1,16 +1,16 @@
 // The public handles. Each passes on to its core.
-#include "aggregation/aggregator.hpp"
+#include "aggregation/buckets/aggregator.hpp"
 #include "aggregation/inputs.hpp"
-#include "aggregation/local_steps.hpp"
+#include "aggregation/local/local_steps.hpp"
 #include "aggregation/state_file.hpp"
 
 namespace ringlet {
 namespace {
 
 auto& as_aggregator(aggregation::Core& core) {
-  return static_cast<aggregation::AggregatorCore&>(core);
+  return dynamic_cast<aggregation::AggregatorCalls&>(core);
 }
-auto& as_local(aggregation::Core& core) { return static_cast<aggregation::LocalCore&>(core); }
+auto& as_local(aggregation::Core& core) { return dynamic_cast<aggregation::LocalCalls&>(core); }
 
 }  // namespace
 
@@ -66,6 +66,7 @@ int Aggregator::drain() { return as_aggregator(core()).drain(); }
 void Aggregator::rebuild() { as_aggregator(core()).rebuild(); }
 std::vector<Bucket> Aggregator::buckets() const { return as_aggregator(core()).buckets(); }
 int Aggregator::staleness() const { return as_aggregator(core()).staleness(); }
+std::uint64_t Aggregator::rounds() const { return as_aggregator(core()).rounds(); }
 
 LocalSteps::LocalSteps(SizedInput parameters, SizedInput options, Communicator& communicator)
     : Synchroniser(std::make_unique<aggregation::LocalCore>(
@@ -77,7 +78,8 @@ void LocalSteps::correct_sized(SizedInput gradients) {
 void LocalSteps::set_control_sized(SizedInput gradients) {
   as_local(core()).set_control(*CurrentSpan<Tensor>(gradients));
 }
-bool LocalSteps::step(double lr) { return as_local(core()).step(lr); }
+bool LocalSteps::step(double lr) { return as_local(core()).step(lr, std::nullopt); }
+bool LocalSteps::step(double lr, double weight) { return as_local(core()).step(lr, weight); }
 void LocalSteps::synchronise() { as_local(core()).synchronise(); }
 bool LocalSteps::takes_part() const { return as_local(core()).takes_part(); }
 std::uint64_t LocalSteps::rounds() const { return as_local(core()).rounds(); }

@@ -16,6 +16,9 @@ struct Settings {
   Duration peer_timeout{};  ///< Zero is no limit.
   Duration heartbeat{};
   bool majority_only = false;
+  /// The ranks are a team's processes. They may be part of a job, and may go on elsewhere after
+  /// they have left a communicator.
+  bool for_team = false;
   std::string algorithm;
   bool tune = false;
   std::string topology;

@@ -13,5 +13,6 @@ int execute(std::vector<std::string> command, bool preload_mpi);
 void add_cluster_commands(CLI::App& app);
 void add_metrics_commands(CLI::App& app);
 void add_plan_command(CLI::App& app);
+void add_witness_command(CLI::App& app);
 
 }  // namespace ringlet

@@ -18,6 +18,7 @@ int main(int argc, char** argv) try {
   ringlet::add_cluster_commands(app);
   ringlet::add_metrics_commands(app);
   ringlet::add_plan_command(app);
+  ringlet::add_witness_command(app);
 
   bool mpi = false;
   bool survive = false;

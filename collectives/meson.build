@@ -73,6 +73,7 @@ parts += {
     'api/failure_scope.cpp',
     'api/init.cpp',
     'api/memory.cpp',
+    'api/peers.cpp',
     'api/process.cpp',
   ),
 }

@@ -7,6 +7,7 @@
 #include "bindings/c/arguments.hpp"
 #include "bindings/c/enumerations.hpp"
 #include "bindings/c/errors.hpp"
+#include "bindings/c/team.hpp"
 
 struct ringlet_sync {
   std::unique_ptr<ringlet::Synchroniser> value;
@@ -35,16 +36,6 @@ Kind& as(const ringlet_sync* sync) {
   if (kind == nullptr)
     fail(ErrorCode::invalid_argument, "an aggregator and local steps have different functions");
   return *kind;
-}
-
-template <class T, class Value>
-void give(T* place, Value value) {
-  if (place != nullptr) *place = static_cast<T>(value);
-}
-
-template <class Field, class Value>
-void set_unless_zero(Field& field, Value value) {
-  if (value != Value{}) field = value;
 }
 
 std::vector<Tensor> tensors_from(const ringlet_tensor* items, std::size_t size, std::size_t count) {
@@ -129,6 +120,34 @@ ringlet_code ringlet_local_steps_create_sized(ringlet_communicator* communicator
   return guarded([&] {
     hand_out(sync, [&] {
       return std::make_unique<LocalSteps>(unwrap(communicator),
+                                          tensors_from(parameters, tensor_size, count),
+                                          options_from(options, options_size));
+    });
+  });
+}
+
+ringlet_code ringlet_team_aggregator_create_sized(ringlet_team* team,
+                                                  const ringlet_tensor* gradients,
+                                                  size_t tensor_size, size_t count,
+                                                  const ringlet_aggregator_options* options,
+                                                  size_t options_size, ringlet_sync** sync) {
+  return guarded([&] {
+    hand_out(sync, [&] {
+      return std::make_unique<Aggregator>(required(team, "team")->value,
+                                          tensors_from(gradients, tensor_size, count),
+                                          options_from(options, options_size));
+    });
+  });
+}
+
+ringlet_code ringlet_team_local_steps_create_sized(ringlet_team* team,
+                                                   const ringlet_tensor* parameters,
+                                                   size_t tensor_size, size_t count,
+                                                   const ringlet_local_options* options,
+                                                   size_t options_size, ringlet_sync** sync) {
+  return guarded([&] {
+    hand_out(sync, [&] {
+      return std::make_unique<LocalSteps>(required(team, "team")->value,
                                           tensors_from(parameters, tensor_size, count),
                                           options_from(options, options_size));
     });
@@ -222,6 +241,10 @@ ringlet_code ringlet_aggregator_staleness(ringlet_sync* sync, int* rounds) {
   return guarded([&] { give(rounds, as<Aggregator>(sync).staleness()); });
 }
 
+ringlet_code ringlet_aggregator_rounds(ringlet_sync* sync, uint64_t* rounds) {
+  return guarded([&] { give(rounds, as<Aggregator>(sync).rounds()); });
+}
+
 ringlet_code ringlet_aggregator_bucket_of(ringlet_sync* sync, const char* name, int* id,
                                           size_t* bytes, int* fill) {
   return guarded([&] {
@@ -251,6 +274,11 @@ ringlet_code ringlet_local_steps_set_control_sized(ringlet_sync* sync,
 
 ringlet_code ringlet_local_steps_step(ringlet_sync* sync, double lr, bool* changed) {
   return guarded([&] { give(changed, as<LocalSteps>(sync).step(lr)); });
+}
+
+ringlet_code ringlet_local_steps_weighted_step(ringlet_sync* sync, double lr, double weight,
+                                               bool* changed) {
+  return guarded([&] { give(changed, as<LocalSteps>(sync).step(lr, weight)); });
 }
 
 ringlet_code ringlet_local_steps_synchronise(ringlet_sync* sync) {

@@ -38,6 +38,27 @@ inline auto& unwrap(ringlet_persistent* handle) {
   return required(handle, "persistent call")->value;
 }
 
+template <class T, class Value>
+void give(T* place, Value value) {
+  if (place != nullptr) *place = static_cast<T>(value);
+}
+
+template <class Field, class Value>
+void set_unless_zero(Field& field, Value value) {
+  if (value != Value{}) field = value;
+}
+
+inline void set_limit(std::chrono::milliseconds& limit, std::int64_t ms, const char* field) {
+  if (ms < RINGLET_NO_LIMIT) {
+    fail(ErrorCode::invalid_argument, "{} is {}; for none, pass RINGLET_NO_LIMIT", field, ms);
+  }
+  if (ms != 0) limit = std::chrono::milliseconds(ms == RINGLET_NO_LIMIT ? 0 : ms);
+}
+
+inline void check_hook(int result, ErrorCode code, const char* hook) {
+  if (result != 0) fail(code, "the program's {} callback returned {}", hook, result);
+}
+
 /// Gives the caller a handle to what `make` returns, or null if it throws.
 template <class Handle, class Make>
 void hand_out(Handle** place, const Make& make) {

@@ -7,17 +7,6 @@ using namespace ringlet::c;
 
 namespace {
 
-void set_limit(std::chrono::milliseconds& limit, std::int64_t ms, const char* field) {
-  if (ms < RINGLET_NO_LIMIT) {
-    fail(ErrorCode::invalid_argument, "{} is {}; for none, pass RINGLET_NO_LIMIT", field, ms);
-  }
-  if (ms != 0) limit = std::chrono::milliseconds(ms == RINGLET_NO_LIMIT ? 0 : ms);
-}
-
-void check_hook(int result, ErrorCode code, const char* hook) {
-  if (result != 0) fail(code, "the program's {} callback returned {}", hook, result);
-}
-
 Options to_options(const ringlet_options* pointer, std::size_t size) {
   Options options;
   if (pointer == nullptr) return options;

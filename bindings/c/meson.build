@@ -7,4 +7,5 @@ parts += {'c_interface': files(
   'errors.cpp',
   'init.cpp',
   'metrics.cpp',
+  'team.cpp',
 )}

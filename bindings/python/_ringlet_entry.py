@@ -6,7 +6,6 @@ They are outside it so that `import torch` loads none of Ringlet, and cannot be 
 import os
 import signal
 import sys
-from datetime import timedelta
 from typing import Any, NoReturn
 
 
@@ -15,13 +14,15 @@ def register_torch_backend() -> None:
     import torch.distributed as dist
 
     if dist.is_available():
-        dist.Backend.register_backend("ringlet", _create_backend, devices=["cpu"])
+        dist.Backend.register_backend(
+            "ringlet", _create_backend, extended_api=True, devices=["cpu"]
+        )
 
 
-def _create_backend(store: Any, rank: int, size: int, timeout: timedelta) -> Any:
+def _create_backend(options: Any, _backend_options: object) -> Any:
     from ringlet.torch._backend import create_backend
 
-    return create_backend(store, rank, size, timeout)
+    return create_backend(options)
 
 
 def ringlet() -> NoReturn:

@@ -1,5 +1,6 @@
 // The aggregator, the local steps and the balancer, on named arrays. ringlet/aggregation.py turns
 // trees into those.
+#include <nanobind/stl/optional.h>
 #include <nanobind/stl/string.h>
 #include <nanobind/stl/unique_ptr.h>
 #include <nanobind/stl/vector.h>
@@ -10,7 +11,7 @@
 #include <set>
 
 #include "bindings/python/exit.hpp"
-#include "bindings/python/module.hpp"
+#include "bindings/python/team.hpp"
 
 namespace ringlet::python {
 namespace {
@@ -60,6 +61,13 @@ class Turnstile {
     const std::unique_ptr<bool, void (*)(bool*)> leave(&inside_, [](bool* flag) { *flag = false; });
     return body();
   }
+  /// For what only reads, which a callback may do in mid-call too.
+  template <class Body>
+  auto peek(const Body& body) {
+    const ReleasedGil released;
+    const std::lock_guard lock(mutex_);
+    return body();
+  }
 
  private:
   std::recursive_mutex mutex_;
@@ -88,21 +96,39 @@ struct PythonSync {
     return turnstile.pass([&] { return body(static_cast<Kind&>(*core)); });
   }
 
+  /// `place` is a communicator or a team.
+  template <class Kind, class Options>
+  void make(nb::handle place, std::span<const Tensor> tensors, const Options& options) {
+    if (nb::isinstance<PythonTeam>(place)) {
+      team = nb::borrow(place);
+      Team& joined = *nb::cast<PythonTeam&>(place).team;
+      core = turnstile.pass([&] { return std::make_unique<Kind>(joined, tensors, options); });
+      return;
+    }
+    if (!nb::isinstance<PythonCommunicator>(place))
+      throw nb::type_error("expected a Communicator or a Team");
+    const auto& shared = nb::cast<const PythonCommunicator&>(place).communicator;
+    core = turnstile.pass([&] { return std::make_unique<Kind>(*shared->use(), tensors, options); });
+  }
+
   /// Its calls go on, and the exit status decides whether they are waited for.
   void keep_until_exit() {
     struct Kept {
       NamedArrays parameters;
       nb::object borrow;
+      nb::object team;
       std::multimap<std::string, NamedArrays> gradients;
       std::unique_ptr<Synchroniser> core;
       StartedCall started{{}, [this] { core.reset(); }};
     };
     // NOLINTNEXTLINE(clang-analyzer-cplusplus.NewDeleteLeaks): freeing arrays needs Python.
-    new Kept{std::move(parameters), std::move(borrow), std::move(gradients), std::move(core)};
+    new Kept{std::move(parameters), std::move(borrow), std::move(team), std::move(gradients),
+             std::move(core)};
   }
 
   NamedArrays parameters;
   nb::object borrow;  // In their place. It keeps the packed array that it gives, for long enough.
+  nb::object team;    // It keeps the callbacks.
   std::multimap<std::string, NamedArrays> gradients;
   std::unique_ptr<Synchroniser> core;
   Turnstile turnstile;
@@ -127,13 +153,11 @@ auto method(Result (*body)(Kind&, Args...)) {
   };
 }
 
-template <class T>
-void read_option(const nb::dict& given, const char* name, T& value) {
-  if constexpr (std::is_enum_v<T>) {
-    value = static_cast<T>(nb::cast<int>(given[name]));
-  } else if (!nb::try_cast(given[name], value)) {
-    refuse(std::string(name) + " cannot be " + nb::repr(given[name]).c_str());
-  }
+template <class Self, class Kind, class Result>
+auto reader(Result (Kind::*read)() const) {
+  return [read](Self& self) {
+    return self.turnstile.peek([&] { return (static_cast<Kind&>(*self.core).*read)(); });
+  };
 }
 
 template <class Options>
@@ -145,9 +169,8 @@ Options read_common_options(const nb::dict& given) {
   return options;
 }
 
-std::unique_ptr<PythonAggregator> make_aggregator(const PythonCommunicator& communicator,
-                                                  const nb::dict& like, const nb::dict& codecs,
-                                                  const nb::kwargs& given) {
+std::unique_ptr<PythonAggregator> make_aggregator(nb::handle place, const nb::dict& like,
+                                                  const nb::dict& codecs, const nb::kwargs& given) {
   auto options = read_common_options<AggregatorOptions>(given);
   options.op = op_named(nb::str(given["op"]).c_str());
   read_option(given, "mode", options.mode);
@@ -158,14 +181,11 @@ std::unique_ptr<PythonAggregator> make_aggregator(const PythonCommunicator& comm
   const std::vector<Tensor> forms = forms_of(like, codecs);
   auto self = std::make_unique<PythonAggregator>();
   for (const Tensor& form : forms) self->forms.emplace(form.name, form);
-  self->core = self->turnstile.pass([&] {
-    return std::make_unique<Aggregator>(*communicator.communicator->use(), forms, options);
-  });
+  self->make<Aggregator>(place, forms, options);
   return self;
 }
 
-std::unique_ptr<PythonLocalSteps> make_local_steps(const PythonCommunicator& communicator,
-                                                   const nb::dict& parameters,
+std::unique_ptr<PythonLocalSteps> make_local_steps(nb::handle place, const nb::dict& parameters,
                                                    const nb::dict& codecs,
                                                    const nb::kwargs& given) {
   auto options = read_common_options<LocalOptions>(given);
@@ -193,9 +213,7 @@ std::unique_ptr<PythonLocalSteps> make_local_steps(const PythonCommunicator& com
     };
   }
   const auto tensors = options.borrow ? forms_of(parameters, codecs) : self->parameters.tensors;
-  self->core = self->turnstile.pass([&] {
-    return std::make_unique<LocalSteps>(*communicator.communicator->use(), tensors, options);
-  });
+  self->make<LocalSteps>(place, tensors, options);
   return self;
 }
 
@@ -304,6 +322,7 @@ void define_synchronisers(nb::module_& module) {
       .def("drain", method(+[](Aggregator& core) { return core.drain(); }))
       .def("rebuild", method(+[](Aggregator& core) { core.rebuild(); }))
       .def("staleness", method(+[](Aggregator& core) { return core.staleness(); }))
+      .def("rounds", reader<PythonAggregator>(&Aggregator::rounds))
       .def("buckets", [](PythonAggregator& self) {
         nb::list all;
         for (const Bucket& b :
@@ -324,11 +343,14 @@ void define_synchronisers(nb::module_& module) {
              const NamedArrays gradients(named, Array::read);
              self.with<LocalSteps>([&](LocalSteps& core) { core.set_control(gradients.tensors); });
            })
-      .def("step", method(+[](LocalSteps& core, double rate) { return core.step(rate); }))
+      .def("step", method(+[](LocalSteps& core, double rate, std::optional<double> weight) {
+             return weight ? core.step(rate, *weight) : core.step(rate);
+           }),
+           nb::arg(), nb::arg().none())
       .def("synchronise", method(+[](LocalSteps& core) { core.synchronise(); }))
-      .def("takes_part", method(+[](LocalSteps& core) { return core.takes_part(); }))
-      .def("rounds", method(+[](LocalSteps& core) { return core.rounds(); }))
-      .def("finished", method(+[](LocalSteps& core) { return core.finished(); }));
+      .def("takes_part", reader<PythonLocalSteps>(&LocalSteps::takes_part))
+      .def("rounds", reader<PythonLocalSteps>(&LocalSteps::rounds))
+      .def("finished", reader<PythonLocalSteps>(&LocalSteps::finished));
 }
 
 }  // namespace

@@ -14,7 +14,7 @@ nanobind_runtime = static_library('nanobind', nanobind / 'src/nb_combined.cpp',
 
 python.extension_module('_core',
   'aggregation.cpp', 'array.cpp', 'calls.cpp', 'cluster.cpp', 'compression.cpp', 'metrics.cpp',
-  'module.cpp', 'sharding.cpp',
+  'module.cpp', 'sharding.cpp', 'team.cpp',
   cpp_args: nanobind_args,
   include_directories: all_headers,
   dependencies: [ringlet_dep, threads, python.dependency()],

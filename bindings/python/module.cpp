@@ -5,7 +5,6 @@
 #include <nanobind/stl/string_view.h>
 #include <nanobind/stl/vector.h>
 
-#include <cmath>
 #include <future>
 #include <thread>
 
@@ -17,13 +16,6 @@ namespace ringlet::python {
 namespace {
 
 using namespace nb::literals;
-
-template <class Duration>
-Duration from_seconds(double seconds) {
-  constexpr double kForever = 200 * 365.0 * 24 * 3600;  // It fits 64 bits of nanoseconds.
-  if (std::isnan(seconds) || seconds < 0) refuse("a time must be 0 or more seconds");
-  return std::chrono::ceil<Duration>(std::chrono::duration<double>(std::min(seconds, kForever)));
-}
 
 /// The wait for a launcher or a rendezvous has no hook for Ctrl-C, so it gets a thread, which can
 /// be left behind.
@@ -189,6 +181,7 @@ void define_module(nb::module_& module) {
   for (const auto& [name, define] : {std::pair{"metrics", &define_metrics},
                                      {"compression", &define_compression},
                                      {"aggregation", &define_aggregation},
+                                     {"team", &define_team},
                                      {"sharding", &define_sharding},
                                      {"cluster", define_cluster}}) {
     nb::module_ part = module.def_submodule(name);

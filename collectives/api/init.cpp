@@ -1,5 +1,5 @@
 // The ways to make a first communicator.
-#include <ringlet/ringlet.hpp>
+#include "collectives/api/init.hpp"
 
 #include "base/inputs.hpp"
 #include "collectives/api/process.hpp"
@@ -14,9 +14,10 @@ Process& start_process(const Bootstrap& bootstrap) try {
   refuse_to_start(bootstrap, error.what());
 }
 
-/// A bad setting is reported through the bootstrap, so that the other ranks do not wait in vain.
-template <class MakeBootstrap>
-Communicator join(const Options& options, MakeBootstrap make_bootstrap) {
+}  // namespace
+
+Communicator init_with(const Options& options,
+                       const std::function<Bootstrap(Settings& settings)>& make_bootstrap) {
   std::string problem;
   auto configuration = std::make_shared<Configuration>();
   configuration->settings = Settings::read(options, &problem);
@@ -48,23 +49,21 @@ Communicator join(const Options& options, MakeBootstrap make_bootstrap) {
   }
 }
 
-}  // namespace
-
 Communicator init_sized(SizedInput options) {
-  return join(*Current<Options>(options), [](const Settings& settings) {
+  return init_with(*Current<Options>(options), [](const Settings& settings) {
     return bootstrap_from_environment(settings, Process::switchboard());
   });
 }
 
 Communicator init_sized(int rank, int size, const AllGather& all_gather, SizedInput options) {
-  return join(*Current<Options>(options),
-              [&](const Settings&) { return bootstrap_from(rank, size, all_gather); });
+  return init_with(*Current<Options>(options),
+                   [&](const Settings&) { return bootstrap_from(rank, size, all_gather); });
 }
 
 Communicator init_sized(int rank, int size, SizedInput store, SizedInput options) {
   const Current<Store> current(store);
-  return join(*Current<Options>(options),
-              [&](const Settings&) { return bootstrap_from(rank, size, *current); });
+  return init_with(*Current<Options>(options),
+                   [&](const Settings&) { return bootstrap_from(rank, size, *current); });
 }
 
 Communicator init_sized(int rank, int size, std::string_view rendezvous, SizedInput options) {
@@ -72,7 +71,7 @@ Communicator init_sized(int rank, int size, std::string_view rendezvous, SizedIn
     fail(ErrorCode::invalid_argument,
          "init: rank {} of {} is not one of 1 to {} ranks, counted from 0", rank, size, kMaxRanks);
   }
-  return join(*Current<Options>(options), [&](Settings settings) {
+  return init_with(*Current<Options>(options), [&](Settings settings) {
     settings.rendezvous = rendezvous;
     return bootstrap_from_rendezvous(std::move(settings), rank, size, Process::switchboard());
   });

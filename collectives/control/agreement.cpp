@@ -72,7 +72,7 @@ void Agreement::catch_up() {
     if (theirs.decided > mine_.decided) return decide(theirs.last);
   }
   for (const auto& [rank, theirs] : vote_states_) {
-    if (theirs.vote == Vote::gone) lose({rank, PeerStatus::dead});
+    if (theirs.vote == Vote::gone) lose({rank, gone_});
   }
 }
 

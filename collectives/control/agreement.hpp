@@ -61,8 +61,9 @@ struct VoteState {
 
 class Agreement {
  public:
-  Agreement(int rank, int size, bool majority_only = false)
-      : rank_(rank), lost_ranks_(size, majority_only) {}
+  /// A rank that takes no further part counts as `gone`.
+  Agreement(int rank, int size, bool majority_only = false, PeerStatus gone = PeerStatus::dead)
+      : rank_(rank), gone_(gone), lost_ranks_(size, majority_only) {}
 
   /// Begins the next agreement. It is over when its state no longer is_voting.
   void vote(Vote vote);
@@ -96,6 +97,7 @@ class Agreement {
   const VoteState* vote_state_of(int rank) const;
 
   int rank_;
+  PeerStatus gone_;
   LostRanks lost_ranks_;
   VoteState mine_;
   bool inherited_ = false;  // The proposal is an earlier coordinator's, and may have been decided.

@@ -24,7 +24,8 @@ class Recovery {
       : members(members),
         settings_(settings),
         contacts_(contacts),
-        agreement_(members.rank, members.size, settings.majority_only),
+        agreement_(members.rank, members.size, settings.majority_only,
+                   settings.for_team ? PeerStatus::unreachable : PeerStatus::dead),
         liveness_(members, agreement_.lost_ranks(), settings, contacts) {}
 
   /// As Liveness's.

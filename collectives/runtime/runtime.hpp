@@ -32,6 +32,7 @@ class Runtime {
   bool stopped() const { return stopped_; }
 
   Transport& transport() { return transport_; }
+  Membership& membership() { return membership_; }
   /// Brings the flows up to date with the control thread.
   void take_news();
   /// All that this process has expelled.

@@ -116,6 +116,7 @@ RINGLET_EXPORT ringlet_code ringlet_aggregator_wait_for(ringlet_sync* sync, cons
 RINGLET_EXPORT ringlet_code ringlet_aggregator_drain(ringlet_sync* sync, int* rounds);
 RINGLET_EXPORT ringlet_code ringlet_aggregator_rebuild(ringlet_sync* sync);
 RINGLET_EXPORT ringlet_code ringlet_aggregator_staleness(ringlet_sync* sync, int* rounds);
+RINGLET_EXPORT ringlet_code ringlet_aggregator_rounds(ringlet_sync* sync, uint64_t* rounds);
 /// The bucket that a tensor is in. `fill` is a ringlet_fill.
 RINGLET_EXPORT ringlet_code ringlet_aggregator_bucket_of(ringlet_sync* sync, const char* name,
                                                          int* id, size_t* bytes, int* fill);

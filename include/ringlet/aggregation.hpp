@@ -15,6 +15,8 @@
 
 namespace ringlet {
 
+class Team;
+
 namespace aggregation {
 class Core;
 }
@@ -54,6 +56,10 @@ struct Statistics {
 /// One thread at a time may use it, but any may ask for its state and statistics.
 ///
 /// After any error but `invalid_argument` it has failed, and repeats the error until `join`.
+///
+/// On a [team](team.hpp) it looks after lost and new members itself, and `join` is refused. There
+/// `restore` and `load` come before the first step, need not be called by all, and only offer a
+/// state: the team goes on from the newest one, unless it has had a round already.
 class RINGLET_EXPORT Synchroniser {
  public:
   enum class State : std::uint8_t {
@@ -155,6 +161,9 @@ class RINGLET_EXPORT Aggregator : public Synchroniser {
   Aggregator(Communicator& communicator, std::span<const Tensor> gradients,
              const AggregatorOptions& options = {})
       : Aggregator(SizedInput::of(gradients), SizedInput::of(options), communicator) {}
+  /// In the first two modes only. A newcomer gets the team's registered state here.
+  Aggregator(Team& team, std::span<const Tensor> gradients, const AggregatorOptions& options = {})
+      : Aggregator(SizedInput::of(gradients), SizedInput::of(options), team) {}
 
   /// This rank's weight, from the next round on; at first 1. With 0 it adds nothing and need submit
   /// nothing. A negative or non-finite weight, or an average with no weight at all, makes that
@@ -182,9 +191,12 @@ class RINGLET_EXPORT Aggregator : public Synchroniser {
   std::vector<Bucket> buckets() const;
   /// How many rounds are held back at most, for now.
   int staleness() const;
+  /// Those handed over, also before a restore or to the ranks that this one joined.
+  std::uint64_t rounds() const;
 
  private:
   Aggregator(SizedInput gradients, SizedInput options, Communicator& communicator);
+  Aggregator(SizedInput gradients, SizedInput options, Team& team);
   void submit_sized(SizedInput gradient);
 };
 
@@ -242,6 +254,9 @@ class RINGLET_EXPORT LocalSteps : public Synchroniser {
   LocalSteps(Communicator& communicator, std::span<const Tensor> parameters,
              const LocalOptions& options)
       : LocalSteps(SizedInput::of(parameters), SizedInput::of(options), communicator) {}
+  /// A newcomer gets the team's parameters and registered state here.
+  LocalSteps(Team& team, std::span<const Tensor> parameters, const LocalOptions& options)
+      : LocalSteps(SizedInput::of(parameters), SizedInput::of(options), team) {}
 
   /// Adds the control variates, if any, to the gradients of these parameters, in place.
   void correct(std::span<const Tensor> gradients) { correct_sized(SizedInput::of(gradients)); }
@@ -253,6 +268,9 @@ class RINGLET_EXPORT LocalSteps : public Synchroniser {
   /// Follows each local step; control variates need its size. True if it changed the parameters.
   /// If the round fails, the step has counted all the same.
   bool step(double lr);
+  /// On a team only. Each member then counts in a round by the sum of its steps' weights, such as
+  /// their tokens.
+  bool step(double lr, double weight);
   /// Has a whole round now, after which all ranks hold the same parameters. A rank that has taken
   /// no step since the last one sits it out.
   void synchronise();
@@ -266,6 +284,7 @@ class RINGLET_EXPORT LocalSteps : public Synchroniser {
 
  private:
   LocalSteps(SizedInput parameters, SizedInput options, Communicator& communicator);
+  LocalSteps(SizedInput parameters, SizedInput options, Team& team);
   void correct_sized(SizedInput gradients);
   void set_control_sized(SizedInput gradients);
 };

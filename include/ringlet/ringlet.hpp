@@ -140,6 +140,7 @@ class RINGLET_EXPORT Communicator {
  private:
   friend class Cluster;
   friend class FailureScope;
+  friend class Peers;
   /// The hot path takes no SizedInput, so that its arguments travel in registers.
   Status run_one_sized(const void* call, std::size_t size);
   Status run_sized(SizedInput calls);

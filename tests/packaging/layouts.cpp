@@ -3,10 +3,12 @@
 #include <ringlet/cluster.h>
 #include <ringlet/codec.h>
 #include <ringlet/metrics.h>
+#include <ringlet/team.h>
 #include <ringlet/aggregation.hpp>
 #include <ringlet/codec.hpp>
 #include <ringlet/metrics.hpp>
 #include <ringlet/sharding.hpp>
+#include <ringlet/team.hpp>
 
 #if defined(__x86_64__) && defined(__GLIBCXX__) && !defined(_GLIBCXX_DEBUG)
 // GCC and clang support offsetof in any struct without virtual bases.
@@ -40,6 +42,7 @@ static_assert(sizeof(Sharding) == 72);
 static_assert(sizeof(SizedInput) == 24);
 static_assert(sizeof(Statistics) == 48);
 static_assert(sizeof(Status) == 24);
+static_assert(sizeof(Team) == 16);
 static_assert(sizeof(Traffic) == 16);
 static_assert(sizeof(Transfer) == 16);
 static_assert(sizeof(metrics::Counter) == 8);
@@ -58,6 +61,8 @@ static_assert(offsetof(ringlet_call, seed) == 128);
 static_assert(offsetof(ringlet_codec, block) == 64);
 static_assert(offsetof(ringlet_local_options, name) == 96);
 static_assert(offsetof(ringlet_options, user) == 32);
+static_assert(offsetof(ringlet_team_options, user) == 88);
+static_assert(offsetof(TeamChange, left) == 48);
 static_assert(offsetof(ringlet_statistics, bytes_received) == 48);
 static_assert(offsetof(ringlet_tensor, codec) == 48);
 #define END_OF(type, field) (offsetof(type, field) + sizeof(decltype(type::field)))

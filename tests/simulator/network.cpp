@@ -96,8 +96,8 @@ class NeighbourLink final : public Link {
 /// As UcxLink: it tells of a reset, but not of a cut, and may reorder messages.
 class RemoteLink final : public Link {
  public:
-  RemoteLink(Node& self, Node& other, RemoteLink*& known)
-      : self_(self), other_(other), known_(known) {
+  RemoteLink(Node& self, Node& other, int generation, RemoteLink*& known)
+      : self_(self), other_(other), generation_(generation), known_(known) {
     known_ = this;
   }
   ~RemoteLink() override {
@@ -112,6 +112,7 @@ class RemoteLink final : public Link {
   bool send(const Header& header, const Region& region, Stamp stamp) override {
     if (!wire_) {
       wire_ = std::make_shared<Wire>();
+      wire_->generation = generation_;
       network_.remote_links[ranks_] = this;
     }
     if (wire_->is_down) return false;
@@ -155,6 +156,7 @@ class RemoteLink final : public Link {
   /// One connection. What is on its way when it goes down may be lost.
   struct Wire {
     std::vector<Packet> stuck;
+    int generation = 0;
     Time last_arrival{};
     bool is_down = false;
     bool is_swallowed = false;
@@ -177,7 +179,7 @@ class RemoteLink final : public Link {
           std::max(network.reorders ? Time() : wire->last_arrival, world.now() + network.delay());
       world.after(wire->last_arrival - world.now(), [&from, &to, wire, packet = std::move(packet)] {
         if (!wire->is_swallowed && (!wire->is_down || to.network.world.one_in(2)))
-          to.receive(from.rank, packet.header, packet.stamp, packet.bytes);
+          to.receive({from.rank, wire->generation}, packet.header, packet.stamp, packet.bytes);
       });
     }
     from.wake_data();
@@ -186,20 +188,28 @@ class RemoteLink final : public Link {
   Node& self_;
   Node& other_;
   Network& network_ = self_.network;
-  const std::pair<int, int> ranks_{self_.rank, other_.rank};
+  const int generation_;
+  const std::array<int, 3> ranks_{self_.rank, other_.rank, generation_};
   RemoteLink*& known_;
   std::shared_ptr<Wire> wire_;
 };
 
-Network::Network(World& world, std::vector<int> hosts) : world(world) {
-  for (int rank = 0; rank < std::ssize(hosts); ++rank)
-    nodes_.push_back(std::make_unique<Node>(*this, rank, hosts[rank]));
+Network::Network(World& world, const std::vector<int>& hosts) : world(world) {
+  for (const int host : hosts) add(host);
+}
+
+Node& Network::add(int host) {
+  return *nodes_.emplace_back(std::make_unique<Node>(*this, size(), host));
 }
 
 Network::~Network() = default;
 
 Network::Path Network::path(const Node& from, const Node& to) const {
-  const auto cut = cuts_.find({from.host, to.host});
+  return path(from.host, to.host);
+}
+
+Network::Path Network::path(int from, int to) const {
+  const auto cut = cuts_.find({from, to});
   return cut == cuts_.end() || cut->second.empty() ? Path::open : cut->second.back();
 }
 
@@ -229,29 +239,33 @@ Roster Node::connect_all(std::size_t tile) {
     slots.emplace_back(tile, Share::of());
   lends = network.world.one_in(2);
   const std::size_t workers = network.world.one_in(4) ? 1 + network.world.below(5) : 0;
-  remote_links_.resize(network.size());
   Roster roster{network[0].id, rank, {}};
   for (int number = 0; number < network.size(); ++number) {
     Node& other = network[number];
     roster.members.push_back({nullptr, {.host = other.host}, fabric, 1, tile, workers});
-    if (number == rank) continue;
-    const bool near = other.host == host;
-    runtime.introduce(other.id, near, [this, &other](Duration patience) {
-      return other.host == host ? shared_stream(*this, other) : dial(*this, other, patience);
-    });
-    roster.members.back().flow = runtime.transport().add(
-        other.id, "host" + std::to_string(other.host), near,
-        near ? std::unique_ptr<Link>(std::make_unique<NeighbourLink>(*this, other))
-             : std::make_unique<RemoteLink>(*this, other, remote_links_[number]));
+    if (number != rank) roster.members.back().flow = connect(other, 0, other.host == host);
   }
   return roster;
+}
+
+std::shared_ptr<Flow> Node::connect(Node& other, int generation, bool near) {
+  const ProcessId peer = with_generation(other.id, generation);
+  if (auto known = runtime.transport().find(peer)) return known;
+  runtime.introduce(peer, near, [this, &other, near](Duration patience) {
+    return near ? shared_stream(*this, other) : dial(*this, other, patience);
+  });
+  return runtime.transport().add(
+      peer, "host" + std::to_string(other.host), near,
+      near ? std::unique_ptr<Link>(std::make_unique<NeighbourLink>(*this, other))
+           : std::make_unique<RemoteLink>(*this, other, generation,
+                                          remote_links_[{other.rank, generation}]));
 }
 
 void Node::end() {
   if (std::exchange(lives, false)) close_streams(*this);
 }
 
-void Node::receive(int from, const Header& header, Stamp stamp, std::string bytes) {
+void Node::receive(Sender from, const Header& header, Stamp stamp, std::string bytes) {
   if (!lives) return;
   socket_.push_back({from, header, stamp, std::move(bytes)});
   wake_data();

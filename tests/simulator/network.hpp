@@ -18,15 +18,17 @@ class Network {
  public:
   enum class Path : std::uint8_t { open, drops, rejects };
 
-  Network(World& world, std::vector<int> hosts);
+  Network(World& world, const std::vector<int>& hosts);
   Network(const Network&) = delete;
   Network& operator=(const Network&) = delete;
   ~Network();
 
+  Node& add(int host);
   Node& operator[](int rank) const { return *nodes_[rank]; }
   int size() const { return static_cast<int>(nodes_.size()); }
 
   /// What becomes of packets from one host to another. Cuts nest.
+  Path path(int from, int to) const;
   Path path(const Node& from, const Node& to) const;
   void cut(int from, int to, Path how) { cuts_[{from, to}].push_back(how); }
   void mend(int from, int to) { cuts_[{from, to}].pop_back(); }
@@ -48,7 +50,8 @@ class Network {
   bool takes_resets_for_deaths = false;
 
   std::list<std::weak_ptr<Connection>> connections;
-  std::map<std::pair<int, int>, RemoteLink*> remote_links;  ///< Those that have sent, by ranks.
+  /// Those that have sent, by ranks and generation.
+  std::map<std::array<int, 3>, RemoteLink*> remote_links;
 
  private:
   std::vector<std::unique_ptr<Node>> nodes_;
@@ -67,10 +70,14 @@ struct SharedQueue {
 /// A process: its threads, its links, and the real runtime on top of them.
 class Node final : public Links {
  public:
+  using Sender = std::pair<int, int>;  ///< A rank and a generation.
+
   Node(Network& network, int rank, int host);
 
   /// Gives the runtime a flow and a route to every other node. It needs the data lock.
   Roster connect_all(std::size_t tile);
+  /// The same for one. It shares memory with a node that is `near`.
+  std::shared_ptr<Flow> connect(Node& other, int generation, bool near);
   /// The kernel closes its connections. Its threads are the caller's business.
   void end();
 
@@ -83,7 +90,7 @@ class Node final : public Links {
   void wait(Duration time) override;
 
   /// A message from another host has reached the kernel.
-  void receive(int from, const Header& header, Stamp stamp, std::string bytes);
+  void receive(Sender from, const Header& header, Stamp stamp, std::string bytes);
   void wake_data() {
     if (std::exchange(is_armed_, false)) threads.ring(bell_);
   }
@@ -109,7 +116,7 @@ class Node final : public Links {
 
  private:
   struct Packet {
-    int from;
+    Sender from;
     Header header;
     Stamp stamp;
     std::string bytes;
@@ -120,7 +127,7 @@ class Node final : public Links {
   bool is_armed_ = false;
   bool has_control_event_ = false;
   std::deque<Packet> socket_;
-  std::vector<RemoteLink*> remote_links_;
+  std::map<Sender, RemoteLink*> remote_links_;
 
  public:
   Runtime runtime{id, threads, *this};

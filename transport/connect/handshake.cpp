@@ -92,20 +92,16 @@ class Handshake {
 
  private:
   std::vector<Term> shared_settings() const {
-    std::vector<Term> terms = {{"Ringlet's version", std::string(version())},
-                               {"RINGLET_TOPOLOGY", description_.topology_digest},
-                               {"RINGLET_PROFILE", description_.profile_digest}};
-    for (const Setting& setting : all_settings()) {
-      if (setting.shared_value == nullptr) continue;
-      terms.push_back({std::string(setting.name), setting.shared_value(settings_)});
-    }
+    std::vector<Term> terms = terms_of(settings_);
+    terms.push_back({"RINGLET_TOPOLOGY", description_.topology_digest});
+    terms.push_back({"RINGLET_PROFILE", description_.profile_digest});
     return terms;
   }
 
   // A framework's subgroup, or survivors that join again, need not fill the topology.
   Card make_card(std::vector<ProcessId> expelled) const {
     const bool whole_job =
-        transport_.is_new() &&
+        transport_.is_new() && !settings_.for_team &&
         size_ >= launched({"OMPI_COMM_WORLD_SIZE", "PMI_SIZE", "WORLD_SIZE"}, INT_MAX);
     return {{links_.id, std::move(expelled)},
             random_id(),

@@ -19,6 +19,15 @@ struct Turn {
 
 }  // namespace
 
+std::vector<Term> terms_of(const Settings& settings) {
+  std::vector<Term> terms = {{"Ringlet's version", std::string(version())}};
+  for (const Setting& setting : all_settings()) {
+    if (setting.shared_value != nullptr)
+      terms.push_back({std::string(setting.name), setting.shared_value(settings)});
+  }
+  return terms;
+}
+
 std::vector<std::string> Rounds::exchange(std::vector<Term> terms,
                                           const std::function<std::string()>& make) {
   Turn mine{this_machine().name, std::move(terms), {}, {}};

@@ -15,6 +15,9 @@ struct Term {
   static void fields(auto& self, auto& visit) { visit(self.name, self.value); }
 };
 
+/// The version, which comes first, and the settings that all ranks must share.
+std::vector<Term> terms_of(const Settings& settings);
+
 /// The caller holds the data lock. It is let go while waiting.
 class Rounds {
  public:

@@ -4,6 +4,9 @@
 #include <torch/csrc/distributed/c10d/Backend.hpp>
 #include <torch/csrc/distributed/c10d/PrefixStore.hpp>
 
+#include <random>
+#include <set>
+
 #include "bindings/python/c10d/calls.hpp"
 #include "bindings/python/c10d/sparse.hpp"
 #include "bindings/python/c10d/work.hpp"
@@ -30,14 +33,13 @@ class Backend : public c10d::Backend {
   using Result = c10::intrusive_ptr<c10d::Work>;
   using OpType = c10d::OpType;
 
-  /// Collective. Nobody else may use the store's keys.
-  Backend(const c10::intrusive_ptr<c10d::Store>& store, int rank, int size,
-          std::chrono::milliseconds timeout)
-      : c10d::Backend(rank, size),
-        store_(store),
-        timeout_(timeout),
-        communicator_(std::make_shared<python::SharedCommunicator>(
-            init_by_store(*store, rank, size, timeout))) {}
+  /// Collective, unless `own_keys` is null: it then has no ranks until it is reconfigured. Nobody
+  /// else may use those keys. `store` is the one that torch gave.
+  Backend(c10::intrusive_ptr<c10d::Store> store, const c10::intrusive_ptr<c10d::Store>& own_keys,
+          int rank, int size, std::chrono::milliseconds timeout)
+      : c10d::Backend(rank, size), store_(std::move(store)), timeout_(timeout) {
+    if (own_keys) start(own_keys, rank, size);
+  }
 
   // NOLINTNEXTLINE(readability-const-return-type): torch's signature.
   const std::string getBackendName() const override { return "ringlet"; }
@@ -58,7 +60,7 @@ class Backend : public c10d::Backend {
                 "ringlet: sparse tensors can only be summed");
     const auto work =
         c10::make_intrusive<Work>(rank_, OpType::_ALLREDUCE_SPARSE, "ringlet:all_reduce", tensors);
-    translating([&] { sum_sparse(*communicator_->use(), only(tensors)); });
+    translating([&] { sum_sparse(*shared()->use(), only(tensors)); });
     ++sequence_;
     work->staging.report(tensors[0]);
     work->end(nullptr);
@@ -191,7 +193,7 @@ class Backend : public c10d::Backend {
   std::uint64_t getSequenceNumberForGroup() override { return sequence_; }
 
   Communicator duplicate() {
-    return translating([&] { return communicator_->use()->duplicate(); });
+    return translating([&] { return shared()->use()->duplicate(); });
   }
 
   // torch has these two from 2.10 on. Without `override`, they compile before that too.
@@ -205,26 +207,50 @@ class Backend : public c10d::Backend {
     if (flags == kShrinkAbort) abort();
     const auto below = std::ranges::count_if(excluded, [&](auto other) { return other < rank_; });
     const std::string keys = c10::str("shrink ", ++shrinks_, " without ", c10::Join(",", excluded));
-    auto rest = c10::make_intrusive<Backend>(c10::make_intrusive<c10d::PrefixStore>(keys, store_),
-                                             rank_ - below, size_ - excluded.size(), timeout_);
-    // torch destroys this group next, which would wait for an excluded rank that is behind.
-    try {
-      communicator_->abort("the group was shrunk");
-      communicator_->close();
-    } catch (const Error&) {  // The abort, or the failure that led here.
-    }
+    shared();
+    auto rest = c10::make_intrusive<Backend>(
+        store_, c10::make_intrusive<c10d::PrefixStore>(keys, own_keys_), rank_ - below,
+        size_ - excluded.size(), timeout_);
+    discard("the group was shrunk");  // Torch destroys it next, which would wait for the excluded.
     return rest;
   }
   // NOLINTEND(modernize-use-override, clang-diagnostic-inconsistent-missing-override)
 
+#ifdef C10D_BACKEND_HAS_RECONFIGURE
+  bool supportsReconfigure() const override { return true; }
+  c10d::ReconfigureHandle get_reconfigure_handle() const override { return handle_; }
+
+  /// The new ranks meet in the group's store, which they must share.
+  Result reconfigure(const c10d::ReconfigureOptions& options) override {
+    auto handles =
+        std::visit([](const auto& all) { return std::vector<std::string>(all.begin(), all.end()); },
+                   options.handles);
+    if (options.handles.index() == 0) std::ranges::sort(handles);
+    TORCH_CHECK(std::ranges::count(handles, handle_) == 1,
+                "ringlet: the handles must hold this rank's, once");
+    TORCH_CHECK(uuids_.insert(options.uuid).second, "ringlet: the uuid ", options.uuid,
+                " has been used; pass a new one");
+    discard("the group was reconfigured");
+    const std::string keys = c10::str("ringlet/reconfigured/", options.uuid, "/", handles[0]);
+    const auto own_keys = c10::make_intrusive<c10d::PrefixStore>(keys, store_->clone());
+    own_keys->setTimeout(options.timeout.value_or(timeout_));
+    start(own_keys, std::ranges::find(handles, handle_) - handles.begin(), handles.size());
+    const auto work =
+        c10::make_intrusive<Work>(rank_, OpType::UNKNOWN, "ringlet:reconfigure", at::TensorList());
+    work->end(nullptr);
+    return work;
+  }
+#endif
+
   void abort() override {
-    translating([&] { communicator_->abort("torch aborted the process group"); });
+    if (communicator_)
+      translating([&] { communicator_->abort("torch aborted the process group"); });
   }
 
   void shutdown() override {
     translating([&] {
       try {
-        communicator_->close();
+        if (communicator_) communicator_->close();
       } catch (const Error& error) {
         // Programs clean up after a failure too, and need no second one. A mismatch is news.
         if (error.code() == ErrorCode::mismatch) throw;
@@ -238,6 +264,29 @@ class Backend : public c10d::Backend {
     std::chrono::milliseconds timeout = c10d::kUnsetTimeout;
     bool asyncOp = true;
   };
+
+  void start(const c10::intrusive_ptr<c10d::Store>& own_keys, int rank, int size) {
+    communicator_ = std::make_shared<python::SharedCommunicator>(
+        init_by_store(*own_keys, rank, size, timeout_));
+    own_keys_ = own_keys;
+    sequence_ = 0;
+#ifdef C10D_BACKEND_HAS_RECONFIGURE
+    rank_ = rank;
+    size_ = size;
+#endif
+  }
+
+  void discard(std::string_view reason) try {
+    if (!communicator_) return;
+    communicator_->abort(reason);
+    communicator_->close();
+  } catch (const Error&) {  // The abort, or the failure that led here.
+  }
+
+  const std::shared_ptr<python::SharedCommunicator>& shared() const {
+    TORCH_CHECK(communicator_, "ringlet: the group has no ranks until it is reconfigured");
+    return communicator_;
+  }
 
   template <class Item>
   static const Item& only(const std::vector<Item>& list) {
@@ -263,9 +312,9 @@ class Backend : public c10d::Backend {
     const bool blocking = !options.asyncOp || (collective && Work::in_callback);
     translating([&] {
       if (blocking && options.timeout <= kNoTimeout) {
-        work->run(*communicator_->use(), calls.list());
+        work->run(*shared()->use(), calls.list());
       } else {
-        work->start(communicator_, calls.list(), options.timeout);
+        work->start(shared(), calls.list(), options.timeout);
         if (blocking) work->wait(kNoTimeout);
       }
     });
@@ -273,7 +322,11 @@ class Backend : public c10d::Backend {
   }
 
   c10::intrusive_ptr<c10d::Store> store_;
+  c10::intrusive_ptr<c10d::Store> own_keys_;
   std::chrono::milliseconds timeout_;
+  const std::string handle_ =
+      c10::str("ringlet-", std::random_device()(), "-", std::random_device()());
+  std::set<std::int64_t> uuids_;
   int shrinks_ = 0;  // Attempts, so that each has keys of its own.
   std::shared_ptr<python::SharedCommunicator> communicator_;
   std::atomic<std::uint64_t> sequence_ = 0;  // Any caller adds. It publishes nothing.

@@ -1,6 +1,7 @@
 // The extension module of the PyTorch backend, which ringlet.torch compiles on the user's machine.
 // It is one translation unit, since torch's headers take most of the time.
 #include <pybind11/chrono.h>
+#include <pybind11/stl.h>
 
 #include "bindings/python/c10d/backend.hpp"
 
@@ -10,10 +11,11 @@ PYBIND11_DECLARE_HOLDER_TYPE(T, c10::intrusive_ptr<T>, true)
 namespace ringlet::torch_backend {
 namespace {
 
-c10::intrusive_ptr<c10d::Backend> create_backend(const c10::intrusive_ptr<c10d::Store>& store,
-                                                 int rank, int size,
-                                                 std::chrono::milliseconds timeout) {
-  return c10::make_intrusive<Backend>(store, rank, size, timeout);
+c10::intrusive_ptr<c10d::Backend> create_backend(
+    const c10::intrusive_ptr<c10d::Store>& store,
+    const std::optional<c10::intrusive_ptr<c10d::Store>>& own_keys, int rank, int size,
+    std::chrono::milliseconds timeout) {
+  return c10::make_intrusive<Backend>(store, own_keys.value_or(nullptr), rank, size, timeout);
 }
 
 /// For ringlet._core._adopt.

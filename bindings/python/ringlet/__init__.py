@@ -35,6 +35,7 @@ from ringlet.sharding import (
     plan_reshard,
     reshard,
 )
+from ringlet.team import Team, TeamChange, join
 
 __version__ = _version()
 
@@ -63,12 +64,15 @@ __all__ = [
     "StartupError",
     "Status",
     "SystemFailure",
+    "Team",
+    "TeamChange",
     "Timeout",
     "algorithms",
     "allocate",
     "hybrid_mesh",
     "include_dir",
     "init",
+    "join",
     "library_dir",
     "metrics",
     "normalise_hlo",

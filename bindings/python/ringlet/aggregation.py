@@ -11,6 +11,7 @@ from typing import Any, NamedTuple
 from ringlet._core import Communicator
 from ringlet._core import aggregation as _native
 from ringlet._errors import InvalidArgument
+from ringlet.team import Team
 
 __all__ = ["Aggregator", "Balancer", "DiLoCo", "LocalSGD", "Scaffold"]
 
@@ -72,7 +73,7 @@ class Bucket(NamedTuple):
 
 
 class Synchroniser:
-    """What all methods share. All ranks make one, with the same tensors."""
+    """What all methods share. All ranks or members make one, with the same tensors."""
 
     _core: _native.Synchroniser
 
@@ -116,7 +117,7 @@ class Aggregator(Synchroniser):
 
     def __init__(
         self,
-        comm: Communicator,
+        comm: Communicator | Team,
         like: Tree,
         *,
         op: str = "avg",
@@ -132,7 +133,7 @@ class Aggregator(Synchroniser):
     ) -> None:
         named = _named(like)
         self._core = _native.Aggregator.make(
-            comm,
+            comm._core if isinstance(comm, Team) else comm,
             named,
             _codecs(codec, named),
             op=op,
@@ -186,6 +187,11 @@ class Aggregator(Synchroniser):
         ]
 
     @property
+    def rounds(self) -> int:
+        """Those handed over, also before a restore or to the ranks that this one joined."""
+        return self._core.rounds()
+
+    @property
     def staleness(self) -> int:
         """How many rounds are held back at most, for now."""
         return self._core.staleness()
@@ -199,7 +205,7 @@ class LocalSGD(Synchroniser):
 
     def __init__(
         self,
-        comm: Communicator,
+        comm: Communicator | Team,
         params: Tree,
         local_steps: int,
         *,
@@ -220,7 +226,7 @@ class LocalSGD(Synchroniser):
     ) -> None:
         named = _named(params)
         self._core = _native.LocalSteps.make(
-            comm,
+            comm._core if isinstance(comm, Team) else comm,
             named,
             _codecs(codec, named),
             local_steps=local_steps,
@@ -245,11 +251,14 @@ class LocalSGD(Synchroniser):
         if self._controls:
             self._core.correct(_named(grads))
 
-    def step(self, lr: float | None = None) -> bool:
-        """Follows each local step. True if it changed the parameters."""
+    def step(self, lr: float | None = None, *, weight: float | None = None) -> bool:
+        """Follows each local step. True if it changed the parameters.
+
+        On a team, a member counts in a round by the sum of its steps' weights, such as their tokens.
+        """
         if lr is None and self._controls:
             raise InvalidArgument("SCAFFOLD needs the size of each step: step(lr)")
-        return self._core.step(float(lr or 0))
+        return self._core.step(float(lr or 0), None if weight is None else float(weight))
 
     def synchronise(self) -> None:
         """Has a round now. A rank that has taken no step since the last one sits it out."""
@@ -275,7 +284,7 @@ class Scaffold(LocalSGD):
 
     def __init__(
         self,
-        comm: Communicator,
+        comm: Communicator | Team,
         params: Tree,
         local_steps: int,
         *,
@@ -298,7 +307,7 @@ class DiLoCo(LocalSGD):
 
     def __init__(
         self,
-        comm: Communicator,
+        comm: Communicator | Team,
         params: Tree,
         local_steps: int,
         *,

@@ -43,7 +43,14 @@ void read_key(Settings& settings) try {
 }
 
 Bootstrap bootstrap_from_environment(const Settings& settings, Switchboard* switchboard) {
-  if (!settings.rendezvous.empty() || settings.rank || settings.size) {
+  // A list is for join. A slice that is to join finds its own processes by the launcher.
+  const bool is_list = settings.rendezvous.find(',') != std::string::npos;
+  if (is_list && (settings.rank || settings.size)) {
+    fail(ErrorCode::startup,
+         "RINGLET_RENDEZVOUS lists several addresses, which is for join; init takes one");
+  }
+  if ((!settings.rendezvous.empty() && !(is_list && environment("PMIX_RANK"))) || settings.rank ||
+      settings.size) {
     return from_variables(settings, switchboard);
   }
   const bool under_pmix = environment("PMIX_NAMESPACE") && environment("PMIX_RANK");

@@ -3,15 +3,11 @@
 #include <cstring>
 
 namespace ringlet {
-namespace {
 
-// Debian maps a host's own name to 127.0.1.1, while other hosts know it by its real address.
 bool hides_real_address(const HostAndPort& name, const SocketAddress& address) {
   return address.is_loopback() && strcasestr(name.host.c_str(), "localhost") == nullptr &&
          !name.is_numeric();
 }
-
-}  // namespace
 
 HostAndPort venue_of(const Settings& settings) {
   const std::optional<HostAndPort> name = HostAndPort::parse(settings.rendezvous);

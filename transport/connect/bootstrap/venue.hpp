@@ -9,6 +9,9 @@ namespace ringlet {
 /// The host and port of RINGLET_RENDEZVOUS. It throws if the text is no such thing.
 HostAndPort venue_of(const Settings& settings);
 
+/// Debian maps a host's own name to 127.0.1.1, while other hosts know it by its real address.
+bool hides_real_address(const HostAndPort& name, const SocketAddress& address);
+
 struct Reached {
   std::unique_ptr<Connection> connection;  ///< TLS's handshake may still be to come.
   std::string problem = {};                ///< Why there is none.

@@ -17,6 +17,7 @@ enum class Purpose : std::uint64_t {
   probe = 0x7074656c676e6972,       // "ringletp", and so on
   control = 0x6374656c676e6972,
   data = 0x6474656c676e6972,
+  door = 0x7474656c676e6972,  ///< Between processes that are in a team, or look for one.
   /// The caller cannot be called. The other end may later send a greeting of its own on this.
   spare = 0x7374656c676e6972,
 };

@@ -23,13 +23,14 @@ void Switchboard::use_key(std::shared_ptr<const SharedKey> key) {
 // The first address is bound first, so of two processes that want a port only one gets further.
 std::vector<SocketAddress> Switchboard::listen(const std::vector<SocketAddress>& addresses,
                                                std::vector<int> ports) {
+  const auto is_wildcard = [&](int port) { return addresses_.contains(Socket::any_address(port)); };
   if (port_ != 0) ports = {port_};
   for (int port : ports) {
     std::vector<Socket> sockets;
     std::vector<SocketAddress> bound;
     bool is_taken = false;
     for (const SocketAddress& address : addresses) {
-      if (!addresses_.contains(address.at(port))) {
+      if (!addresses_.contains(address.at(port)) && !is_wildcard(port)) {
         Socket socket = Socket::listen(address.at(port));
         if (!socket && is_short_of_descriptors(errno))
           fail(ErrorCode::startup, "{}", kFewDescriptors);
@@ -47,6 +48,15 @@ std::vector<SocketAddress> Switchboard::listen(const std::vector<SocketAddress>&
     return bound;
   }
   return {};
+}
+
+bool Switchboard::listen_also(const SocketAddress& address) {
+  if (addresses_.contains(address)) return true;
+  Socket socket = Socket::listen(address);
+  if (!socket || !listener_) return false;
+  listener_->add(std::move(socket));
+  addresses_.insert(address);
+  return true;
 }
 
 std::shared_ptr<Path> Switchboard::path(ProcessId peer) {
@@ -125,6 +135,7 @@ void Switchboard::wait(Duration time) {
       if (tag < 0 && std::ranges::count(spent_, ~tag) == 0) spent_.push_back(~tag);
       if (tag < 0) bell_.ring();
     }
+    if (news && door != nullptr) door->ring();
   }
   if (const auto locked = lock(); !is_closed_) advance();
 }
@@ -159,6 +170,10 @@ void Switchboard::answer(Caller caller, Instant now) {
   Connection& connection = *caller.connection;
   if (greeting.purpose == Purpose::rendezvous && hosts_rendezvous)
     return rendezvous.push_back(std::move(caller));
+  if (greeting.purpose == Purpose::door && door != nullptr) {
+    watch(*at_door.emplace_back(std::move(caller.connection)));
+    return door->ring();
+  }
   const auto found = paths_.find(greeting.from);
   if (greeting.to != id_towards(id_, greeting.from) || found == paths_.end()) return;
   Path& path = *found->second;

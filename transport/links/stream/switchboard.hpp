@@ -41,6 +41,8 @@ class Switchboard {
   /// `ports` that is free on all; zero is any. Returns none if no port is.
   std::vector<SocketAddress> listen(const std::vector<SocketAddress>& addresses,
                                     std::vector<int> ports);
+  /// Listens there too, whatever its port is. False, with errno set, if it cannot.
+  bool listen_also(const SocketAddress& address);
   /// Zero until it listens.
   int port() const { return port_; }
 
@@ -55,6 +57,9 @@ class Switchboard {
   /// While this is set, ranks that call for a rendezvous on our port wait in the list.
   bool hosts_rendezvous = false;
   std::vector<Caller> rendezvous;
+  /// While this is set, so do those that call at a team's door, and it rings at every event.
+  Doorbell* door = nullptr;
+  std::vector<std::unique_ptr<Connection>> at_door;
 
   // For the connections that it watches, which end with a reset unless the process dies.
   std::unique_ptr<Connection> connect(const SocketAddress& address);

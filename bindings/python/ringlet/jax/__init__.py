@@ -19,6 +19,7 @@ from ringlet.jax._collectives import (
 )
 from ringlet.jax._local import DiLoCo, LocalSGD, Scaffold
 from ringlet.jax._slices import Slices, init, rejoin
+from ringlet.jax._team import join
 
 __all__ = [
     "Averager",
@@ -30,6 +31,7 @@ __all__ = [
     "all_to_all",
     "broadcast",
     "init",
+    "join",
     "pmax",
     "pmean",
     "pmin",

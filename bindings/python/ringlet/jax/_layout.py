@@ -20,6 +20,7 @@ from ringlet._errors import InvalidArgument, Mismatch
 from ringlet.aggregation import Codecs, _codecs
 from ringlet.jax._slices import Slices
 from ringlet.jax._votes import attempt, decide, text_from
+from ringlet.team import Team
 
 Tree = Any
 Shape = tuple[int, ...]
@@ -118,6 +119,10 @@ class Layout:
             if leaf.dtype == np.float64 and codec not in ("", "none"):
                 raise InvalidArgument(f'the leaf "{leaf.name}" is float64, which no codec takes')
 
+    def require_of(self, team: Team) -> None:
+        for leaf in self.leaves:
+            team.require(f'the leaf "{leaf.name}"', f"{leaf.form()}, {leaf.holding()}")
+
     def expect_same(self, slices: Slices) -> None:
         """Collective. Raises on all hosts if a leaf differs between any two."""
         forms = {
@@ -166,6 +171,8 @@ class Layout:
 
 def agreed_layout(slices: Slices, tree: Tree, codec: Codecs = None) -> Layout:
     """Collective. The hosts that join with a layout of their own call `confirm` instead."""
+    if isinstance(slices, Team):
+        raise InvalidArgument("only LocalSGD, Scaffold and DiLoCo take a team; this needs Slices")
     made: list[Layout] = []
     decide(slices._world, attempt(lambda: made.append(Layout(tree, codec))))
     made[0].expect_same(slices)

@@ -15,7 +15,9 @@ from ringlet.aggregation import Codecs, Statistics
 from ringlet.jax._layout import Layout, Piece, Tree, agreed_layout, confirm
 from ringlet.jax._slices import Slices
 from ringlet.jax._staging import HostStaging, Values, empty, pieces_from, tree_from
+from ringlet.jax._team import CarriedState
 from ringlet.jax._votes import attempt, decide, share
+from ringlet.team import Team
 
 _READ, _OVERWRITE = 0, 1  # Of LocalOptions::Access.
 
@@ -59,13 +61,16 @@ class LocalSGD:
     """Averages the parameters after every `local_steps` steps. It has ringlet.LocalSGD's options.
 
     With `donate`, the leaves that a call changes are donated to it, as to a jitted function.
+
+    On a team, `state` is any other tree that a newcomer needs, such as the optimizer's. If `init` is
+    given one, so is each `step` and `synchronise`, and they return the parameters and the state.
     """
 
     _method: ClassVar[type[aggregation.LocalSGD]] = aggregation.LocalSGD
 
     def __init__(
         self,
-        slices: Slices,
+        slices: Slices | Team,
         local_steps: int,
         *,
         codec: Codecs = None,
@@ -76,12 +81,20 @@ class LocalSGD:
         self._options = {"local_steps": local_steps, **options}
         self._made: aggregation.LocalSGD | None = None
         self._correction: Tree = None
+        self._carried: CarriedState | None = None
 
-    def init(self, params: Tree) -> Tree:
+    def init(self, params: Tree, *, state: Tree = None) -> Tree:
         """Collective. The parameters to start from: the first slice's, or the running slices'."""
         if self._made:
             raise InvalidArgument("init has been called already")
-        self._layout = layout = agreed_layout(self._slices, params, self._codec)
+        slices = self._slices
+        if isinstance(slices, Team):
+            layout = Layout(params, self._codec)
+            layout.require_of(slices)
+            self._carried = None if state is None else CarriedState(slices, state)
+        else:
+            layout = agreed_layout(slices, params, self._codec)
+        self._layout = layout
         layout.expect_reals()
         self._lender = _Lender(layout)
         forms = {
@@ -92,10 +105,10 @@ class LocalSGD:
         made = []
 
         def make() -> None:
-            across, lend = self._slices._across, self._lender.lend
+            across, lend = slices if isinstance(slices, Team) else slices._across, self._lender.lend
             made.append(self._method(across, forms, codec=codecs, _borrow=lend, **self._options))
 
-        params = self._run(params, make)
+        params = self._carry(params, state, make)
         self._made = made[0]
         self._lender.lands_at_once = not self._options.get("overlap")
         return params
@@ -104,14 +117,21 @@ class LocalSGD:
         """Adds the control variates. Without them it returns the gradients as they are."""
         return grads
 
-    def step(self, params: Tree, lr: float | None = None) -> Tree:
+    def step(
+        self,
+        params: Tree,
+        lr: float | None = None,
+        *,
+        state: Tree = None,
+        weight: float | None = None,
+    ) -> Tree:
         """Follows each local step. Unless a round lands, it returns the same tree."""
         core = self._running()
-        return self._run(params, lambda: core.step(lr))
+        return self._carry(params, state, lambda: core.step(lr, weight=weight))
 
-    def synchronise(self, params: Tree) -> Tree:
+    def synchronise(self, params: Tree, *, state: Tree = None) -> Tree:
         """Collective. Has a round now, after which all slices hold the same parameters."""
-        return self._run(params, self._running().synchronise)
+        return self._carry(params, state, self._running().synchronise)
 
     def join(self, slices: Slices, params: Tree) -> Tree:
         """Collective. Moves to shrunk or grown slices; a new slice calls `init`.
@@ -119,6 +139,8 @@ class LocalSGD:
         After a call that failed, it repeats the round on that call's parameters, even if donated.
         """
         core = self._core
+        if isinstance(self._slices, Team):
+            raise InvalidArgument("a team takes in and leaves out members by itself")
         confirm(slices, self._layout)
         self._slices = slices
         return self._run(params, lambda: core.join(slices._across))
@@ -130,7 +152,7 @@ class LocalSGD:
         """
         flat: dict[str, Values] = {}
         core = self._running()
-        share(self._slices._mates, attempt(lambda: flat.update(core.state_dict())))
+        self._share(attempt(lambda: flat.update(core.state_dict())))
         state: dict[str, Any] = {"shared": {}, "own": {}}
         for side, kind, *piece in sorted({tuple(name.split("/", 2)) for name in flat}):
             prefix = f"{side}/{kind}"
@@ -158,10 +180,15 @@ class LocalSGD:
                         if kind != "residual" or layout.codecs[piece.leaf] not in ("", "none"):
                             flat[f"{side}/{kind}/{piece.name}"] = values
 
-        decide(self._slices._world, attempt(read))
+        if isinstance(self._slices, Team):
+            if self._carried:
+                raise InvalidArgument("with a state, use the checkpoints of ringlet.jax.join")
+            read()
+        else:
+            decide(self._slices._world, attempt(read))
 
         def load() -> None:  # The core hears only from this host's like in the other slices.
-            share(self._slices._mates, attempt(lambda: core.load_state_dict(flat)))
+            self._share(attempt(lambda: core.load_state_dict(flat)))
 
         return self._run(params, load)
 
@@ -191,9 +218,26 @@ class LocalSGD:
             raise InvalidArgument("a round has failed; call join first")
         return core
 
+    def _share(self, error: Exception | None) -> None:
+        """On a team, the core gives all hosts of a slice one outcome."""
+        if not isinstance(self._slices, Team):
+            share(self._slices._mates, error)
+        elif error:
+            self._lender.staging = None
+            raise error
+
+    def _carry(self, params: Tree, state: Tree, call: Callable[[], bool | None]) -> Tree:
+        if not self._carried:
+            if state is not None:
+                raise InvalidArgument("a state is for a team, and must be given to init first")
+            return self._run(params, call)
+        self._carried.lend(state)
+        return self._run(params, call), self._carried.take_back()
+
     def _run(self, params: Tree, call: Callable[[], bool | None]) -> Tree:
         """`call` returns False if it has made no exchange, which is then so on all of the slice."""
-        lender, mates = self._lender, self._slices._mates
+        lender = self._lender
+        mates = None if isinstance(self._slices, Team) else self._slices._mates
         held = lender.staging
         staging = held or HostStaging(self._layout, self._layout.arrays_of(params), self._donate)
         lender.staging = staging
@@ -202,7 +246,8 @@ class LocalSGD:
             error = attempt(lambda: exchanged.append(call() is not False))
             lender.take_back()
         except BaseException as interruption:
-            mates.abort(repr(interruption))
+            if mates:
+                mates.abort(repr(interruption))
             raise
         if isinstance(error, InvalidArgument):
             lender.staging = held
@@ -210,8 +255,9 @@ class LocalSGD:
         if error or exchanged[0]:
             self._correction = None
             # Each host has agreed with its like in the other slices. All must have succeeded.
-            share(mates, error)
-            mates.allreduce(staging.changed, "logical_or")
+            self._share(error)
+            if mates:
+                mates.allreduce(staging.changed, "logical_or")
         lender.staging = None
         return staging.tree() if held or staging.changed.any() else params
 

@@ -2,7 +2,6 @@
 
 import contextlib
 import queue
-import socket
 import threading
 import time
 import warnings
@@ -18,6 +17,7 @@ from ringlet._core import Communicator
 from ringlet._errors import Error, InvalidArgument, Mismatch, OutcomeUnknown
 from ringlet.jax._peers import Peers
 from ringlet.jax._votes import attempt, decide, text_from
+from ringlet.team import _free_address
 
 Seat = tuple[int, int]  # A slice's index, and a process's in that slice.
 
@@ -175,12 +175,6 @@ class _Door:
         while error := attempt(call):
             warnings.warn(f"no slice has come from {self._address}: {error}", stacklevel=1)
             time.sleep(1)
-
-
-def _free_address() -> str:
-    with socket.socket() as probe:
-        probe.bind(("", 0))
-        return f"{socket.gethostname()}:{probe.getsockname()[1]}"
 
 
 def _gather_seats(world: Communicator, index: int) -> list[Seat]:

@@ -3,5 +3,6 @@
 from ringlet.torch._backend import communicator
 from ringlet.torch._hook import DDPHook
 from ringlet.torch._optimizers import DiLoCo, LocalSGD, Scaffold
+from ringlet.torch._team import join
 
-__all__ = ["DDPHook", "DiLoCo", "LocalSGD", "Scaffold", "communicator"]
+__all__ = ["DDPHook", "DiLoCo", "LocalSGD", "Scaffold", "communicator", "join"]

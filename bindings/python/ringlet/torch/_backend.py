@@ -2,7 +2,6 @@
 
 import functools
 import importlib.util
-from datetime import timedelta
 from types import ModuleType
 from typing import Any
 
@@ -16,9 +15,13 @@ from ringlet.torch._build import MODULE, build
 from ringlet.torch._keys import unused_part
 
 
-def create_backend(store: dist.Store, rank: int, size: int, timeout: timedelta) -> Any:
+def create_backend(options: Any) -> Any:
     """Called by torch, on the members of each new process group."""
-    return _extension().create_backend(unused_part(store, rank, size), rank, size, timeout)
+    store, rank, size = options.store, options.group_rank, options.group_size
+    own_keys = (
+        None if getattr(options, "enable_reconfigure", False) else unused_part(store, rank, size)
+    )
+    return _extension().create_backend(store, own_keys, rank, size, options.timeout)
 
 
 def communicator(group: dist.ProcessGroup | None = None) -> Communicator:

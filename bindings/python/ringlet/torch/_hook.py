@@ -11,7 +11,9 @@ from torch.nn.parallel import DistributedDataParallel
 
 from ringlet._errors import InvalidArgument
 from ringlet.aggregation import Aggregator, Codecs, Statistics
+from ringlet.team import Team
 from ringlet.torch._state import Member, load
+from ringlet.torch._team import TeamGradients
 
 # A long run of NaN can take a scale beyond these, where its inverse is too extreme for a weight.
 _LEAST_SCALE, _MOST_SCALE = 2.0**-96, 2.0**120
@@ -22,21 +24,34 @@ class DDPHook:
 
     `codec` is a codec's text, or a dict of them by the names in `model.module`. With a `scaler`,
     the codec and the residuals see unscaled gradients, so the scale may change. `group` replaces
-    the model's process group, and must have the same ranks.
+    the model's process group, and must have the same ranks. If it is a team, the model may be any
+    module, and is averaged over the team after whatever DDP does within its slice.
     """
 
     def __init__(
         self,
-        model: DistributedDataParallel,
+        model: nn.Module,
         codec: Codecs,
         *,
-        group: dist.ProcessGroup | None = None,
+        group: dist.ProcessGroup | Team | None = None,
         scaler: torch.amp.GradScaler | None = None,
         feedback: bool = True,
         bucket_bytes: int = 4 << 20,
         seed: int = 0,
         name: str = "gradients",
     ) -> None:
+        options: dict[str, Any] = {
+            "codec": codec,
+            "feedback": feedback,
+            "bucket_bytes": bucket_bytes,
+            "seed": seed,
+            "name": name,
+        }
+        self._ordered = False  # Whether the buckets follow a backward pass yet.
+        if isinstance(group, Team):
+            self._member = Member(group)
+            self._aggregator = TeamGradients(model, group, scaler, **options).aggregator
+            return
         if not isinstance(model, DistributedDataParallel):
             raise InvalidArgument(f"expected a DistributedDataParallel, not {type(model).__name__}")
         if model.skip_all_reduce_unused_params:
@@ -52,16 +67,16 @@ class DDPHook:
             self._member.comm,
             {name: parameters[name].detach() for name in reversed(parameters)},
             op="avg" if scaler is None else "sum",
-            codec=codec,
-            feedback=feedback,
-            bucket_bytes=bucket_bytes,
-            seed=seed,
-            name=name,
+            **options,
         )
         self._promised: list[tuple[torch.futures.Future[torch.Tensor], torch.Tensor]] = []
-        self._ordered = False  # Whether the buckets follow a backward pass yet.
         model.register_comm_hook(self, DDPHook._reduce)
         self._order = _Order(parameters)
+
+    @property
+    def rounds(self) -> int:
+        """Backward passes so far, also before a restore or by the members that this one joined."""
+        return self._aggregator.rounds
 
     @property
     def statistics(self) -> Statistics:
@@ -75,7 +90,8 @@ class DDPHook:
         """Collective. A rank with None is new. If any rank's state is refused, all keep theirs."""
         ordered: list[bool] = []
         load(self._aggregator, state, "ordered", ordered.append)
-        self._ordered = not self._member.comm.agree(not any(ordered))  # A new rank follows.
+        if not isinstance(self._member.comm, Team):
+            self._ordered = not self._member.comm.agree(not any(ordered))  # A new rank follows.
 
     def _reduce(self, bucket: dist.GradBucket) -> torch.futures.Future[torch.Tensor]:
         """The aggregator has buckets of its own, so that nothing depends on how DDP's change."""

@@ -9,7 +9,9 @@ from torch.optim import SGD, Optimizer
 
 from ringlet import aggregation
 from ringlet._errors import InvalidArgument
+from ringlet.team import Team
 from ringlet.torch._state import Group, Member, load
+from ringlet.torch._tensor_state import local
 
 Closure = Callable[[], Any]
 
@@ -17,8 +19,8 @@ Closure = Callable[[], Any]
 class LocalSGD(Optimizer):
     """Averages the parameters of `optimizer` after every `local_steps` steps. All ranks make one.
 
-    `group` is a process group or a communicator. `options` are those of ringlet.LocalSGD, and
-    `sync` is that object. Parameters have the optimizer's `param_names`, or else their numbers.
+    `group` is a process group, a communicator or a team. `options` are those of ringlet.LocalSGD,
+    and `sync` is that object. Parameters have the optimizer's `param_names`, or else numbers.
     """
 
     _method: type[aggregation.LocalSGD] = aggregation.LocalSGD
@@ -34,7 +36,9 @@ class LocalSGD(Optimizer):
             raise InvalidArgument(f"expected an optimizer, not {type(optimizer).__name__}")
         self.optimizer = optimizer
         self._member = Member(group)
-        self._tensors = {name: _local(parameter) for name, parameter in self._parameters().items()}
+        self._tensors = {name: local(parameter) for name, parameter in self._parameters().items()}
+        if isinstance(group, Team):
+            group.register("optimizer", optimizer)
         self.sync = self._method(self._member.comm, self._tensors, local_steps, **options)
 
     def __getattr__(self, name: str) -> Any:
@@ -44,8 +48,8 @@ class LocalSGD(Optimizer):
     def __reduce__(self) -> NoReturn:
         raise TypeError(f"a {type(self).__name__} cannot be copied or pickled; save its state_dict")
 
-    def step(self, closure: Closure | None = None) -> Any:  # type: ignore[override]
-        """A local step, and a round if one is due."""
+    def step(self, closure: Closure | None = None, *, weight: float | None = None) -> Any:  # type: ignore[override]
+        """A local step, and a round if one is due. On a team, `weight` may give its tokens."""
         try:
             self._check_parameters()
             if self.sync.finished:
@@ -55,7 +59,7 @@ class LocalSGD(Optimizer):
                 rate = self._rate()
                 self._unscale()
                 loss = self._local_step(closure)
-            self.sync.step(rate)
+            self.sync.step(rate, weight=weight)
         except BaseException:
             for name in "found_inf", "grad_scale":  # A scaler would leave them for the next step.
                 vars(self).pop(name, None)
@@ -115,7 +119,7 @@ class LocalSGD(Optimizer):
 
     def _check_parameters(self) -> None:
         """The core would go on averaging memory that the model has left."""
-        now = [_local(parameter).data_ptr() for parameter in self._parameters().values()]
+        now = [local(parameter).data_ptr() for parameter in self._parameters().values()]
         if now != [tensor.data_ptr() for tensor in self._tensors.values()]:
             raise InvalidArgument(
                 "parameters were added or moved, as by model.to(); wrap the optimizer after that"
@@ -173,14 +177,8 @@ class Scaffold(LocalSGD):
             if parameter.requires_grad:
                 grad = parameter.grad
                 parameter.grad = torch.zeros_like(parameter) if grad is None else _dense(grad)
-                gradients[name] = _local(parameter.grad)
+                gradients[name] = local(parameter.grad)
         self.sync.correct(gradients)
-
-
-def _local(tensor: Any) -> torch.Tensor:
-    """The same memory outside autograd: of a DTensor, this rank's shard."""
-    local: torch.Tensor = getattr(tensor, "_local_tensor", tensor)
-    return local.detach()
 
 
 def _dense(tensor: torch.Tensor) -> torch.Tensor:

@@ -14,11 +14,12 @@ import torch.distributed as dist
 from ringlet._core import Communicator
 from ringlet._errors import InvalidArgument
 from ringlet.aggregation import Synchroniser
+from ringlet.team import Team
 from ringlet.torch._backend import communicator
 
 VERSION = 1
 
-Group = dist.ProcessGroup | Communicator | None
+Group = dist.ProcessGroup | Communicator | Team | None
 Part = dict[str, Any]
 
 
@@ -26,9 +27,11 @@ class Member:
     """This rank's place in a group, and so in a checkpoint."""
 
     def __init__(self, group: Group) -> None:
-        if isinstance(group, Communicator):
+        self.comm: Communicator | Team
+        if isinstance(group, Communicator | Team):
             self.comm = group
-            self._rank = dist.get_rank() if dist.is_initialized() else group.rank
+            own = group.rank if isinstance(group, Communicator) else 0  # A team's ranks change.
+            self._rank = dist.get_rank() if dist.is_initialized() else own
             # Its other ranks may be of other jobs, with checkpoints of their own.
             self._ranks = [self._rank]
         else:

@@ -2,6 +2,8 @@
 
 import signal
 
+import pytest
+
 
 def test_the_hook_names_the_lost_rank_and_an_optimizer_goes_on(spawn, output_of, tmp_path):
     program = f"""
@@ -76,3 +78,36 @@ def test_shrink_group_leaves_out_a_dead_rank_and_then_an_idle_one(spawn, output_
     victim, _idle, last = (spawn(program, RANK=rank) for rank in range(3))
     output_of(victim, -signal.SIGKILL)
     assert output_of(last).splitlines()[-1] == "(1, 110) (0, 100)"
+
+
+def test_reconfigure_drops_a_dead_rank_and_takes_in_a_new_one(spawn, output_of, tmp_path):
+    dist = pytest.importorskip("torch.distributed")
+    if not hasattr(dist, "_reconfigure"):
+        pytest.skip("this torch has no reconfigure")
+    program = f"""
+        import os, signal, pytest, torch, torch.distributed as dist
+
+        name = os.environ["NAME"]
+        store = dist.FileStore("{tmp_path}/store")
+        dist.init_process_group("ringlet", store=store, rank=0, world_size=1, enable_reconfigure=True)
+        with pytest.raises(RuntimeError, match="no ranks until it is reconfigured"):
+            dist.barrier()
+        store.set(name, dist._get_reconfigure_handle())
+        for uuid, names in enumerate(["ab", "cb"]):
+            if name in names:
+                dist._reconfigure(uuid, [store.get(other).decode() for other in names]).wait()
+                x = torch.tensor(ord(name))
+                dist.all_reduce(x)
+                print(names, dist.get_rank(), dist.get_world_size(), x.item(), flush=True)
+            if name == "a":
+                store.get("summed")
+                os.kill(os.getpid(), signal.SIGKILL)
+            if name == "b":
+                store.set("summed", "yes")
+        with pytest.raises(RuntimeError, match="has been used"):
+            dist._reconfigure(1, [dist._get_reconfigure_handle()])
+    """
+    a, b, c = (spawn(program, NAME=name) for name in "abc")
+    output_of(a, -signal.SIGKILL)
+    assert output_of(b).splitlines()[-2:] == ["ab 1 2 195", "cb 1 2 197"]
+    assert output_of(c).splitlines()[-1] == "cb 0 2 197"

@@ -9,37 +9,47 @@
 #include <cfloat>
 
 #include "aggregation/bundle.hpp"
-#include "aggregation/core.hpp"
+#include "aggregation/communicator_core.hpp"
 
 namespace ringlet::aggregation {
 
 /// A weight multiplies f32 values, and 2^30 of them must add up in one.
 constexpr bool is_usable(double weight) { return weight >= FLT_MIN && weight <= FLT_MAX * 0x1p-30; }
 
-class AggregatorCore final : public Core {
+/// Saved as they are.
+struct AggregatorCounters {
+  std::uint64_t delivered = 0;
+  std::uint64_t draws = 0;  ///< The delivered rounds that were not taken back.
+  std::uint64_t seed = 0;
+  std::uint64_t pending = 0;  ///< Rounds that have ended, but are not handed over yet.
+  std::uint64_t bound = 0;
+  std::uint64_t calm = 0;  ///< Rounds in a row in which the ranks hardly waited.
+};
+inline const std::string kOrder = "shared/order";
+
+void check_options(const Core& core, const AggregatorOptions& options);
+/// The options that all ranks must share.
+Terms terms_of(const AggregatorOptions& options);
+std::string_view algorithm_of(AggregatorOptions::Exchange exchange);
+/// `missing` of the bundle's tensors have not been submitted.
+Bucket describe_bucket(const Core& core, std::size_t id, const Bundle& bundle, std::size_t missing);
+
+class AggregatorCore final : public CommunicatorCore, public AggregatorCalls {
  public:
   AggregatorCore(Communicator& communicator, std::span<const Tensor> gradients,
                  const AggregatorOptions& options);
 
-  void set_weight(double weight);
-  /// `place` may be null.
-  void submit(std::string_view name, const Tensor* place);
-  int wait();
-  void wait(std::string_view name);
-  int drain();
-  void rebuild();
-  std::vector<Bucket> buckets() const;
-  int staleness() const { return static_cast<int>(counters_.bound); }
+  void set_weight(double weight) override;
+  void submit(std::string_view name, const Tensor* place) override;
+  int wait() override;
+  void wait(std::string_view name) override;
+  int drain() override;
+  void rebuild() override;
+  std::vector<Bucket> buckets() const override;
+  int staleness() const override { return static_cast<int>(counters_.bound); }
+  std::uint64_t rounds() const override { return counters_.delivered; }
 
  private:
-  struct Counters {
-    std::uint64_t delivered = 0;
-    std::uint64_t draws = 0;  ///< The delivered rounds that were not taken back.
-    std::uint64_t seed = 0;
-    std::uint64_t pending = 0;  ///< Rounds that have ended, but are not handed over yet.
-    std::uint64_t bound = 0;
-    std::uint64_t calm = 0;  ///< Rounds in a row in which the ranks hardly waited.
-  };
   /// What a rank tells the others with each round.
   struct Note {
     double weight = 1;
@@ -98,7 +108,7 @@ class AggregatorCore final : public Core {
 
   // aggregator_state.cpp
   void check_calls(Communicator& communicator) override;
-  Terms terms() const override;
+  Terms terms() const override { return terms_of(options_); }
   Progress progress() const override { return {counters_.delivered, counters_.pending}; }
   void reset() override;
   void settle(bool agreed) override;
@@ -113,7 +123,7 @@ class AggregatorCore final : public Core {
 
   const AggregatorOptions options_;
   const std::size_t held_;  // The most that the bound can be.
-  Counters counters_;
+  AggregatorCounters counters_;
   std::vector<std::uint32_t> order_;  // Of the tensors, from which the buckets follow.
 
   std::vector<Bundle> buckets_;

@@ -21,15 +21,20 @@ namespace ringlet::aggregation {
 struct Work {
   double rate_sum = 0;
   std::uint64_t takes_part = 0;
+  double weight = 0;  ///< Of its drift. If any rank that takes part has none, all count alike.
+  bool operator==(const Work&) const = default;
 };
 
-/// How a round goes. The last three are known only once the ranks have told of their work.
+/// How a round goes. All but the first two are known only once the ranks have told of their work.
 struct Agenda {
+  void take_in(std::vector<Work> works, LocalOptions::Controls controls);
+
   Work own;
   bool warming_up = false;
   int ranks = 0;
   int participants = 0;
   double common_rate_sum = 0;  ///< Not zero if the change stands in for the drift.
+  double share = 1;            ///< This rank's weight over the mean weight.
 };
 
 /// A bundle's vectors in one round. Each is empty, or this rank's term and later the sum.
@@ -42,8 +47,21 @@ struct Parcel {
   ErrorFeedback change_dropped;
 };
 
+/// A parameter, whose data may last only until the next call if it is borrowed.
+Tensor reach(const Tensor& parameter, const LocalOptions& options, LocalOptions::Access access);
+
 class Outer {
  public:
+  /// One tensor's. Those that the method does not need are empty.
+  struct Arrays {
+    Values model;
+    Values momentum;
+    Values control;
+    Values own_control;
+    Values next_control;
+    Values residual;
+  };
+
   /// Both must outlive it.
   Outer(std::span<const Tensor> parameters, const LocalOptions& options);
 
@@ -52,11 +70,14 @@ class Outer {
   /// For a rank that was given x: y becomes x, and its own arrays zero.
   void adopt();
   std::vector<Tensor> list() const;
+  const Arrays& arrays(std::size_t index) const { return arrays_[index]; }
 
   void correct(std::size_t index, const Tensor& gradient) const;
   void set_next_control(std::size_t index, const Tensor& gradient);
 
   Parcel pack(const Bundle& bundle, const Agenda& agenda) const;
+  /// They sum the parcels in place.
+  std::vector<Call> calls_for(std::span<Parcel> parcels, std::uint64_t seed) const;
   /// Moves all but y, by a parcel that has been summed.
   void apply(const Parcel& parcel, const Agenda& agenda);
   /// Moves y this share of the way to x.
@@ -68,18 +89,9 @@ class Outer {
                        const std::function<void(void* values)>& sum);
 
  private:
-  /// One tensor's. Those that the method does not need are empty.
-  struct Arrays {
-    Values model;
-    Values momentum;
-    Values control;
-    Values own_control;
-    Values next_control;
-    Values residual;
-  };
-
-  /// A parameter, whose data may last only until the next call.
-  const Tensor& reach(std::size_t index, LocalOptions::Access access) const;
+  Tensor reach(std::size_t index, LocalOptions::Access access) const {
+    return aggregation::reach(parameters_[index], options_, access);
+  }
   void clear_own(std::size_t index);
   template <class T>
   void find_drift(const Range& range, T* drift) const;
@@ -93,7 +105,6 @@ class Outer {
   std::span<const Tensor> parameters_;
   const LocalOptions& options_;
   std::vector<Arrays> arrays_;
-  mutable Tensor borrowed_;
 };
 
 }  // namespace ringlet::aggregation

@@ -1,24 +1,40 @@
-#include "aggregation/outer.hpp"
+#include "aggregation/local/outer.hpp"
 
 #include "aggregation/core.hpp"
 #include "aggregation/loops.hpp"
+#include "base/hash.hpp"
 
 namespace ringlet::aggregation {
 
 using Access = LocalOptions::Access;
 using Controls = LocalOptions::Controls;
 
+void Agenda::take_in(std::vector<Work> works, Controls controls) {
+  ranks = static_cast<int>(works.size());
+  std::erase_if(works, [](const Work& work) { return !work.takes_part; });
+  participants = static_cast<int>(works.size());
+  if (works.empty()) return;
+  const auto [lightest, heaviest] = std::ranges::minmax(works, {}, &Work::weight);
+  if (lightest.weight > 0 && lightest.weight != heaviest.weight) {
+    double mean = 0;
+    for (const Work& work : works) mean += work.weight / participants;
+    share = own.weight / mean;
+    return;
+  }
+  const auto [least, most] = std::ranges::minmax(works, {}, &Work::rate_sum);
+  if (controls == Controls::option_2 && least.rate_sum == most.rate_sum)
+    common_rate_sum = most.rate_sum;
+}
+
+Tensor reach(const Tensor& parameter, const LocalOptions& options, Access access) {
+  Tensor reached = parameter;
+  if (options.borrow) reached.data = options.borrow(parameter.name, access);
+  check_data(reached);
+  return reached;
+}
+
 Outer::Outer(std::span<const Tensor> parameters, const LocalOptions& options)
     : parameters_(parameters), options_(options), arrays_(parameters.size()) {}
-
-const Tensor& Outer::reach(std::size_t index, Access access) const {
-  const Tensor& y = parameters_[index];
-  if (!options_.borrow) return y;
-  borrowed_ = y;
-  borrowed_.data = options_.borrow(y.name, access);
-  check_data(borrowed_);
-  return borrowed_;
-}
 
 void Outer::clear_own(std::size_t index) {
   const Tensor& y = parameters_[index];
@@ -32,7 +48,7 @@ void Outer::clear_own(std::size_t index) {
 
 void Outer::reset() {
   for (std::size_t index = 0; index < arrays_.size(); ++index) {
-    const Tensor& y = reach(index, Access::read);
+    const Tensor y = reach(index, Access::read);
     arrays_[index].model = Values(y.type, y.count());
     read_values(y, 0, y.count(), arrays_[index].model.at());
     if (options_.outer_momentum != 0) arrays_[index].momentum = Values(y.type, y.count());
@@ -42,7 +58,7 @@ void Outer::reset() {
 
 void Outer::adopt() {
   for (std::size_t index = 0; index < arrays_.size(); ++index) {
-    const Tensor& y = reach(index, Access::overwrite);
+    const Tensor y = reach(index, Access::overwrite);
     write_values(y, 0, y.count(), arrays_[index].model.at());
     clear_own(index);
   }
@@ -56,7 +72,7 @@ std::vector<Tensor> Outer::list() const {
       if (values) list.push_back(values.view(prefix, y));
     };
     if (!options_.borrow)
-      list.push_back({"own/parameters/" + y.name, y.data, y.type, y.shape, y.strides});
+      list.push_back({kParameters + y.name, y.data, y.type, y.shape, y.strides});
     add("shared/model/", arrays_[index].model);
     add("shared/momentum/", arrays_[index].momentum);
     // All ranks hold the same c, but a meeting finds it anew instead of handing it on.
@@ -84,7 +100,7 @@ void Outer::set_next_control(std::size_t index, const Tensor& gradient) {
 // 16-bit parameters began the round at x rounded, and that rounding is no work of theirs.
 template <class T>
 void Outer::find_drift(const Range& range, T* drift) const {
-  const Tensor& y = reach(range.tensor, Access::read);
+  const Tensor y = reach(range.tensor, Access::read);
   std::array<T, kBlock> rounded;
   for (std::size_t done = 0; done < range.count; done += kBlock) {
     const std::size_t count = std::min(kBlock, range.count - done);
@@ -125,11 +141,25 @@ Parcel Outer::pack(const Bundle& bundle, const Agenda& agenda) const {
       if (!parcel.drift) continue;
       T* const drift = parcel.drift.at<T>(range.offset);
       if (agenda.own.takes_part) find_drift(range, drift);
+      if (agenda.share != 1) loops::multiply<T>(drift, agenda.share, range.count);
       if (const Values& residual = arrays_[range.tensor].residual)
         loops::combine<T>(1, drift, 1, residual.at<T>(range.first), range.count);
     }
   });
   return parcel;
+}
+
+std::vector<Call> Outer::calls_for(std::span<Parcel> parcels, std::uint64_t seed) const {
+  std::vector<Call> calls;
+  for (Parcel& parcel : parcels) {
+    const auto add = [&](const Values& values, ErrorFeedback* dropped) {
+      if (values)
+        calls.push_back(parcel.bundle->sum(values.at(), dropped, mix(seed, calls.size())));
+    };
+    add(parcel.drift, options_.feedback ? &parcel.drift_dropped : nullptr);
+    add(parcel.change, &parcel.change_dropped);
+  }
+  return calls;
 }
 
 /// The outer gradient is scale·sum.
@@ -191,7 +221,7 @@ void Outer::apply(const Parcel& parcel, const Agenda& agenda) {
 void Outer::land(const Bundle& bundle, double share) const {
   for (const Range& range : bundle.ranges) {
     const bool whole = share == 1 && range.count == parameters_[range.tensor].count();
-    const Tensor& y = reach(range.tensor, whole ? Access::overwrite : Access::change);
+    const Tensor y = reach(range.tensor, whole ? Access::overwrite : Access::change);
     const Values& x = arrays_[range.tensor].model;
     if (share == 1) {
       write_values(y, range.first, range.count, x.at(range.first));

@@ -1,28 +1,59 @@
 // The aggregator's buckets, and what it keeps from round to round.
 #include <cstring>
 
-#include "aggregation/aggregator.hpp"
+#include "aggregation/buckets/aggregator.hpp"
 
 namespace ringlet::aggregation {
 namespace {
 
 constexpr int kMostStaleness = 64;
-const std::string kOrder = "shared/order";
+
+std::size_t most_held_back(const AggregatorOptions& options) {
+  return options.mode >= AggregatorOptions::Mode::asynchronous ? options.staleness : 0;
+}
 
 }  // namespace
 
+void check_options(const Core& core, const AggregatorOptions& options) {
+  if (options.op != Op::sum && options.op != Op::average)
+    core.refuse("the operator must be sum or avg");
+  if (options.mode > AggregatorOptions::Mode::adaptive) core.refuse("the mode is unknown");
+  if (options.exchange > AggregatorOptions::Exchange::reduce_broadcast)
+    core.refuse("the exchange is unknown");
+  if (options.staleness < 1 || options.staleness > kMostStaleness)
+    core.refuse("the staleness must be from 1 to {}, not {}", kMostStaleness, options.staleness);
+}
+
+Terms terms_of(const AggregatorOptions& options) {
+  return {{"the aggregator's operator", std::string(name_of(options.op))},
+          {"the mode", fmt::to_string(static_cast<int>(options.mode))},
+          {"the staleness", fmt::to_string(most_held_back(options))},
+          {"the exchange", fmt::to_string(static_cast<int>(options.exchange))},
+          {"bucket_bytes", fmt::to_string(options.bucket_bytes)},
+          {"agree", fmt::to_string(options.agree)},
+          {"feedback", fmt::to_string(options.feedback)}};
+}
+
+Bucket describe_bucket(const Core& core, std::size_t id, const Bundle& bundle,
+                       std::size_t missing) {
+  using Fill = Bucket::Fill;
+  Bucket bucket{static_cast<int>(id),
+                bundle.bytes(),
+                missing == bundle.ranges.size() ? Fill::empty
+                : missing > 0                   ? Fill::partial
+                                                : Fill::full,
+                {}};
+  for (const Range& range : bundle.ranges)
+    bucket.tensors.push_back(core.tensors()[range.tensor].name);
+  return bucket;
+}
+
 AggregatorCore::AggregatorCore(Communicator& communicator, std::span<const Tensor> gradients,
                                const AggregatorOptions& options)
-    : Core(options.name, gradients, options.codec),
+    : CommunicatorCore(options.name, gradients, options.codec),
       options_(options),
-      held_(options.mode >= AggregatorOptions::Mode::asynchronous ? options.staleness : 0) {
-  if (options.op != Op::sum && options.op != Op::average) refuse("the operator must be sum or avg");
-  if (options.mode > AggregatorOptions::Mode::adaptive) refuse("the mode is unknown");
-  if (options.exchange > AggregatorOptions::Exchange::reduce_broadcast)
-    refuse("the exchange is unknown");
-  if (options.staleness < 1 || options.staleness > kMostStaleness)
-    refuse("the staleness must be from 1 to {}, not {}", kMostStaleness, options.staleness);
-
+      held_(most_held_back(options)) {
+  check_options(*this, options);
   order_.reserve(gradients.size());
   for (const Tensor& gradient : gradients) order_.push_back(index_of(gradient.name));
   arrange();
@@ -32,16 +63,6 @@ AggregatorCore::AggregatorCore(Communicator& communicator, std::span<const Tenso
 void AggregatorCore::check_calls(Communicator& communicator) {
   for (std::size_t bucket = 0; bucket < buckets_.size(); ++bucket)
     communicator.algorithm_for(call_for(bucket, nullptr));
-}
-
-Terms AggregatorCore::terms() const {
-  return {{"the aggregator's operator", std::string(name_of(options_.op))},
-          {"the mode", fmt::to_string(static_cast<int>(options_.mode))},
-          {"the staleness", fmt::to_string(held_)},
-          {"the exchange", fmt::to_string(static_cast<int>(options_.exchange))},
-          {"bucket_bytes", fmt::to_string(options_.bucket_bytes)},
-          {"agree", fmt::to_string(options_.agree)},
-          {"feedback", fmt::to_string(options_.feedback)}};
 }
 
 void AggregatorCore::expect_between_rounds(std::string_view call) const {
@@ -54,15 +75,7 @@ std::vector<Bucket> AggregatorCore::buckets() const {
     const Bundle& bundle = buckets_[id];
     const std::size_t all = bundle.ranges.size();
     const std::size_t missing = open_ ? rounds_[counters_.pending].flights[id].missing : all;
-    using Fill = Bucket::Fill;
-    result[id] = {static_cast<int>(id),
-                  bundle.bytes(),
-                  missing == all ? Fill::empty
-                  : missing > 0  ? Fill::partial
-                                 : Fill::full,
-                  {}};
-    for (const Range& range : bundle.ranges)
-      result[id].tensors.push_back(tensors_[range.tensor].name);
+    result[id] = describe_bucket(*this, id, bundle, missing);
   }
   return result;
 }
@@ -152,8 +165,8 @@ std::vector<Tensor> AggregatorCore::list() {
   return arrays;
 }
 
-Core::Progress AggregatorCore::check(std::span<const Tensor> saved) const {
-  const auto counters = struct_in<Counters>(saved, kSharedCounters);
+CommunicatorCore::Progress AggregatorCore::check(std::span<const Tensor> saved) const {
+  const auto counters = struct_in<AggregatorCounters>(saved, kSharedCounters);
   if (counters.pending > held_ || counters.bound > held_) refuse("the saved counters are damaged");
   for (const Tensor& array : saved) {
     if (array.name == kOrder) {

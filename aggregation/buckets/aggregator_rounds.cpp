@@ -1,15 +1,14 @@
 // The aggregator's rounds, until their calls have started.
-#include "aggregation/aggregator.hpp"
+#include "aggregation/buckets/aggregator.hpp"
 #include "aggregation/loops.hpp"
 #include "base/hash.hpp"
 
 namespace ringlet::aggregation {
-namespace {
 
-constexpr std::array<std::string_view, 5> kExchangeAlgorithms = {"", "ring", "one_shot", "direct",
-                                                                 "tree"};
-
-}  // namespace
+std::string_view algorithm_of(AggregatorOptions::Exchange exchange) {
+  constexpr std::array<std::string_view, 5> kNames = {"", "ring", "one_shot", "direct", "tree"};
+  return kNames.at(static_cast<std::size_t>(exchange));
+}
 
 bool AggregatorCore::is_eager() const {
   return options_.mode == AggregatorOptions::Mode::synchronous && !options_.agree;
@@ -26,10 +25,7 @@ void AggregatorCore::submit(std::string_view name, const Tensor* place) {
     Tensor& tensor = tensors_[index];
     if (open_ && submitted_[index]) refuse("the tensor \"{}\" was submitted twice", name);
     const Tensor& given = place != nullptr ? *place : tensor;
-    check_data(given);
-    check_tensor(given);
-    if (given.type != tensor.type || given.shape != tensor.shape)
-      refuse("the tensor \"{}\" is {}, not {}", name, form_of(tensor), form_of(given));
+    check_place(index, given);
     open_round();
     claim(claims_, tensor.name, given);
     tensor.data = given.data;
@@ -155,7 +151,7 @@ void AggregatorCore::complete(std::size_t buckets, bool with_zeros) {
 Call AggregatorCore::call_for(std::size_t bucket, void* values) {
   const std::uint64_t seed = mix(mix(counters_.seed, counters_.draws + counters_.pending), bucket);
   Call call = buckets_[bucket].sum(values, options_.feedback ? &feedback_[bucket] : nullptr, seed);
-  call.algorithm = kExchangeAlgorithms[static_cast<std::size_t>(options_.exchange)];
+  call.algorithm = algorithm_of(options_.exchange);
   return call;
 }
 

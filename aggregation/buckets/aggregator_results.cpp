@@ -1,5 +1,5 @@
 // How the aggregator's rounds end.
-#include "aggregation/aggregator.hpp"
+#include "aggregation/buckets/aggregator.hpp"
 #include "aggregation/loops.hpp"
 
 namespace ringlet::aggregation {

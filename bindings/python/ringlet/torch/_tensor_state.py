@@ -1,0 +1,64 @@
+"""Tensors in registered state. ringlet/_registered.py has the interface."""
+
+from collections.abc import Iterator
+from typing import Any
+
+import numpy as np
+import torch
+
+from ringlet._errors import Mismatch
+
+
+def local(tensor: Any) -> torch.Tensor:
+    """The same memory outside autograd: of a DTensor, this rank's shard."""
+    shard: torch.Tensor = getattr(tensor, "_local_tensor", tensor)
+    return shard.detach()
+
+
+def describe(tensor: Any) -> Any:
+    if not isinstance(tensor, torch.Tensor):
+        return None
+    shard = local(tensor)
+    kind = str(shard.dtype).removeprefix("torch.")
+    return kind, tuple(shard.shape), shard.device.type, _spread_of(tensor)
+
+
+def parts_of(tensor: torch.Tensor) -> list[Any]:
+    flat = local(tensor).cpu().contiguous().reshape(-1)
+    return [flat.view(torch.uint8).numpy() if flat.numel() else b""]
+
+
+def rebuild(form: Any, parts: Iterator[memoryview], owner: Any) -> torch.Tensor:
+    kind, shape, device, spread = form
+    shard = torch.empty(shape, dtype=getattr(torch, kind))
+    part = np.frombuffer(next(parts), np.uint8)
+    if shard.numel():
+        shard.reshape(-1).view(torch.uint8).numpy()[:] = part
+    shard = shard.to(device)
+    if spread is None:
+        return shard
+    # An optimizer's state is spread as a parameter is.
+    groups = getattr(owner, "param_groups", None)
+    own = (
+        [x for group in groups for x in group["params"]] if groups else owner.state_dict().values()
+    )
+    for like in own:
+        if _spread_of(like) == spread:
+            mesh, placements = like.device_mesh, like.placements
+            rebuilt: torch.Tensor = torch.distributed.tensor.DTensor.from_local(
+                shard, mesh, placements, shape=like.shape, stride=like.stride()
+            )
+            return rebuilt
+    raise Mismatch(f"the team has a DTensor {spread}, and this member has none like it")
+
+
+def overwrite(tensor: torch.Tensor, new: torch.Tensor) -> bool:
+    if fits := describe(tensor) == describe(new):
+        local(tensor).copy_(local(new))
+    return fits
+
+
+def _spread_of(tensor: Any) -> Any:
+    if not hasattr(tensor, "placements"):
+        return None
+    return tuple(tensor.shape), tuple(tensor.device_mesh.shape), str(tensor.placements)

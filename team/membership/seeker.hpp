@@ -1,0 +1,49 @@
+// A process that is in no team waits until a team takes it in, or until enough others are in none
+// either. One of those then hosts a meeting.
+#pragma once
+
+#include "team/membership/site.hpp"
+
+namespace ringlet::team {
+
+/// For the team thread.
+class Seeker {
+ public:
+  /// It changes the card's door, charter and `founds`. `doors` are those of its last team.
+  Seeker(Site& site, Card& card, std::vector<std::string> doors)
+      : site_(site), card_(card), doors_(std::move(doors)) {}
+
+  /// Empty if the process leaves first.
+  Communicator run();
+
+ private:
+  struct Gathering {
+    Status::Plan plan = Status::Plan::none;
+    Invitation invitation = {};
+    std::vector<LineId> lines = {};
+    Time wait{};  ///< For those that are missing.
+    std::string obstacle = {};
+  };
+
+  void tend_card();
+  void publish(Status::Plan plan);
+  Communicator take_a_turn();
+  Gathering plan_gathering(std::vector<Visitor> visitors) const;
+  Time wait_before_founding(std::span<const Card> cards) const;
+  void check_for_refusal();
+  void explain(std::string obstacle);
+
+  Site& site_;
+  Card& card_;
+  const std::vector<std::string> doors_;
+  const Time start_ = site_.now();
+  Time last_claim_ = start_;
+  std::optional<std::pair<Status::Plan, Time>> ready_;  // To host, and since when.
+  std::string last_failure_;
+  std::string last_warning_;
+};
+
+/// The seekers whose slices are whole, in the order of their ranks to be.
+std::vector<Visitor> whole_seekers(std::vector<Visitor> visitors);
+
+}  // namespace ringlet::team

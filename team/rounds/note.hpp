@@ -1,0 +1,66 @@
+// What each process tells the chair, which is rank 0 of the view. When the notes call for an
+// action, the chair sends them to all, and each finds the same action in them.
+#pragma once
+
+#include "team/membership/growth.hpp"
+#include "team/rounds/desk.hpp"
+
+namespace ringlet::team {
+
+struct Note {
+  /// A capture that a process has, or is getting.
+  struct Copy {
+    bool operator==(const Copy&) const = default;
+    std::uint64_t id = 0;  ///< Zero for none. Equal ids mean equal bytes.
+    std::uint64_t turn = 0;
+    std::uint64_t bytes = 0;  ///< So far.
+  };
+  bool operator==(const Note&) const = default;
+
+  std::uint64_t actions = 0;  ///< That it has carried out in this epoch.
+  Growth::State growth = Growth::State::none;
+
+  // The synchroniser.
+  std::uint64_t terms = 0;  ///< Their digest, or zero while there is none.
+  Method::Traits traits = {};
+  bool registers = false;
+  bool is_saving = false;
+
+  // The program.
+  Wish wish = Wish::none;
+  bool is_in_step = false;
+  bool is_active = false;
+  bool is_current = false;  ///< Its work fits the present round.
+  bool lacks = false;       ///< It needs another's registered state.
+  bool has_brief = false;
+  Work work = {};
+  std::uint64_t offer_turn = 0;
+  std::uint64_t offer_digest = 0;
+  bool offers_registered = false;
+
+  // The replica.
+  std::uint64_t pieces = 0;  ///< That it has.
+  std::uint64_t all_pieces = 0;
+  std::uint64_t turn = 0;
+  std::uint64_t oldest_turn = 0;
+  std::uint64_t parts_left = 0;
+  bool is_fresh =
+      false;  ///< There has been no round since the start, so a later offer still counts.
+  std::uint64_t start_digest = 0;
+  /// The number of members that its mean is over. Zero if that is unknown, and none if it has no
+  /// share.
+  std::optional<std::uint32_t> shares = {};
+
+  // Copying.
+  Copy serves = {};
+  Copy fetches = {};
+  bool has_fetched = false;
+  std::uint32_t batch = 1;  ///< The pieces that it takes at a time.
+
+  // Only the chair's count.
+  bool is_overdue = false;
+  bool is_checkpoint_due = false;
+  bool follows_round = false;
+};
+
+}  // namespace ringlet::team

@@ -1,0 +1,124 @@
+#include "team/training/gradient_replica.hpp"
+
+#include <numeric>
+
+#include "aggregation/loops.hpp"
+#include "base/hash.hpp"
+#include "base/wire.hpp"
+
+namespace ringlet::team {
+
+using namespace aggregation;
+
+namespace {
+
+std::vector<std::uint32_t> first_numbers(std::size_t count) {
+  std::vector<std::uint32_t> numbers(count);
+  std::iota(numbers.begin(), numbers.end(), 0);
+  return numbers;
+}
+
+}  // namespace
+
+GradientReplica::GradientReplica(std::span<const Tensor> gradients, AggregatorOptions options)
+    : order(first_numbers(gradients.size())),
+      buckets(form_buckets(gradients, order, options.bucket_bytes)),
+      inputs(make_buffers()),
+      options_(std::move(options)) {
+  for (const Tensor& gradient : gradients) types_.push_back(gradient.type);
+  restart({.seed = options_.seed});
+}
+
+GradientReplica::Buffers GradientReplica::make_buffers() const {
+  Buffers buffers;
+  for (const Bundle& bucket : buckets) buffers.emplace_back(bucket.type, bucket.count);
+  return buffers;
+}
+
+void GradientReplica::restart(AggregatorCounters from) {
+  counters = {from.delivered, from.draws, from.seed};
+  backlog_.clear();
+  feedback_ = std::vector<ErrorFeedback>(buckets.size());
+}
+
+void GradientReplica::read_piece(std::size_t /*piece*/, char* bytes) const {
+  std::memcpy(bytes, &counters, sizeof counters);
+}
+
+void GradientReplica::write_piece(std::size_t /*piece*/, const char* bytes) {
+  restart(unpack<AggregatorCounters>({bytes, sizeof counters}));
+}
+
+void GradientReplica::install(std::span<const Tensor> arrays) {
+  restart(struct_in<AggregatorCounters>(arrays, kSharedCounters));
+}
+
+std::function<void()> GradientReplica::exchange(Communicator& column, std::span<const Work> works) {
+  if (sums_.empty()) sums_ = make_buffers();
+  for (std::size_t index = 0; index < buckets.size(); ++index) {
+    Call call =
+        buckets[index].sum(sums_[index].at(), options_.feedback ? &feedback_[index] : nullptr,
+                           mix(mix(counters.seed, counters.draws), index));
+    call.input = (works[column.rank()].takes_part ? inputs : zeros)[index].at();
+    call.algorithm = algorithm_of(options_.exchange);
+    requests_.push_back(column.start(call));
+  }
+  for (; summed_ < requests_.size(); ++summed_) requests_[summed_].wait();
+  requests_.clear();
+  double weight = 0;
+  for (const Work& work : works) weight += work.weight;
+  return [this, weight] { apply(weight); };
+}
+
+// The program will skip a step that is not finite, so the next must be as if it had not been.
+void GradientReplica::apply(double weight) {
+  const bool is_coded =
+      std::ranges::any_of(buckets, [](const Bundle& one) { return !one.codec.empty(); });
+  bool counts = weight > 0;
+  for (std::size_t index = 0; index < buckets.size(); ++index) {
+    const Bundle& bucket = buckets[index];
+    with_value_type(bucket.type, [&]<class T>(T zero) {
+      if (weight == 0) return void(std::fill_n(sums_[index].at<T>(), bucket.count, zero));
+      if (options_.op == Op::average)
+        loops::divide(sums_[index].at<T>(), static_cast<T>(weight), bucket.count);
+    });
+    for (const Range& range : bucket.ranges)
+      counts = counts && (!is_coded || stay_finite(types_[range.tensor],
+                                                   sums_[index].at(range.offset), range.count));
+  }
+  counts ? void(++counters.draws) : drop_change();
+  summed_ = 0;
+  ++counters.delivered;
+  backlog_.push_back(std::exchange(sums_, {}));
+  if (backlog_.size() <= kBacklog) return;
+  sums_ = std::move(backlog_.front());
+  backlog_.pop_front();
+}
+
+void GradientReplica::abandon() {
+  if (requests_.empty()) return;
+  try {
+    for (; summed_ < requests_.size(); ++summed_) requests_[summed_].wait();
+  } catch (const Error&) {  // This call changed no residual, nor did the later ones.
+  }
+  requests_.clear();
+  drop_change();
+}
+
+void GradientReplica::drop_change() {
+  while (summed_ > 0) feedback_[--summed_].undo();
+}
+
+std::uint64_t GradientReplica::hand_over(std::optional<std::uint64_t> programs_turn,
+                                         bool is_in_step, bool /*is_whole*/) {
+  if (sums_.empty()) sums_ = std::move(result);
+  result.clear();
+  const std::uint64_t next = std::clamp(programs_turn.value_or(turn()), oldest_turn(), turn());
+  while (oldest_turn() < next) backlog_.pop_front();
+  if (!is_in_step || backlog_.empty()) return next;
+  result = std::move(backlog_.front());
+  backlog_.pop_front();
+  return next + 1;
+}
+
+}  // namespace ringlet::team

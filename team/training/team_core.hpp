@@ -1,0 +1,82 @@
+// What the aggregator and the local steps have in common on a team: asking the team thread, offers,
+// registered state and checkpoints.
+#pragma once
+
+#include <deque>
+
+#include "aggregation/core.hpp"
+#include "team/training/program.hpp"
+
+namespace ringlet::team {
+
+/// Arrays that own their memory.
+struct Copies {
+  void add(const Tensor& array);
+  std::vector<Tensor> arrays;
+  std::deque<Bytes> memory;
+  std::shared_ptr<const Capture> registered;
+};
+
+class TeamCore : public aggregation::Core {
+ public:
+  ~TeamCore() override {
+    if (is_attached_) program_->leave();
+  }
+  void join(Communicator& /*communicator*/) final {
+    refuse("on a team it takes in and leaves out members by itself");
+  }
+  std::vector<Tensor> arrays() final;
+  void restore(const std::function<std::span<const Tensor>()>& read) final;
+
+ protected:
+  TeamCore(std::shared_ptr<Program> program, std::string name, std::span<const Tensor> tensors,
+           const std::string& codec)
+      : Core(std::move(name), tensors, codec), program_(std::move(program)) {}
+
+  /// Calls `visit` with the state's arrays as they would be saved at this turn, under the replica's
+  /// lock.
+  virtual void visit_state(std::uint64_t turn,
+                           const std::function<void(std::span<const Tensor>)>& visit) = 0;
+  /// Refuses saved arrays, of the right names and forms, whose contents cannot be. Returns their
+  /// turn.
+  virtual std::uint64_t check(std::span<const Tensor> saved) const = 0;
+  /// What this process has now, if that is not past `latest`, and else a run that has not begun.
+  virtual Offer offer_own(std::uint64_t latest) = 0;
+  /// Takes an answer of the kind `state`, outside a step.
+  virtual void take_state(const Answer& answer) = 0;
+
+  /// The constructor's last step. It returns with the team's state.
+  void attach(std::shared_ptr<Method> method, aggregation::Terms terms);
+  /// Runs an operation in the default floating-point mode. After any failure but a refusal, it
+  /// leaves.
+  void act(const std::function<void()>& operation);
+  /// The answer to the query that has been sent. It makes an offer meanwhile, if it is asked to.
+  Answer await_answer();
+  /// Inside a step. True if the program's state has been replaced by another's.
+  bool take_registered(const Answer& answer);
+  /// Does what else the answer asks for, and tells of a change. The program's state is of `turn`.
+  void finish(const Answer& answer, std::uint64_t turn, bool is_in_step = true);
+  std::shared_ptr<Copies> copy_state(std::uint64_t turn);
+  Offer offer_of(std::span<const Tensor> saved, std::shared_ptr<const void> memory);
+
+  const std::shared_ptr<Program> program_;
+  std::uint64_t turn_ = 0;  ///< At which the program is.
+  bool has_stepped_ = false;
+  /// It came outside a step, and is loaded again inside the first. The program is then at the same
+  /// place in its loop as the one that it came from.
+  std::shared_ptr<const Capture> kept_;
+
+ private:
+  void settle(Query query);
+  Offer best_offer(std::uint64_t latest);
+  void complete(Offer& offer);
+
+  bool is_attached_ = false;
+  bool replays_ = false;
+  bool is_in_exchange_ = false;           // A refusal then comes too late to change nothing.
+  std::weak_ptr<const Capture> offered_;  // If it is of the program as it is now.
+  std::shared_ptr<Copies> listed_;
+  std::optional<Error> failure_;
+};
+
+}  // namespace ringlet::team
