@@ -254,7 +254,7 @@ class LocalSGD(Synchroniser):
     def step(self, lr: float | None = None, *, weight: float | None = None) -> bool:
         """Follows each local step. True if it changed the parameters.
 
-        On a team, a member counts in a round by the sum of its steps' weights, such as their tokens.
+        On a team, a member counts in a round by the sum of its steps' weights, such as tokens.
         """
         if lr is None and self._controls:
             raise InvalidArgument("SCAFFOLD needs the size of each step: step(lr)")

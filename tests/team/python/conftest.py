@@ -72,6 +72,8 @@ class Members:
         """Waits until just these have had three more rounds together."""
 
         def have_reached(goal):
+            for key in keys:
+                assert self.processes[key].poll() is None, "\n".join(self.output[key][-30:])
             latest = (self.latest.get(key, (0, 0)) for key in keys)
             return all(number >= goal and count == (size or len(keys)) for number, count in latest)
 

@@ -1,4 +1,4 @@
-"""Teams in Python, PyTorch and JAX. The tests that have "slowly" in their names are not run by default."""
+"""Teams in Python, PyTorch and JAX. Tests with "slowly" in their names do not run by default."""
 
 import collections
 import pickle
@@ -27,8 +27,8 @@ def test_a_loop_with_no_recovery_code_outlives_a_preemption(members):
             params += team.rank + 1
             position["steps"] += 1
             if sync.step(weight=1 + team.rank):
-                lag = position["steps"] - 2 * sync.rounds
-                print(f"round {sync.rounds}: {team.size} members, model {params[0]} {lag}", flush=True)
+                seen = params[0], position
+                print(f"round {sync.rounds}: {team.size} members, model {seen}", flush=True)
     """
     members.list(2)
     for host in 0, 1:
@@ -91,7 +91,8 @@ TORCH = """
         if sys.argv[1] == "hook":
             model = torch.nn.parallel.DistributedDataParallel(network)
         else:
-            torch.distributed.fsdp.fully_shard(network)
+            from torch.distributed.fsdp import fully_shard
+            fully_shard(network)
     optimizer = inner = torch.optim.Adam(network.parameters(), lr=0.01)
     team = ringlet.torch.join()
     if sys.argv[1] == "hook":
@@ -157,13 +158,15 @@ JAX = """
         jax.distributed.initialize(os.environ["COORDINATOR"], 2, int(os.environ["PROCESS"]))
     mesh = Mesh(jax.devices(), "x")
     rows = NamedSharding(mesh, P("x"))
-    params = {"w": jax.make_array_from_callback((64, 32), rows, lambda at: np.ones((64, 32), "f")[at])}
+    params = {"w": jax.make_array_from_callback((64, 32), rows, np.ones((64, 32), "f").__getitem__)}
     state = {"count": jnp.zeros((), int), "key": jax.random.key(0), "moment": jnp.zeros((64, 32))}
 
     @jax.jit
     def train(params, state, target):
-        moment = jax.lax.with_sharding_constraint(state["moment"], NamedSharding(mesh, P(None, "x")))
-        state = {"count": state["count"] + 1, "key": jax.random.fold_in(state["key"], 1), "moment": moment * 0 + 7}
+        columns = NamedSharding(mesh, P(None, "x"))
+        moment = jax.lax.with_sharding_constraint(state["moment"] * 0 + 7, columns)
+        key = jax.random.fold_in(state["key"], 1)
+        state = {"count": state["count"] + 1, "key": key, "moment": moment}
         return {"w": params["w"] + 0.01 * (target - params["w"])}, state
 
     team = ringlet.jax.join()
@@ -172,11 +175,11 @@ JAX = """
     if sync.rounds:
         print("got", state["moment"].sharding.spec, state["moment"].addressable_data(0)[0, 0])
     while True:
-        before = sync.rounds
+        before = sync.statistics.rounds
         time.sleep(0.02)
         params, state = train(params, state, team.rank)
         params, state = sync.step(params, state=state)
-        if sync.rounds != before and jax.process_index() == 0:
+        if sync.statistics.rounds != before and jax.process_index() == 0:
             key = np.asarray(jax.random.key_data(state["key"])).tolist()
             seen = zlib.crc32(np.asarray(params["w"].addressable_data(0))), int(state["count"]), key
             print(f"round {sync.rounds}: {team.size} members, model {seen}", flush=True)

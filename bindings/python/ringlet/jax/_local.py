@@ -62,8 +62,8 @@ class LocalSGD:
 
     With `donate`, the leaves that a call changes are donated to it, as to a jitted function.
 
-    On a team, `state` is any other tree that a newcomer needs, such as the optimizer's. If `init` is
-    given one, so is each `step` and `synchronise`, and they return the parameters and the state.
+    On a team, `state` is any other tree that a newcomer needs, such as the optimizer's. If `init`
+    is given one, so is each `step` and `synchronise`, and they return the parameters and the state.
     """
 
     _method: ClassVar[type[aggregation.LocalSGD]] = aggregation.LocalSGD

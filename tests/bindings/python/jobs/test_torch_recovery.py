@@ -89,7 +89,8 @@ def test_reconfigure_drops_a_dead_rank_and_takes_in_a_new_one(spawn, output_of, 
 
         name = os.environ["NAME"]
         store = dist.FileStore("{tmp_path}/store")
-        dist.init_process_group("ringlet", store=store, rank=0, world_size=1, enable_reconfigure=True)
+        alone = {{"rank": 0, "world_size": 1, "enable_reconfigure": True}}
+        dist.init_process_group("ringlet", store=store, **alone)
         with pytest.raises(RuntimeError, match="no ranks until it is reconfigured"):
             dist.barrier()
         store.set(name, dist._get_reconfigure_handle())
