@@ -14,19 +14,25 @@ struct Term {
   static void fields(auto& self, auto& visit) { visit(self.key, self.value); }
 };
 
+std::size_t checked(std::size_t length) {
+  if (length > std::size_t{256} << 20)
+    fail(ErrorCode::system, "a text from another rank claims {} bytes", length);
+  return length;
+}
+
 }  // namespace
 
 std::string text_from_rank(Communicator& communicator, int root, std::string text) {
   std::size_t size = text.size();
   copy_from_rank(communicator, root, std::span(&size, 1));
-  text.resize(size);
+  text.resize(checked(size));
   copy_from_rank(communicator, root, std::span<char>(text));
   return text;
 }
 
 std::vector<std::string> gather_texts(Communicator& communicator, std::string mine) {
   const std::vector<std::size_t> sizes = gather_all(communicator, mine.size());
-  const std::size_t stride = std::ranges::max(sizes);
+  const std::size_t stride = checked(std::ranges::max(sizes));
   mine.resize(stride);
   std::string padded(stride * sizes.size(), 0);
   communicator.run(all_gather(mine.data(), padded.data(), stride, DataType::byte));

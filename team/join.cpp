@@ -44,9 +44,9 @@ Setup read_options(const TeamOptions& options) {
   read_key(setup.settings);
   setup.addresses =
       parse_addresses(options.addresses.empty() ? setup.settings.rendezvous : options.addresses);
-  setup.min_size = options.min_size;
-  setup.round_deadline = options.round_deadline;
-  if (!options.checkpoints.empty()) setup.checkpoint_interval = options.checkpoint_interval;
+  setup.card.min_size = options.min_size;
+  if (options.round_deadline > 0s) setup.card.round_deadline = options.round_deadline;
+  if (!options.checkpoints.empty()) setup.card.checkpoint_interval = options.checkpoint_interval;
   return setup;
 }
 

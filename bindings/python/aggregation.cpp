@@ -100,7 +100,6 @@ struct PythonSync {
   template <class Kind, class Options>
   void make(nb::handle place, std::span<const Tensor> tensors, const Options& options) {
     if (nb::isinstance<PythonTeam>(place)) {
-      team = nb::borrow(place);
       Team& joined = *nb::cast<PythonTeam&>(place).team;
       core = turnstile.pass([&] { return std::make_unique<Kind>(joined, tensors, options); });
       return;
@@ -116,19 +115,16 @@ struct PythonSync {
     struct Kept {
       NamedArrays parameters;
       nb::object borrow;
-      nb::object team;
       std::multimap<std::string, NamedArrays> gradients;
       std::unique_ptr<Synchroniser> core;
       StartedCall started{{}, [this] { core.reset(); }};
     };
     // NOLINTNEXTLINE(clang-analyzer-cplusplus.NewDeleteLeaks): freeing arrays needs Python.
-    new Kept{std::move(parameters), std::move(borrow), std::move(team), std::move(gradients),
-             std::move(core)};
+    new Kept{std::move(parameters), std::move(borrow), std::move(gradients), std::move(core)};
   }
 
   NamedArrays parameters;
   nb::object borrow;  // In their place. It keeps the packed array that it gives, for long enough.
-  nb::object team;    // It keeps the callbacks.
   std::multimap<std::string, NamedArrays> gradients;
   std::unique_ptr<Synchroniser> core;
   Turnstile turnstile;

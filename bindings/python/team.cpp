@@ -25,8 +25,7 @@ std::unique_ptr<PythonTeam> join_team(const nb::kwargs& given) {
     *time = from_seconds<std::chrono::milliseconds>(seconds);
   }
   auto self = std::make_unique<PythonTeam>();
-  options.on_change = [tell = nb::handle(self->callbacks.emplace_back(given["on_change"]))](
-                          const TeamChange& change) {
+  options.on_change = [tell = nb::handle(given["on_change"].ptr())](const TeamChange& change) {
     const AcquiredGil gil;
     call_python(tell, nb::make_tuple(change.members, change.joined, change.left));
   };
@@ -42,7 +41,6 @@ std::unique_ptr<PythonTeam> join_team(const nb::kwargs& given) {
 /// `save` returns the text of its error, if it has had one.
 void register_state(PythonTeam& self, const std::string& name, const nb::object& save,
                     const nb::object& load) {
-  self.callbacks.insert(self.callbacks.end(), {save, load});
   const auto call_save = [save = nb::handle(save)](const Team::Put& put, bool brief) {
     const AcquiredGil gil;
     const nb::object take = nb::cpp_function([&put](nb::handle part) {

@@ -2,12 +2,12 @@
 
 #include <ringlet/team.hpp>
 
-#include <list>
-
 #include "bindings/python/module.hpp"
 
 namespace ringlet::python {
 
+/// The callbacks belong to ringlet.Team, where the garbage collector sees them. Here they are
+/// handles.
 struct PythonTeam {
   PythonTeam() = default;
   PythonTeam(const PythonTeam&) = delete;
@@ -17,7 +17,6 @@ struct PythonTeam {
     team.reset();
   }
 
-  std::list<nb::object> callbacks;  ///< The core has only their handles, which need no GIL.
   std::unique_ptr<Team> team;
 };
 

@@ -70,6 +70,7 @@ class RINGLET_EXPORT Team {
 
   /// More state for newcomers and checkpoints, such as an optimizer's. The two functions run inside
   /// the synchroniser's calls. Register it before that is made, or at least before its first step.
+  /// An Aggregator's model must come before. A name's earlier registration is replaced.
   void register_state(const std::string& name, Save save, Load load);
   /// The same for memory that outlives the synchroniser.
   void register_state(const std::string& name, std::span<std::byte> memory);

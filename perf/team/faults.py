@@ -68,11 +68,13 @@ class Run:
         }
         self._lighthouse = None
         if library == "torchft":
-            program = "from torchft._torchft import lighthouse_main; lighthouse_main()"
-            flags = ["--min_replicas=2", f"--bind=0.0.0.0:{port}", *options.lighthouse.split()]
+            program = (
+                "import signal, torchft.coordination as c; "
+                f"server = c.LighthouseServer('0.0.0.0:{port}', 2, 10000, 100, {options.silence}); "
+                "signal.pause()"
+            )
             self._lighthouse = subprocess.Popen(
-                ["testnet", "on", "host3", sys.executable, "-c", program, *flags],
-                stderr=subprocess.DEVNULL,
+                ["testnet", "on", "host3", sys.executable, "-c", program], stderr=subprocess.DEVNULL
             )
             time.sleep(5)
 
@@ -207,7 +209,9 @@ def main() -> None:
     parser.add_argument("measure", choices=measures)
     parser.add_argument("--libraries", nargs="+", default=["ringlet", "torchft"])
     parser.add_argument("--rounds", type=int, default=50, help="of each run with and without kills")
-    parser.add_argument("--lighthouse", default="--join_timeout_ms=10000", help="torchft's flags")
+    parser.add_argument(
+        "--silence", type=int, default=5000, help="torchft's heartbeat timeout, in ms"
+    )
     options = parser.parse_args()
     for library in options.libraries:
         measures[options.measure](options, library)

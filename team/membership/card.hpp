@@ -6,6 +6,7 @@
 #include <string>
 #include <vector>
 
+#include "base/settings.hpp"
 #include "transport/process_id.hpp"
 
 namespace ringlet::team {
@@ -70,6 +71,10 @@ struct Card {
   std::string door;
   std::uint64_t address = 0;  ///< As Voter's.
   bool is_witness = false;
+  // Its options. The chair and the host of a meeting may be a witness, which has none.
+  int min_size = 1;
+  std::optional<Duration> round_deadline = {};
+  std::optional<Duration> checkpoint_interval = {};
 
   std::uint64_t nonce = 0;
   Charter charter;      ///< Of the job that it has come for.
@@ -84,8 +89,9 @@ struct Card {
 
   static void fields(auto& self, auto& visit) {
     visit(self.member, self.process, self.index, self.processes, self.name, self.door, self.address,
-          self.is_witness, self.nonce, self.charter, self.founds, self.leaves, self.past,
-          self.forgotten, self.applied, self.held, self.has_state, self.is_active);
+          self.is_witness, self.min_size, self.round_deadline, self.checkpoint_interval, self.nonce,
+          self.charter, self.founds, self.leaves, self.past, self.forgotten, self.applied,
+          self.held, self.has_state, self.is_active);
   }
 };
 

@@ -178,7 +178,13 @@ void Epochs::apply() {
   card_.applied = progress.pending;
   progress = {progress.commits + 1, progress.pending, 0};
   card_.held = 0;
-  if (change_) std::exchange(change_, nullptr)();
+  try {
+    if (change_) std::exchange(change_, nullptr)();
+  } catch (const std::exception& error) {  // Its state is half changed.
+    follower_.fall_behind(true);
+    site_.give_up({ErrorCode::system,
+                   fmt::format("{} could not apply a round: {}", card_.name, error.what())});
+  }
 }
 
 void Epochs::announce(std::vector<Card> cards) {

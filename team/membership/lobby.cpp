@@ -156,7 +156,7 @@ LineState Lobby::serve(LineId id, Entry& entry, Time now) try {
   if (state > LineState::open) return state;
   return now - entry.heard_at > (entry.is_open ? pace_.silence : kTimeToConnect) ? LineState::lost
                                                                                  : state;
-} catch (const Error&) {  // A message is damaged.
+} catch (const std::exception&) {  // A message is damaged.
   return LineState::closed;
 }
 

@@ -45,13 +45,37 @@ Communicator Seeker::run() {
       if (Communicator view = take_a_turn()) return view;
     } catch (const Error& error) {
       log(LogLevel::debug, "{} could not meet the others: {}", card_.name, error.what());
-      if (error.code() == ErrorCode::startup) last_failure_ = error.what();
+      note_failure(error);
       ready_.reset();
       publish(Plan::none);
     }
     site_.condition.wait([&] { return site_.failure || lobby.invitation; }, site_.pace.redial / 2);
   }
   return {};
+}
+
+// If a running team cannot connect to it again and again, its settings or its network are at fault.
+void Seeker::note_failure(const Error& error) {
+  constexpr int kMostTries = 3;
+  ++failures_;
+  if (error.code() != ErrorCode::startup) return;
+  repeats_ = std::exchange(last_failure_, error.what()) == error.what() ? repeats_ + 1 : 1;
+  const bool has_team = site_.condition.read([&] { return site_.lobby.senior_team() != nullptr; });
+  if (repeats_ >= kMostTries && has_team && card_.past.charter.job == 0)
+    site_.give_up(
+        {ErrorCode::startup, fmt::format("{} cannot join: {}", card_.name, last_failure_)});
+}
+
+// One process can fail every meeting that it is in. So after a failure, it tries without the
+// newcomers, or without each member in turn.
+std::vector<Visitor> Seeker::fewer(std::vector<Visitor> visitors) const {
+  if (visitors.empty()) return visitors;
+  const MemberId suspect = visitors[failures_ / 2 % visitors.size()].status.card.member;
+  std::erase_if(visitors, [&](const Visitor& one) {
+    const Card& card = one.status.card;
+    return failures_ % 2 == 1 ? card.past.charter.job == 0 : card.member == suspect;
+  });
+  return visitors;
 }
 
 Communicator Seeker::take_a_turn() {
@@ -72,7 +96,13 @@ Communicator Seeker::take_a_turn() {
     return {};
   }
   const std::vector<Visitor> visitors = condition.read([&] { return lobby.visitors(); });
-  const Gathering gathering = plan_gathering(visitors);
+  Gathering gathering = plan_gathering(visitors);
+  if (failures_ > 0) {
+    if (Gathering smaller = plan_gathering(fewer(visitors));
+        smaller.plan == gathering.plan && smaller.plan != Plan::none)
+      gathering.lines = std::move(smaller.lines),
+      gathering.invitation = std::move(smaller.invitation);
+  }
   publish(gathering.plan);
   if (gathering.plan == Plan::none || !last_failure_.empty()) explain(gathering.obstacle);
 
@@ -146,8 +176,10 @@ Seeker::Gathering Seeker::plan_gathering(std::vector<Visitor> visitors) const {
   }
 
   Charter& charter = gathering.invitation.charter;
-  charter = {
-      site_.platform->random(), {}, site_.setup.min_size, site_.setup.settings.majority_only};
+  charter = {site_.platform->random(),
+             {},
+             std::ranges::max(cards, {}, &Card::min_size).min_size,
+             site_.setup.settings.majority_only};
   for (const std::string& address : site_.setup.addresses)
     charter.addresses.push_back(digest_of_address(address));
   const Verdict verdict = judge_founding(members, charter);

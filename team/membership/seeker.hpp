@@ -28,6 +28,8 @@ class Seeker {
   void tend_card();
   void publish(Status::Plan plan);
   Communicator take_a_turn();
+  void note_failure(const Error& error);
+  std::vector<Visitor> fewer(std::vector<Visitor> visitors) const;
   Gathering plan_gathering(std::vector<Visitor> visitors) const;
   Time wait_before_founding(std::span<const Card> cards) const;
   void check_for_refusal();
@@ -39,7 +41,9 @@ class Seeker {
   const Time start_ = site_.now();
   Time last_claim_ = start_;
   std::optional<std::pair<Status::Plan, Time>> ready_;  // To host, and since when.
+  std::size_t failures_ = 0;
   std::string last_failure_;
+  int repeats_ = 0;  // Of that.
   std::string last_warning_;
 };
 

@@ -9,11 +9,8 @@ namespace ringlet::team {
 struct Setup {
   Settings settings;
   std::vector<std::string> addresses;
-  Card card;  ///< Up to `is_witness`. An empty name is chosen by its door.
+  Card card;                            ///< Up to its options.
   std::vector<std::string> mates = {};  ///< The doors of its slice.
-  int min_size = 1;
-  Duration round_deadline{};
-  std::optional<Duration> checkpoint_interval = {};
 };
 
 /// The condition's lock guards the lobby and what follows it.

@@ -120,10 +120,7 @@ void Agent::run_round(const Shared& situation, const Member* me) {
   const std::vector<const Member*> followers = situation->all_that(&Situation::follows);
   std::vector<Work> works;
   for (const Member* one : followers) {
-    if (column != nullptr)
-      works.push_back(situation->takes_part(*one)
-                          ? situation->notes()[one->first_rank + card().index].work
-                          : Work());
+    if (column != nullptr) works.push_back(situation->work_of(*one, card().index));
   }
   for (const Member* one : situation->all_that(&Situation::is_awaited)) {
     if (situation->takes_part(*one)) continue;
@@ -131,7 +128,8 @@ void Agent::run_round(const Shared& situation, const Member* me) {
     log(LogLevel::warning, "{} is late, and sits the round out", one->name);
   }
   for (std::uint64_t left = followers.at(0)->note.parts_left; left > 0; --left) {
-    if (site->is_leaving()) fail(ErrorCode::aborted, "it leaves the team");
+    if (site->condition.read([&] { return must_leave(); }))
+      fail(ErrorCode::aborted, "it leaves the team");
     std::function<void()> apply = column != nullptr ? method_->exchange(*column, works) : nullptr;
     std::string brief = left == 1 ? fetch_brief(*situation, column) : "";
     if (column != nullptr) {
@@ -176,7 +174,7 @@ void Agent::end_round(const Situation& situation, const Member* me, const std::s
   follows_round_ = true;
   if (situation.all_that(&Situation::needs_registered).empty()) served_.clear();
   const auto is_active = [&](const Member& one) {
-    return situation.takes_part(one) || situation.awaits_admission(one);
+    return situation.takes_part(one) || situation.is_admitted(one);
   };
   if (me == nullptr || !is_active(*me)) return;
 

@@ -10,6 +10,13 @@ namespace {
 
 constexpr std::int64_t kNoteTag = 0;
 
+std::optional<Duration> least(std::span<const Card> cards, std::optional<Duration> Card::*option) {
+  return std::ranges::min(
+             cards, {},
+             [&](const Card& card) { return (card.*option).value_or(Duration::max()); }).*
+         option;
+}
+
 }  // namespace
 
 std::shared_ptr<Agent> Agent::start(std::unique_ptr<Platform> platform, Setup setup) {
@@ -61,6 +68,10 @@ void Agent::serve_epoch() {
     const Shared situation = epochs_.view().rank() == 0 ? preside() : attend();
     const Member* const me = situation->member_at(epochs_.view().rank());
     const Action action = situation->action();
+    const std::vector<const Member*> whole = situation->all_that(&Situation::is_whole);
+    site->condition.read([&] { site->lobby.note_turns(whole.empty() ? 0 : whole[0]->note.turn); });
+    is_only_donor_ =
+        whole == std::vector{me} && !situation->all_that(&Situation::needs_pieces).empty();
     switch (action) {
       case Action::grow: growth_.begin(situation->sponsor()); break;
       case Action::finish_growing:
@@ -105,6 +116,14 @@ void Agent::recover(const std::exception& error) {
   gives_way ? epochs_.drop_out() : epochs_.shrink();
 }
 
+/// It needs the lock. The only member that has the state first lets the others finish their copies.
+bool Agent::must_leave() {
+  if (!site->failure) return false;
+  leaving_since_ = leaving_since_.value_or(site->now());
+  return !is_only_donor_ || site->now() - *leaving_since_ > site->pace.silence;
+}
+
+/// It needs the lock.
 bool Agent::has_rival() const {
   const Status* const senior = site->lobby.senior_team();
   const Status& own = site->lobby.status();
@@ -136,8 +155,7 @@ Note Agent::write_note() {
   const char* const reason_to_stop = site->condition.read([&] {
     note.growth = growth_.state();
     lobby_news_ = site->lobby.news();
-    if (pieces_ > 0) site->lobby.note_turns(method_->turn());
-    return site->failure ? "it leaves the team" : has_rival() ? "it joins another team" : nullptr;
+    return must_leave() ? "it leaves the team" : has_rival() ? "it joins another team" : nullptr;
   });
   if (reason_to_stop != nullptr) fail(ErrorCode::aborted, "{}", reason_to_stop);
   growth_seen_ = note.growth;
@@ -154,6 +172,7 @@ Note Agent::write_note() {
   note.lacks = lacks();
   note.has_brief = !wish_.brief.empty();
   note.work = wish_.work;
+  note.is_weighted = wish_.is_weighted;
   note.offer_turn = wish_.offer.turn;
   note.offer_digest = wish_.offer.digest;
   note.offers_registered = wish_.offer.registered != nullptr;
@@ -188,7 +207,7 @@ void Agent::expect(const Call& call) {
 bool Agent::await_news(Time most) {
   site->condition.wait(
       [&] {
-        return has_arrived_ || site->failure || desk.news != desk_news_ ||
+        return has_arrived_ || must_leave() || desk.news != desk_news_ ||
                site->lobby.news() != lobby_news_ || growth_.state() != growth_seen_;
       },
       std::min(most, 4 * site->pace.redial));
@@ -196,20 +215,24 @@ bool Agent::await_news(Time most) {
 }
 
 Agent::Shared Agent::preside() {
-  const Setup& setup = site->setup;
+  // The newest checkpoint may be that of a founder that is slow to start.
+  constexpr Duration kTimeForFounders = std::chrono::minutes(5);
+  const std::optional<Duration> interval = least(epochs_.cards(), &Card::checkpoint_interval);
+  std::optional<Duration> deadline = least(epochs_.cards(), &Card::round_deadline);
+  if (deadline && interval && !epochs_.has_commits())
+    deadline = std::max(*deadline, kTimeForFounders);
   while (true) {
     if (!is_expecting_ && notes_.size() > 1)
       expect(receive(&arriving_, sizeof arriving_, DataType::byte, kAnySource, kNoteTag));
     const Time now = site->now();
     Note& own = notes_[0] = write_note();
     own.follows_round = follows_round_;
-    own.is_overdue = quorum_since_ && now - *quorum_since_ >= setup.round_deadline;
-    own.is_checkpoint_due =
-        setup.checkpoint_interval && now - last_checkpoint_ >= *setup.checkpoint_interval;
+    own.is_overdue = deadline && quorum_since_ && now - *quorum_since_ >= *deadline;
+    own.is_checkpoint_due = interval && now - last_checkpoint_ >= *interval;
     if (std::ranges::all_of(notes_, [&](const Note& note) { return note.actions == actions_; })) {
       auto situation =
           std::make_shared<const Situation>(epochs_.cards(), notes_, epochs_.has_commits());
-      const bool is_timed = setup.round_deadline > Time() && situation->has_quorum();
+      const bool is_timed = deadline && situation->has_quorum();
       quorum_since_ = is_timed ? std::optional(quorum_since_.value_or(now)) : std::nullopt;
       if (situation->action() != Action::none) {
         epochs_.view().run(broadcast(notes_.data(), notes_.data(), notes_.size() * sizeof(Note),
@@ -217,9 +240,8 @@ Agent::Shared Agent::preside() {
         return situation;
       }
     }
-    const bool has_timer = quorum_since_ && !own.is_overdue;
-    if (!await_news(has_timer ? *quorum_since_ + setup.round_deadline - now : Time::max()))
-      continue;
+    const bool has_timer = deadline && quorum_since_ && !own.is_overdue;
+    if (!await_news(has_timer ? *quorum_since_ + *deadline - now : Time::max())) continue;
     is_expecting_ = false;
     notes_.at(request_.wait().source) = arriving_;
   }

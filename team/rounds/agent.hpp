@@ -38,6 +38,7 @@ class Agent final : Follower {
   void expect(const Call& call);
   bool await_news(Time most);
   void stop_expecting();
+  bool must_leave();
   bool has_rival() const;
   void lose_pieces();
   void describe(Card& card) const override;
@@ -108,6 +109,8 @@ class Agent final : Follower {
   std::optional<Time> quorum_since_;
   Time last_checkpoint_ = site->now();
   bool follows_round_ = false;
+  bool is_only_donor_ = false;
+  std::optional<Time> leaving_since_;
   int own_failures_ = 0;  // In a row.
 };
 

@@ -1,5 +1,6 @@
 // One batch of state, from the members that have it to those that lack it. A batch is short, so a
 // round that falls due hardly waits.
+#include "base/hash.hpp"
 #include "base/log.hpp"
 #include "collectives/api/peers.hpp"
 #include "team/membership/team_metrics.hpp"
@@ -33,7 +34,8 @@ struct Agent::Transfer {
 
 void Agent::serve(std::shared_ptr<const Capture> capture) {
   const std::string_view bytes = capture->bytes.view();
-  const std::uint64_t id = method_->traits().replays ? hash_of(bytes) : site->platform->random();
+  const std::uint64_t id =
+      method_->traits().replays ? mix(hash_of(bytes), capture->turn) : site->platform->random();
   served_.emplace_back(Note::Copy{id | 1, capture->turn, bytes.size()}, std::move(capture));
 }
 

@@ -19,7 +19,8 @@ struct Query {
   bool is_in_step = false;  ///< Or in the constructor, or in a restore.
   Work work = {};
   Offer offer = {};
-  std::string brief = {};  ///< The small parts of its registered state, if they were asked for.
+  bool is_weighted = false;  ///< So that a weight of zero means that its work does not count.
+  std::string brief = {};    ///< The small parts of its registered state, if they were asked for.
 };
 
 struct Answer {

@@ -34,6 +34,7 @@ struct Note {
   bool lacks = false;       ///< It needs another's registered state.
   bool has_brief = false;
   Work work = {};
+  bool is_weighted = false;
   std::uint64_t offer_turn = 0;
   std::uint64_t offer_digest = 0;
   bool offers_registered = false;

@@ -23,6 +23,8 @@ void merge(Member& member, const Note& next) {
   all.is_current &= next.is_current;
   all.lacks |= next.lacks;
   all.has_brief &= next.has_brief;
+  all.work.takes_part &= next.work.takes_part;
+  all.work.weight += next.work.weight;
   member.offers_differ |= all.wish == Wish::offer && all.offer_turn != next.offer_turn;
   all.offer_turn = std::min(all.offer_turn, next.offer_turn);
   all.offer_digest = mix(all.offer_digest, next.offer_digest);
@@ -167,6 +169,23 @@ bool Situation::takes_part(const Member& member) const {
 
 bool Situation::awaits_admission(const Member& member) const {
   return member.is_whole() && member.note.wish == Wish::admission && !member.note.lacks;
+}
+
+// It waits for a round that brings a brief, unless no member has one to give.
+bool Situation::is_admitted(const Member& member) const {
+  if (!awaits_admission(member)) return false;
+  const std::vector<const Member*> present = all_that(&Situation::takes_part);
+  return std::ranges::any_of(present, [](const Member* one) { return one->note.has_brief; }) ||
+         std::ranges::none_of(present, [](const Member* one) { return one->note.registers; });
+}
+
+// All processes of a slice count alike, by their mean weight, or their copies of a model would
+// part.
+Work Situation::work_of(const Member& member, int index) const {
+  const Note& note = member.note;
+  if (!takes_part(member) || !note.work.takes_part || (note.is_weighted && note.work.weight == 0))
+    return {};
+  return {notes_[member.first_rank + index].work.rate_sum, 1, note.work.weight / member.processes};
 }
 
 bool Situation::is_answered_now(const Member& member) const {

@@ -65,6 +65,9 @@ class Situation {
   bool is_awaited(const Member& member) const;
   bool takes_part(const Member& member) const;
   bool awaits_admission(const Member& member) const;
+  /// At the end of this round.
+  bool is_admitted(const Member& member) const;
+  Work work_of(const Member& member, int index) const;
   bool is_answered_now(const Member& member) const;
   bool is_active_once_answered(const Member& member) const;
 

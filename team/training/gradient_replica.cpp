@@ -53,13 +53,23 @@ void GradientReplica::install(std::span<const Tensor> arrays) {
   restart(struct_in<AggregatorCounters>(arrays, kSharedCounters));
 }
 
+// The inputs stay as they are, since the round may be repeated.
+const void* GradientReplica::weighted(std::size_t index, double weight) {
+  if (weight == 0 || weight == 1) return (weight == 0 ? zeros : inputs)[index].at();
+  with_value_type(buckets[index].type, [&]<class T>(T) {
+    std::transform(inputs[index].at<T>(), inputs[index].at<T>(buckets[index].count),
+                   sums_[index].at<T>(), [&](T value) { return value * static_cast<T>(weight); });
+  });
+  return sums_[index].at();
+}
+
 std::function<void()> GradientReplica::exchange(Communicator& column, std::span<const Work> works) {
   if (sums_.empty()) sums_ = make_buffers();
   for (std::size_t index = 0; index < buckets.size(); ++index) {
     Call call =
         buckets[index].sum(sums_[index].at(), options_.feedback ? &feedback_[index] : nullptr,
                            mix(mix(counters.seed, counters.draws), index));
-    call.input = (works[column.rank()].takes_part ? inputs : zeros)[index].at();
+    call.input = weighted(index, works[column.rank()].weight);
     call.algorithm = algorithm_of(options_.exchange);
     requests_.push_back(column.start(call));
   }

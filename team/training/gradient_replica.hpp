@@ -40,6 +40,7 @@ class GradientReplica final : public Method {
  private:
   Buffers make_buffers() const;
   void restart(aggregation::AggregatorCounters from);
+  const void* weighted(std::size_t index, double weight);
   void apply(double weight);
 
   const AggregatorOptions options_;

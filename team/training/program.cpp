@@ -61,6 +61,9 @@ void Program::register_state(const std::string& name, Team::Save save, Team::Loa
   if (!save || !load)
     fail(ErrorCode::invalid_argument,
          "the state \"{}\" needs a function to save it and one to load it", name);
+  if (needs_model_)
+    fail(ErrorCode::invalid_argument,
+         "register the model before the Aggregator is made, so that all begin with the same");
   registered.add(name, std::move(save), std::move(load));
   site.condition.change([&] { agent->desk.registers = true, ++agent->desk.news; });
 }
@@ -75,11 +78,18 @@ void Program::attach(std::shared_ptr<Method> method, aggregation::Terms terms) {
   if (std::exchange(is_attached_, true))
     fail(ErrorCode::invalid_argument,
          "a team serves one synchroniser; call join again for another");
+  needs_model_ = method->traits().replays && registered.empty();
   terms.merge(required_);
   terms["a slice's number of processes"] = std::to_string(site.setup.card.processes);
   site.condition.read([&] {
     agent->desk.method = std::move(method);
     agent->desk.terms = aggregation::pack_terms(terms);
+  });
+}
+
+void Program::expect_in_team() const {
+  site.condition.read([&] {
+    if (site.failure) throw Error(*site.failure);
   });
 }
 

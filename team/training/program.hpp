@@ -27,6 +27,7 @@ class Program {
   void require(const std::string& name, const std::string& value);
   /// Once.
   void attach(std::shared_ptr<Method> method, aggregation::Terms terms);
+  void expect_in_team() const;
   void send(Query query);
   /// Throws if this process is out of the team, or the time is up.
   Answer await_answer();
@@ -52,6 +53,7 @@ class Program {
   const pid_t process_ = getpid();
   aggregation::Terms required_;
   bool is_attached_ = false;
+  bool needs_model_ = false;  // Its Aggregator has begun with no registered state.
   std::vector<std::string> told_;
   std::vector<std::string> members_;  // The site's lock guards these two.
   int rank_ = 0;

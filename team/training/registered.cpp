@@ -50,12 +50,13 @@ std::shared_ptr<const Capture> Registered::capture(std::uint64_t turn, bool is_i
   return capture;
 }
 
-void Registered::load(std::string_view capture, bool brief) const {
+void Registered::load(std::string_view capture, Occasion occasion) const {
+  const bool brief = occasion == Occasion::brief;
   const auto header = take<Header>(capture);
   if (header.version != Header().version)
     fail(ErrorCode::mismatch, "the registered state's format is version {}, and we read 1",
          header.version);
-  if (!header.error.empty())
+  if (!header.error.empty() && !brief)
     fail(ErrorCode::aborted, "on the member that it came from, {}", header.error);
   std::map<std::string, std::vector<std::string_view>> parts;
   while (!capture.empty()) {
@@ -64,13 +65,22 @@ void Registered::load(std::string_view capture, bool brief) const {
       capture.remove_prefix(own.emplace_back(capture.substr(0, size)).size());
   }
   for (const auto& [name, entry] : entries_) {
-    if (!parts.contains(name) && header.is_in_step)
+    if (!parts.contains(name) && header.is_in_step && !brief)
       fail(ErrorCode::mismatch,
            "the state \"{}\" is registered here, but the team has none of that name", name);
+  }
+  for (const auto& [name, own] : parts) {
+    if (!entries_.contains(name) && occasion == Occasion::in_step)
+      fail(ErrorCode::mismatch,
+           "the team has the state \"{}\", but this member has not registered it", name);
   }
   for (const auto& [name, entry] : entries_) {
     if (parts.contains(name)) entry.second(parts[name], brief);
   }
+}
+
+bool Registered::has_failed(std::string_view capture) {
+  return !unpack<Header>(capture).error.empty();
 }
 
 bool Registered::is_of_step(std::string_view capture) {

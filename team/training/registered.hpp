@@ -25,9 +25,11 @@ class Registered {
   /// If saving throws an Error, the capture holds that, for whoever loads it.
   std::shared_ptr<const Capture> capture(std::uint64_t turn, bool is_in_step,
                                          bool brief = false) const;
-  /// What is not registered here is skipped. So is what a capture from before the first step lacks.
-  void load(std::string_view capture, bool brief = false) const;
+  /// Inside a step both sides have registered all that they will, so they must have the same names.
+  enum class Occasion : std::uint8_t { before_steps, in_step, brief };
+  void load(std::string_view capture, Occasion occasion) const;
   static bool is_of_step(std::string_view capture);
+  static bool has_failed(std::string_view capture);
 
  private:
   std::map<std::string, std::pair<Team::Save, Team::Load>> entries_;

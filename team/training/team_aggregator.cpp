@@ -1,6 +1,5 @@
 #include "team/training/team_aggregator.hpp"
 
-#include "aggregation/loops.hpp"
 #include "base/log.hpp"
 
 namespace ringlet::team {
@@ -47,11 +46,8 @@ void TeamAggregator::submit(std::string_view name, const Tensor* place) {
     claim(claims_, tensor.name, given);
     tensor.data = given.data;
     tensor.strides = given.strides;
-    with_value_type(tensor.type, [&]<class T>(T) {
-      T* const values = replica_->inputs[places_[index].first].at<T>(places_[index].second);
-      read_values(tensor, 0, tensor.count(), values);
-      if (weight_ != 1) loops::multiply(values, static_cast<T>(weight_), tensor.count());
-    });
+    const auto [bucket, offset] = places_[index];
+    read_values(tensor, 0, tensor.count(), replica_->inputs[bucket].at(offset));
     submitted_[index] = true;
     meter_.count_gradient();
     meter_.enter(State::collecting);

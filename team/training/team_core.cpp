@@ -33,6 +33,7 @@ void TeamCore::act(const std::function<void()>& operation) {
     program_->leave();
   };
   try {
+    program_->expect_in_team();
     operation();
   } catch (const Error& error) {
     if (error.code() != ErrorCode::invalid_argument || is_in_exchange_) give_up(error);
@@ -46,14 +47,26 @@ void TeamCore::act(const std::function<void()>& operation) {
 void TeamCore::settle(Query query) {
   program_->send(std::move(query));
   const Answer answer = await_answer();
-  take_state(answer);
   kept_ = nullptr;
   if (answer.registered) {
     const std::string_view capture = answer.registered->bytes.view();
-    program_->registered.load(capture);
+    program_->registered.load(capture, Registered::Occasion::before_steps);
     if (!answer.is_active || Registered::is_of_step(capture)) kept_ = answer.registered;
   }
+  take_state(answer);
+  warn_of_losses(answer);
   finish(answer, turn_, false);
+}
+
+void TeamCore::warn_of_losses(const Answer& answer) const {
+  if (!answer.registered && turn_ > 0 && !program_->registered.empty())
+    log(LogLevel::warning, "{} keeps its own registered state, since no member has any to give",
+        program_->name());
+  if (!program_->checkpoints) return;
+  if (const auto files = program_->checkpoints->list();
+      !files.empty() && files[0].is_own && files[0].turn > turn_)
+    log(LogLevel::warning, "the team does not go on from {}, which is newer than its state",
+        files[0].path.string());
 }
 
 Answer TeamCore::await_answer() {
@@ -71,16 +84,19 @@ Answer TeamCore::await_answer() {
 bool TeamCore::take_registered(const Answer& answer) {
   const std::shared_ptr<const Capture> kept = std::exchange(kept_, nullptr);
   const bool is_new = answer.registered && answer.registered != offered_.lock();
-  if (is_new || kept) program_->registered.load((is_new ? answer.registered : kept)->bytes.view());
-  if (!answer.brief.empty()) program_->registered.load(answer.brief, true);
+  if (is_new || kept)
+    program_->registered.load((is_new ? answer.registered : kept)->bytes.view(),
+                              Registered::Occasion::in_step);
+  if (!answer.brief.empty()) program_->registered.load(answer.brief, Registered::Occasion::brief);
   return is_new;
 }
 
 void TeamCore::finish(const Answer& answer, std::uint64_t turn, bool is_in_step) {
-  const bool saves = answer.wants_checkpoint && program_->checkpoints;
+  bool saves = answer.wants_checkpoint && program_->checkpoints;
   std::shared_ptr<const Capture> capture;
   if ((answer.wants_capture || saves) && !program_->registered.empty())
     capture = program_->registered.capture(turn, is_in_step);
+  saves = saves && !(capture && Registered::has_failed(capture->bytes.view()));
   if (answer.wants_capture && capture) program_->serve(capture);
   if (const std::shared_ptr<Copies> copies = saves ? copy_state(turn) : nullptr) {
     if ((copies->registered = capture)) {
@@ -91,7 +107,7 @@ void TeamCore::finish(const Answer& answer, std::uint64_t turn, bool is_in_step)
     program_->write_checkpoint(check(copies->arrays), copies->arrays, copies);
   }
   is_in_exchange_ = false;
-  program_->tell_of_change();
+  if (is_in_step) program_->tell_of_change();
 }
 
 /// Null while it is copying the team's.
@@ -121,7 +137,9 @@ void TeamCore::restore(const std::function<std::span<const Tensor>()>& read) {
     // The wait may be interrupted, and the team thread then still has the offer.
     const auto copies = std::make_shared<Copies>();
     visit_state(0, [&](std::span<const Tensor> ours) { aggregation::pair_up(ours, saved); });
-    for (const Tensor& array : saved) copies->add(array);
+    for (const Tensor& array : saved) {
+      if (array.name != kRegistered) copies->add(array);
+    }
     settle({Wish::offer, false, {}, offer_of(copies->arrays, copies)});
   });
 }

@@ -68,6 +68,7 @@ class TeamCore : public aggregation::Core {
 
  private:
   void settle(Query query);
+  void warn_of_losses(const Answer& answer) const;
   Offer best_offer(std::uint64_t latest);
   void complete(Offer& offer);
 

@@ -52,7 +52,9 @@ bool TeamLocalSteps::step(double rate, std::optional<double> weight) {
     meter_.count_gradient();
     if (!is_active_ || kept_) return fall_in();
     own_.count_step(rate, schedule_.fragments.size());
-    if (weight) weight_ = weight_.value_or(0) + *weight;
+    for (std::optional<double>& sum : weights_) {
+      if (weight) sum = sum.value_or(0) + *weight;
+    }
     landed = advance();
   });
   return landed;
@@ -96,10 +98,13 @@ void TeamLocalSteps::launch() {
   meter_.enter(State::aggregating);
   launched_at_ = Clock::now();
   own_.timing = {.launched = 1, .forced = own_.timing.forced};
-  const std::optional<double> weight = std::exchange(weight_, std::nullopt);
+  const std::optional<double> weight =
+      std::exchange(weights_[turn_ % weights_.size()], std::nullopt);
   Query query{Wish::round,
               true,
-              {own_.rate_sum, own_.drawn && own_.unsent > 0 && weight != 0, weight.value_or(0)}};
+              {own_.rate_sum, own_.drawn && own_.unsent > 0, weight.value_or(0)},
+              {},
+              weight.has_value()};
   if (query.work.takes_part) fill_mirror(schedule_.fragment(turn_));
   if (gives_brief_) query.brief = program_->registered.capture(turn_, true, true)->bytes.view();
   program_->send(std::move(query));
@@ -115,8 +120,8 @@ void TeamLocalSteps::take(const Answer& answer) {
     turn_ = answer.turn;
     if (turn_ % schedule_.fragments.size() == 0) draw();
   } else {
+    take_registered(answer);  // First, since that may hold the parameters too.
     take_state(answer);
-    take_registered(answer);
   }
   gives_brief_ = answer.wants_brief;
   meter_.enter(State::idle);
@@ -128,7 +133,7 @@ void TeamLocalSteps::take_state(const Answer& answer) {
   turn_ = answer.turn;
   is_active_ = answer.is_active;
   own_ = {};
-  weight_.reset();
+  weights_.assign(schedule_.fragments.size(), std::nullopt);
   draw();
 }
 

@@ -38,7 +38,7 @@ class TeamLocalSteps final : public TeamCore, public aggregation::LocalCalls {
   const aggregation::Schedule schedule_;
   const std::shared_ptr<LocalReplica> replica_;
   aggregation::OwnCounters own_;
-  std::optional<double> weight_;  // Of the steps since the last launch.
+  std::vector<std::optional<double>> weights_;  // By fragment: of the steps since its last launch.
   bool is_active_ = false;
   bool gives_brief_ = false;
   aggregation::Clock::time_point launched_at_;

@@ -112,12 +112,17 @@ TEST_F(Members, WithoutAQuorumFailAtTheDeadline) {
   finish(1);
 }
 
-TEST_F(Members, OfTwoOutliveEitherWithAWitness) {
+TEST_F(Members, OfTwoOutliveEitherWithAWitnessWhichLeavesTheirOptionsInForce) {
   list(3);
+  options.min_size = 2;
+  options.round_deadline = 200ms;
   start(2, [&](int) {
     execl(RINGLET_COMMAND, "ringlet", "witness", "--addresses", options.addresses.c_str(), nullptr);
   });
-  start_all(2, trains());
+  start(0, trains());
+  sleep_for(1500ms);  // Longer than founders wait.
+  EXPECT_EQ(board->rounds[0], 0U);
+  start(1, trains());
   for (const int victim : {0, 1}) {
     ASSERT_TRUE(train_together({0, 1}));
     signal(victim, SIGSTOP);
@@ -125,6 +130,9 @@ TEST_F(Members, OfTwoOutliveEitherWithAWitness) {
     signal(victim, SIGCONT);
   }
   ASSERT_TRUE(train_together({0, 1}));
+  board->hangs[0] = true;  // By now the witness has been there longest, and is the chair.
+  ASSERT_TRUE(train_together({1}));
+  board->hangs[0] = false;
   signal(2, SIGTERM);
   finish(2);
   ASSERT_TRUE(train_together({0, 1}));
@@ -176,6 +184,8 @@ TEST_F(Members, ThatDifferAreRefusedByNameAndHarmNobody) {
   });
   is_refused({ErrorCode::startup, {"RINGLET_JOB_TOKEN"}},
              [&](int member) { set_variable("RINGLET_JOB_TOKEN", "other"), join_as(member); });
+  is_refused({ErrorCode::startup, {"RINGLET_TOPOLOGY must be the same"}},
+             [&](int member) { set_variable("RINGLET_TOPOLOGY", "2x2"), join_as(member); });
   const ScratchDirectory folder;
   std::ofstream(folder / "key") << "a key that is long enough for a test";
   is_refused({ErrorCode::startup, {"RINGLET_KEY_FILE"}}, [&](int member) {
@@ -187,17 +197,18 @@ TEST_F(Members, ThatDifferAreRefusedByNameAndHarmNobody) {
 
 TEST_F(Members, ThatAreSlicesComeAndGoAsOne) {
   list(2);
-  const auto boards = make_shared_by_processes<std::array<Board, 2>>();
   const auto process = [&](int member, int index) {
     Communicator slice = init();
     options.slice = &slice;
     Team team = join_as(member);
-    Model model(2 * member + index);
+    Model model(member);
     LocalSteps sync(team, model.parameters(), diloco(2));
     while (slice.agree(!board->stops)) {
       sleep_for(2ms);
-      if (model.step(sync))
-        (index == 0 ? *board : (*boards)[1]).record(member, sync.rounds(), team.size(), model.w);
+      model.compute(), model.descend();
+      // Its processes are copies of each other, and must stay so whatever their weights.
+      if (sync.step(0, 1 + 3 * member * index))
+        board->record(member, sync.rounds(), team.size(), model.w);
     }
   };
   Job first({2, environment}, [&](int index) { process(0, index); });
@@ -215,7 +226,6 @@ TEST_F(Members, ThatAreSlicesComeAndGoAsOne) {
   board->stops = true;
   first.finish();
   again.finish();
-  EXPECT_EQ((*boards)[1].conflicts, 0);
 }
 
 TEST_F(Members, GetAClearErrorForBadOptions) {

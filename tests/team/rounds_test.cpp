@@ -48,6 +48,64 @@ TEST_F(Rounds, CountMembersByTheirWeights) {
   stop({0, 1});
 }
 
+TEST_F(Rounds, CountEachFragmentByTheStepsThatItHolds) {
+  list(2);
+  start_all(2, [&](int member) {
+    Team team = join_as(member);
+    Model model(0, 2);
+    LocalSteps sync(team, model.parameters(), {.local_steps = 4, .fragments = 2});
+    model.w.assign(2, member == 0 ? 4 : 8);
+    sync.step(0, member == 0 ? 3 : 1);
+    sync.synchronise();
+    EXPECT_EQ(model.w, (std::vector<float>{5, 5}));
+  });
+  stop({0, 1});
+}
+
+// It is back, has copied the model and asks to be admitted, all within one round.
+TEST_F(Rounds, GiveTheOthersCounterToAMemberThatWasStopped) {
+  list(3);
+  const Latch is_back;
+  start_all(3, [&](int member) {
+    Team team = join_as(member);
+    Model model(member);
+    team.register_state("steps", std::as_writable_bytes(std::span(&model.steps, 1)));
+    LocalSteps sync(team, model.parameters(), diloco(2));
+    while (!board->stops) {
+      sleep_for(member < 2 && is_back.is_open() ? 100ms : 2ms);
+      const std::uint64_t before = sync.statistics().rounds;
+      if (!model.step(sync) || sync.statistics().rounds == before) continue;
+      EXPECT_EQ(model.steps, 2 * sync.rounds());
+      board->record(member, sync.rounds(), team.size(), model.w);
+    }
+  });
+  ASSERT_TRUE(train_together({0, 1, 2}));
+  signal(2, SIGSTOP);
+  ASSERT_TRUE(train_together({0, 1}));
+  is_back.arrive();
+  signal(2, SIGCONT);
+  ASSERT_TRUE(train_together({0, 1, 2}));
+  stop({0, 1, 2});
+}
+
+TEST_F(Rounds, WriteNoCheckpointWhoseRegisteredStateIsMissing) {
+  list(1);
+  const ScratchDirectory folder;
+  options.checkpoints = folder / "checkpoints";
+  options.checkpoint_interval = 0ms;
+  start(0, [&](int member) {
+    Team team = join_as(member);
+    team.register_state(
+        "odd", [](const Team::Put&, bool) { throw Error(ErrorCode::invalid_argument, "no"); },
+        [](auto, bool) {});
+    Model model(member);
+    LocalSteps sync(team, model.parameters(), diloco(1));
+    EXPECT_TRUE(model.step(sync));
+  });
+  finish(0);
+  EXPECT_TRUE(std::filesystem::is_empty(options.checkpoints));
+}
+
 TEST_F(Rounds, CloseWithoutALateMemberAndKeepScaffoldsMean) {
   list(3);
   options.round_deadline = 100ms;

@@ -269,7 +269,7 @@ class Backend : public c10d::Backend {
     communicator_ = std::make_shared<python::SharedCommunicator>(
         init_by_store(*own_keys, rank, size, timeout_));
     own_keys_ = own_keys;
-    sequence_ = 0;
+    sequence_ = shrinks_ = 0;
 #ifdef C10D_BACKEND_HAS_RECONFIGURE
     rank_ = rank;
     size_ = size;

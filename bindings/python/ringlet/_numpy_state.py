@@ -9,7 +9,8 @@ import numpy as np
 def describe(array: Any) -> Any:
     if not isinstance(array, np.ndarray | np.generic) or array.dtype.hasobject:
         return None
-    kind = array.dtype.name if array.dtype.kind == "V" else array.dtype.str  # V is bfloat16, too.
+    is_addition = array.dtype.kind == "V" and not array.dtype.names  # Such as bfloat16.
+    kind = array.dtype.name if is_addition else np.lib.format.dtype_to_descr(array.dtype)
     return kind, array.shape, isinstance(array, np.generic)
 
 
@@ -17,9 +18,9 @@ def parts_of(array: Any) -> list[Any]:
     return [np.ascontiguousarray(array).reshape(-1).view(np.uint8)]
 
 
-def rebuild(form: Any, parts: Iterator[memoryview], _owner: Any) -> Any:
+def rebuild(form: Any, parts: Iterator[memoryview], _own: object) -> Any:
     kind, shape, is_scalar = form
-    array = np.frombuffer(next(parts), np.uint8).copy().view(kind).reshape(shape)
+    array = np.frombuffer(next(parts), np.uint8).copy().view(np.dtype(kind)).reshape(shape)
     return array[()] if is_scalar else array
 
 

@@ -34,7 +34,9 @@ class _Arrays(Protocol):
         """Plain data, or None for what is no array."""
 
     def parts_of(self, array: Any, /) -> Iterable[Any]: ...
-    def rebuild(self, form: Any, parts: Iterator[memoryview], owner: Any, /) -> Any: ...
+    def rebuild(self, form: Any, parts: Iterator[memoryview], own: Iterable[Any], /) -> Any:
+        """`own` has the arrays that the program holds now."""
+
     def overwrite(self, array: Any, new: Any, /) -> bool:
         """False if the array cannot take those values in place."""
 
@@ -48,24 +50,31 @@ def _package_of(value: Any) -> str | None:
     return next((package for package in packages if package in _ARRAY_MODULES), None)
 
 
-class _Saver(pickle.Pickler):
-    """With `brief`, large arrays are only listed."""
+def _leaves(tree: Any, path: tuple[str, ...] = ()) -> Iterator[tuple[tuple[str, ...], Any]]:
+    if isinstance(tree, dict | list | tuple):
+        for key, branch in tree.items() if isinstance(tree, dict) else enumerate(tree):
+            yield from _leaves(branch, (*path, repr(key)))
+    elif hasattr(tree, "shape"):
+        yield path, tree
 
-    def __init__(self, put: Callable[[Any], None], brief: bool) -> None:
+
+class _Saver(pickle.Pickler):
+    """With `brief`, large arrays are only named, by their paths."""
+
+    def __init__(self, state: Any, put: Callable[[Any], None], brief: bool) -> None:
         self.file = io.BytesIO()
         super().__init__(self.file, protocol=4)
-        self._put, self._brief = put, brief
-        self.left_out: list[tuple[Any, Any]] = []
+        self._put = put
+        self._paths = {id(array): path for path, array in _leaves(state)} if brief else {}
+        self.dump(state)
 
     def persistent_id(self, value: Any) -> Any:
         package = _package_of(value)
         form = package and _arrays_of(package).describe(value)
         if not package or form is None:
             return None
-        is_left_out = self._brief and value.nbytes > _LARGEST_BRIEF
-        if is_left_out:
-            self.left_out.append((tuple(value.shape), value))
-            return None, tuple(value.shape)
+        if id(value) in self._paths and value.nbytes > _LARGEST_BRIEF:
+            return None, self._paths[id(value)]
         for part in _arrays_of(package).parts_of(value):
             self._put(part)
         return package, form
@@ -80,23 +89,22 @@ class _Saver(pickle.Pickler):
         return NotImplemented
 
 
-class _OtherArraysError(Exception):
-    """The program's large arrays do not fit a brief, which is then skipped."""
+class _MissingArrayError(Exception):
+    """The program lacks an array that a brief names. The brief is then skipped."""
 
 
 class _Loader(pickle.Unpickler):
-    def __init__(self, parts: list[memoryview], own: list[tuple[Any, Any]], owner: Any) -> None:
+    def __init__(self, parts: list[memoryview], own: dict[Any, Any]) -> None:
         super().__init__(io.BytesIO(parts[-1]))
-        self._parts, self._own, self._owner = iter(parts), iter(own), owner
+        self._parts, self._own = iter(parts), own
 
     def persistent_load(self, pid: Any) -> Any:
         package, form = pid
         if package:
-            return _arrays_of(package).rebuild(form, self._parts, self._owner)
-        shape, array = next(self._own, (None, None))
-        if shape != form:
-            raise _OtherArraysError
-        return array
+            return _arrays_of(package).rebuild(form, self._parts, self._own.values())
+        if form not in self._own:
+            raise _MissingArrayError
+        return self._own[form]
 
     def find_class(self, module: str, name: str) -> Any:
         if name not in _PLAIN.get(module, ()):
@@ -113,7 +121,7 @@ class Registered:
             self._get, self._set = state, load
         elif hasattr(state, "load_state_dict"):
             self._get, self._set = state.state_dict, state.load_state_dict
-        elif isinstance(state, dict | list) or hasattr(state, "shape"):
+        elif isinstance(state, dict | list) or _can_be_overwritten(state):
             self._get, self._set = lambda: state, lambda new: _replace(name, state, new)
         else:
             raise InvalidArgument(
@@ -125,23 +133,26 @@ class Registered:
 
     def save(self, put: Callable[[Any], None], brief: bool) -> str | None:
         """Returns the text of an error, which is for the newcomer and must not stop this member."""
-        saver = _Saver(put, brief)
         try:
-            saver.dump(self._get())
+            saver = _Saver(self._get(), put, brief)
         except Exception as error:
             return str(error) or repr(error)
         put(saver.file.getvalue())
         return None
 
-    def load(self, parts: list[memoryview], brief: bool) -> None:
-        own = _Saver(lambda _: None, brief=True)
-        if brief:
-            own.dump(self._get())
+    def load(self, parts: list[memoryview], _brief: bool) -> None:
+        # An optimizer that has not stepped has only its parameters to show how state is spread.
+        own = dict(_leaves(getattr(self._owner, "param_groups", []), ("groups",)))
         try:
-            state = _Loader(parts, own.left_out, self._owner).load()
-        except _OtherArraysError:
+            state = _Loader(parts, own | dict(_leaves(self._get()))).load()
+        except _MissingArrayError:
             return
         self._set(state)
+
+
+def _can_be_overwritten(state: Any) -> bool:
+    package = _package_of(state)
+    return bool(package and hasattr(state, "shape") and _arrays_of(package).overwrite(state, state))
 
 
 def _replace(name: str, old: Any, new: Any) -> None:

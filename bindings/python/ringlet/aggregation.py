@@ -77,6 +77,12 @@ class Synchroniser:
 
     _core: _native.Synchroniser
 
+    def _place(self, comm: Communicator | Team) -> object:
+        if not isinstance(comm, Team):
+            return comm
+        self._team = comm  # It holds the callbacks that the core calls.
+        return comm._core
+
     @property
     def state(self) -> str:
         """One of idle, collecting, aggregating, broadcasting and failed."""
@@ -133,7 +139,7 @@ class Aggregator(Synchroniser):
     ) -> None:
         named = _named(like)
         self._core = _native.Aggregator.make(
-            comm._core if isinstance(comm, Team) else comm,
+            self._place(comm),
             named,
             _codecs(codec, named),
             op=op,
@@ -226,7 +232,7 @@ class LocalSGD(Synchroniser):
     ) -> None:
         named = _named(params)
         self._core = _native.LocalSteps.make(
-            comm._core if isinstance(comm, Team) else comm,
+            self._place(comm),
             named,
             _codecs(codec, named),
             local_steps=local_steps,

@@ -30,8 +30,10 @@ class TeamChange(NamedTuple):
 class Team:
     """This process's place in a job whose members come and go. It serves one synchroniser."""
 
-    def __init__(self, core: _native.Team) -> None:
+    def __init__(self, core: _native.Team, on_change: object) -> None:
         self._core = core
+        self._callbacks = [on_change]
+        self._registered: dict[str, Any] = {}
 
     @property
     def name(self) -> str:
@@ -60,8 +62,13 @@ class Team:
         `state` has state_dict and load_state_dict, or is an array, dict or list, which is then
         changed in place. With `load`, it is a function that gives what `load` takes.
         """
+        if self._registered.get(name, state) is not state:
+            raise InvalidArgument(f'another state is registered as "{name}" already')
         registered = Registered(name, state, load)
-        self._core.register(name, registered.save, registered.load)
+        callbacks = registered.save, registered.load
+        self._core.register(name, *callbacks)
+        self._callbacks.append(callbacks)
+        self._registered[name] = state
 
     def require(self, name: str, value: object) -> None:
         """Before the synchroniser is made: a member for which str(value) differs is refused."""
@@ -93,6 +100,11 @@ def join(
         raise InvalidArgument(f"a slice is a Communicator, not {type(slice).__name__}")
     if not (on_change is None or callable(on_change)):
         raise InvalidArgument(f"on_change must be a function, not {type(on_change).__name__}")
+
+    def tell(*names: list[str]) -> None:
+        if on_change:
+            on_change(TeamChange(*names))
+
     core = _native.join(
         addresses=addresses if isinstance(addresses, str) else ",".join(addresses or ()),
         name=name or "",
@@ -101,11 +113,11 @@ def join(
         round_deadline=round_deadline or 0.0,
         checkpoints=os.fspath(checkpoints or ""),
         checkpoint_interval=checkpoint_interval,
-        on_change=lambda *lists: on_change and on_change(TeamChange(*lists)),
+        on_change=tell,
         timeout=timeout,
         peer_timeout=peer_timeout,
     )
-    return Team(core)
+    return Team(core, tell)
 
 
 def _join_as_slice(

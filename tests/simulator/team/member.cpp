@@ -38,7 +38,7 @@ void Learner::run_local_steps(Team& team) {
     compute();
     sync.correct({&gradient, 1});
     for (std::size_t i = 0; i < model_.size(); ++i) model_[i] -= 0.125F * gradient_[i];
-    if (!sync.step(0.125, 1 + steps_ % 2)) continue;
+    if (!sync.step(0.125, 1 + (steps_ + program_->site.setup.card.index) % 3)) continue;
     size = team.size();
     if (training_.method == Method::streaming) {
       record_state(sync);

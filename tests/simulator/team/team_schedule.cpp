@@ -88,13 +88,14 @@ class TeamSchedule {
 
   void start(int host) {
     if (trainers_ <= 20) tell(fmt::format("host {} starts", host));
-    team::Setup setup{settings_, {}, {}, {}, 1, deadline_};
+    team::Setup setup{settings_, {}, {}};
     for (int other = 0; other < listed_; ++other)
       setup.addresses.push_back(Machine::address_of(other, 0));
     team::Card& card = setup.card;
     card.member = 1 + world_.below(UINT64_MAX - 1);
     card.name = Machine::address_of(host, 0);
     card.is_witness = host == trainers_;
+    if (deadline_ > 0s && !card.is_witness) card.round_deadline = deadline_;
     card.processes = card.is_witness ? 1 : processes_;
     for (int index = 0; index < card.processes && card.processes > 1; ++index)
       setup.mates.push_back(Machine::address_of(host, index));

@@ -50,6 +50,62 @@ def test_ctrl_c_ends_the_wait_for_a_team(members):
     assert members.finish(0, -signal.SIGINT)[-1] == "KeyboardInterrupt"
 
 
+def test_the_examples_of_the_page_run(members, tmp_path):
+    program = """
+        import os, re, signal, sys
+        import jax, numpy as np, optax, torch
+        import ringlet, ringlet.jax, ringlet.torch
+
+        page = open("docs/teams.md").read()
+        os.chdir(sys.argv[1])
+        params, lr, gradient = np.ones(4, np.float32), 0.1, lambda params: params - 3
+        train_step = lambda params, state: (params * 0.99, state)
+        for example in re.findall("^```python(.*?)^```", page, re.MULTILINE | re.DOTALL):
+            if "jax" in example:
+                print(np.allclose(params, 3, atol=0.01), hook.rounds)
+                params, optimizer = jax.numpy.ones(4), optax.adam(0.1)
+            exec(example)
+            team.leave()
+        print(sync.rounds)
+    """
+    members.list(1)
+    members.start(0, program, tmp_path, RINGLET_PEER_TIMEOUT="200ms")
+    assert members.finish(0)[-2:] == ["True 100", "50"]
+
+
+def test_the_hook_keeps_odd_gradients_and_refuses_what_would_part_the_models(members):
+    program = """
+        import gc, pytest, torch, ringlet.torch
+        from torch.utils.checkpoint import checkpoint
+
+        class Model(torch.nn.Module):
+            def __init__(self):
+                super().__init__()
+                self.table = torch.nn.Embedding(4, 2, sparse=True)
+                self.used, self.unused = torch.nn.Linear(2, 2), torch.nn.Linear(2, 2)
+
+            def forward(self):
+                x = checkpoint(self.used, self.table(torch.tensor([1])), use_reentrant=True)
+                return checkpoint(self.used, x, use_reentrant=True).sum()
+
+        model = Model()
+        hook = ringlet.torch.DDPHook(model, None, group=ringlet.torch.join())
+        model().backward()
+        assert hook.rounds == 1 and model.table.weight.grad.is_sparse
+        assert model.unused.weight.grad is None
+        with pytest.raises(ringlet.InvalidArgument, match="no_sync"):
+            model().backward()
+        with pytest.raises(ringlet.InvalidArgument, match="team.register"):
+            torch.optim.Adam(model.used.parameters()).step()
+        del model, hook
+        gc.collect()
+        print(ringlet.join().size)  # It would be refused if the first team were still there.
+    """
+    members.list(1)
+    members.start(0, program, RINGLET_PEER_TIMEOUT="200ms")
+    assert members.finish(0)[-1] == "1"
+
+
 def carry(state, into, brief=False):
     parts = []
     assert Registered("x", state, None).save(lambda part: parts.append(bytes(part)), brief) is None
@@ -72,11 +128,18 @@ def test_registered_state_is_changed_in_place_and_a_brief_leaves_large_arrays():
         carry(np.zeros(2), np.zeros(3))
 
 
+def test_a_brief_finds_large_arrays_by_their_paths():
+    own = {"b": np.full(500, 2.0), "a": np.full(500, 1.0), "record": np.zeros(2, "i4,f8")}
+    carry({"a": np.zeros(500), "b": np.zeros(500), "record": np.ones(2, "i4,f8")}, own, brief=True)
+    assert (own["a"][0], own["b"][0], own["record"][1].tolist()) == (1, 2, (1, 1))
+
+
 def test_only_plain_data_is_registered_or_loaded():
     with pytest.raises(ringlet.InvalidArgument, match=r'"x" cannot be registered.*Popen'):
         Registered("x", {"run": subprocess.Popen}, None)
-    with pytest.raises(ringlet.InvalidArgument, match="put it in a dict"):
-        Registered("x", 3, None)
+    for fixed in 3, np.float32(3), np.broadcast_to(3, [2]):
+        with pytest.raises(ringlet.InvalidArgument, match="put it in a dict"):
+            Registered("x", fixed, None)
     with pytest.raises(ringlet.Mismatch, match="not plain data"):
         Registered("x", {}, None).load([memoryview(pickle.dumps(print))], False)
 

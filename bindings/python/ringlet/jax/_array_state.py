@@ -29,7 +29,7 @@ def parts_of(array: jax.Array) -> Iterator[Any]:
         yield from _numpy_state.parts_of(np.asarray(shard))
 
 
-def rebuild(form: Any, parts: Iterator[memoryview], _owner: Any) -> jax.Array:
+def rebuild(form: Any, parts: Iterator[memoryview], _own: object) -> jax.Array:
     kind, shape, key, placement, boxes = form
     shards = {
         box: _numpy_state.rebuild((kind, [end - at for at, end, _ in box], False), parts, None)
@@ -74,7 +74,7 @@ def _placement_of(array: jax.Array) -> Any:
         places = {device: place for place, device in enumerate(jax.devices())}
         devices = np.vectorize(places.get)(mesh.devices).tolist()
         kinds = [kind.name for kind in mesh.axis_types]
-        return devices, mesh.axis_names, kinds, tuple(sharding.spec)
+        return devices, mesh.axis_names, kinds, tuple(sharding.spec), sharding.memory_kind
     if isinstance(sharding, SingleDeviceSharding) and array.committed:
         return jax.devices().index(*sharding.device_set)
     if not array.is_fully_addressable:
@@ -85,7 +85,7 @@ def _placement_of(array: jax.Array) -> Any:
 def _sharding_from(placement: Any) -> jax.sharding.Sharding:
     if isinstance(placement, int):
         return SingleDeviceSharding(jax.devices()[placement])
-    places, names, kinds, spec = placement
+    places, names, kinds, spec, memory = placement
     devices = np.array(jax.devices())[np.array(places)]
     mesh = Mesh(devices, names, tuple(AxisType[kind] for kind in kinds))
-    return NamedSharding(mesh, PartitionSpec(*spec))
+    return NamedSharding(mesh, PartitionSpec(*spec), memory_kind=memory)

@@ -248,6 +248,8 @@ class LocalSGD:
         except BaseException as interruption:
             if mates:
                 mates.abort(repr(interruption))
+            else:
+                lender.staging = None
             raise
         if isinstance(error, InvalidArgument):
             lender.staging = held

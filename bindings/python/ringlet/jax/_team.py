@@ -6,7 +6,7 @@ import jax
 import numpy as np
 from jax.experimental import multihost_utils
 
-from ringlet._errors import InvalidArgument, Mismatch
+from ringlet._errors import InvalidArgument
 from ringlet.team import Team, _join_as_slice
 
 Tree = Any
@@ -29,7 +29,9 @@ class CarriedState:
 
     def __init__(self, team: Team, tree: Tree) -> None:
         self._leaves, self._structure = jax.tree.flatten(tree)
-        team.require("the state's tree", self._structure)
+        for path, leaf in jax.tree.leaves_with_path(tree):
+            team.require(f"the state's leaf {jax.tree_util.keystr(path)}", list(np.shape(leaf)))
+        team._registered.pop("state", None)  # Of an init that was refused.
         team.register("state", lambda: self._leaves, self._replace)
 
     def lend(self, tree: Tree) -> None:
@@ -42,6 +44,4 @@ class CarriedState:
         return jax.tree.unflatten(self._structure, leaves)
 
     def _replace(self, leaves: list[Any]) -> None:
-        if list(map(np.shape, leaves)) != list(map(np.shape, self._leaves)):
-            raise Mismatch("the state's leaves have other shapes here than in the team")
         self._leaves = leaves

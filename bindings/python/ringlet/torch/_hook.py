@@ -1,7 +1,8 @@
 """Passes DDP's gradients through an Aggregator."""
 
+import contextlib
 import functools
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
 from typing import Any
 
 import torch
@@ -13,7 +14,7 @@ from ringlet._errors import InvalidArgument
 from ringlet.aggregation import Aggregator, Codecs, Statistics
 from ringlet.team import Team
 from ringlet.torch._state import Member, load
-from ringlet.torch._team import TeamGradients
+from ringlet.torch._team_gradients import TeamGradients, sparse_parameters
 
 # A long run of NaN can take a scale beyond these, where its inverse is too extreme for a weight.
 _LEAST_SCALE, _MOST_SCALE = 2.0**-96, 2.0**120
@@ -48,9 +49,14 @@ class DDPHook:
             "name": name,
         }
         self._ordered = False  # Whether the buckets follow a backward pass yet.
+        self._scaler = scaler
+        self._on_team: TeamGradients | None = None
         if isinstance(group, Team):
             self._member = Member(group)
-            self._aggregator = TeamGradients(model, group, scaler, **options).aggregator
+            if scaler:
+                group.register("scaler", scaler)
+            self._on_team = TeamGradients(model, group, self._scale if scaler else None, **options)
+            self._aggregator = self._on_team.aggregator
             return
         if not isinstance(model, DistributedDataParallel):
             raise InvalidArgument(f"expected a DistributedDataParallel, not {type(model).__name__}")
@@ -60,7 +66,6 @@ class DDPHook:
         self._member = Member(self._group)
         if _ranks(self._group) != _ranks(model.process_group):
             raise InvalidArgument("the group must have the ranks of the model's process group")
-        self._scaler = scaler
         parameters = _dense_parameters(model)
         self._names: dict[torch.Tensor, str] = {x: name for name, x in parameters.items()}
         self._aggregator = Aggregator(
@@ -72,6 +77,25 @@ class DDPHook:
         self._promised: list[tuple[torch.futures.Future[torch.Tensor], torch.Tensor]] = []
         model.register_comm_hook(self, DDPHook._reduce)
         self._order = _Order(parameters)
+
+    @contextlib.contextmanager
+    def no_sync(self) -> Iterator[None]:
+        """On a team: backward passes within it only accumulate. DDP's own no_sync does so too."""
+        gradients = self._team_gradients("no_sync")
+        gradients.is_on = False
+        try:
+            yield
+        finally:
+            gradients.is_on = True
+
+    def set_weight(self, weight: float) -> None:
+        """On a team: how much this member's gradients count from now on, such as its tokens."""
+        self._team_gradients("set_weight").weight = weight
+
+    def _team_gradients(self, call: str) -> TeamGradients:
+        if not self._on_team:
+            raise InvalidArgument(f"the hook's {call} is for a team")
+        return self._on_team
 
     @property
     def rounds(self) -> int:
@@ -160,11 +184,7 @@ def _ranks(group: dist.ProcessGroup) -> set[int]:
 
 def _dense_parameters(model: DistributedDataParallel) -> dict[str, nn.Parameter]:
     """Those that DDP puts in dense buckets."""
-    sparse = {
-        module.weight
-        for module in model.modules()
-        if isinstance(module, nn.Embedding | nn.EmbeddingBag) and module.sparse
-    }
+    sparse = sparse_parameters(model)
     return {
         name: parameter
         for name, parameter in model.module.named_parameters()

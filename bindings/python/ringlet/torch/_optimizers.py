@@ -38,6 +38,7 @@ class LocalSGD(Optimizer):
         self._member = Member(group)
         self._tensors = {name: local(parameter) for name, parameter in self._parameters().items()}
         if isinstance(group, Team):
+            group.require("the optimizer", type(optimizer).__name__)
             group.register("optimizer", optimizer)
         self.sync = self._method(self._member.comm, self._tensors, local_steps, **options)
 

@@ -1,6 +1,6 @@
 """Tensors in registered state. ringlet/_registered.py has the interface."""
 
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from typing import Any
 
 import numpy as np
@@ -28,7 +28,7 @@ def parts_of(tensor: torch.Tensor) -> list[Any]:
     return [flat.view(torch.uint8).numpy() if flat.numel() else b""]
 
 
-def rebuild(form: Any, parts: Iterator[memoryview], owner: Any) -> torch.Tensor:
+def rebuild(form: Any, parts: Iterator[memoryview], own: Iterable[Any]) -> torch.Tensor:
     kind, shape, device, spread = form
     shard = torch.empty(shape, dtype=getattr(torch, kind))
     part = np.frombuffer(next(parts), np.uint8)
@@ -37,11 +37,6 @@ def rebuild(form: Any, parts: Iterator[memoryview], owner: Any) -> torch.Tensor:
     shard = shard.to(device)
     if spread is None:
         return shard
-    # An optimizer's state is spread as a parameter is.
-    groups = getattr(owner, "param_groups", None)
-    own = (
-        [x for group in groups for x in group["params"]] if groups else owner.state_dict().values()
-    )
     for like in own:
         if _spread_of(like) == spread:
             mesh, placements = like.device_mesh, like.placements
