@@ -58,7 +58,7 @@ class Run:
 
     def __init__(self, options: argparse.Namespace, library: str, **job: Any) -> None:
         port = next(_ports)
-        self.job = job | {"library": library}
+        self.job = job | {"library": library, "patience": options.patience}
         self.lives: list[Life] = []
         self.members: dict[int, Life] = {}
         self._variables = {
@@ -68,9 +68,10 @@ class Run:
         }
         self._lighthouse = None
         if library == "torchft":
+            patience = int(1000 * options.patience)
             program = (
                 "import signal, torchft.coordination as c; "
-                f"server = c.LighthouseServer('0.0.0.0:{port}', 2, 10000, 100, {options.silence}); "
+                f"server = c.LighthouseServer('0.0.0.0:{port}', 2, {patience}, 100, 500); "
                 "signal.pause()"
             )
             self._lighthouse = subprocess.Popen(
@@ -209,9 +210,7 @@ def main() -> None:
     parser.add_argument("measure", choices=measures)
     parser.add_argument("--libraries", nargs="+", default=["ringlet", "torchft"])
     parser.add_argument("--rounds", type=int, default=50, help="of each run with and without kills")
-    parser.add_argument(
-        "--silence", type=int, default=5000, help="torchft's heartbeat timeout, in ms"
-    )
+    parser.add_argument("--patience", type=float, default=10, help="torchft's timeouts, in seconds")
     options = parser.parse_args()
     for library in options.libraries:
         measures[options.measure](options, library)

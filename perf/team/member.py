@@ -57,7 +57,7 @@ def by_torchft(job: Any, inner: Any, scheduler: Any) -> Iterator[tuple[Step, Rou
     parts = {"model": model, "inner": inner, "scheduler": scheduler}
     store = torch.distributed.TCPStore(socket.gethostname(), 0, 1, True)
     manager = torchft.Manager(
-        torchft.ProcessGroupGloo(timeout=timedelta(seconds=10)),
+        torchft.ProcessGroupGloo(timeout=timedelta(seconds=job["patience"])),
         load,
         lambda: {name: part.state_dict() for name, part in parts.items()},
         min_replica_size=1,
