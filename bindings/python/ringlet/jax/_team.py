@@ -28,6 +28,7 @@ class CarriedState:
     """A tree that each call is given and returns. The team reads or replaces it in between."""
 
     def __init__(self, team: Team, tree: Tree) -> None:
+        self._structure: Any
         self._leaves, self._structure = jax.tree.flatten(tree)
         for path, leaf in jax.tree.leaves_with_path(tree):
             team.require(f"the state's leaf {jax.tree_util.keystr(path)}", list(np.shape(leaf)))

@@ -60,9 +60,8 @@ class TeamGradients:
                 output.register_hook(lambda _: self._queue())  # type: ignore[no-untyped-call]
 
     def _reach(self, name: str, _gradient: torch.Tensor) -> None:
-        averaged, version = self._versions.pop(name, (None, 0))
-        grad = self._parameters[name].grad
-        if averaged and grad is not None and averaged() is grad and grad._version == version:
+        last, grad = self._versions.pop(name, None), self._parameters[name].grad
+        if last and grad is not None and last[0]() is grad and last[1] == grad._version:
             raise InvalidArgument(
                 "on a team, each backward pass is a round, and must be followed by a step; "
                 "to accumulate gradients, put all but the last pass under hook.no_sync()"
@@ -119,7 +118,7 @@ class TeamGradients:
             for state in states
         ):
             raise InvalidArgument(
-                'a newcomer needs the optimizer\'s state; call team.register("optimizer", optimizer)'
+                'newcomers need the optimizer too; call team.register("optimizer", optimizer)'
             )
 
 

@@ -48,7 +48,7 @@ def rebuild(form: Any, parts: Iterator[memoryview], own: Iterable[Any]) -> torch
 
 
 def overwrite(tensor: torch.Tensor, new: torch.Tensor) -> bool:
-    if fits := describe(tensor) == describe(new):
+    if fits := bool(describe(tensor) == describe(new)):
         local(tensor).copy_(local(new))
     return fits
 
