@@ -4,6 +4,7 @@
 #include <set>
 
 #include "base/error.hpp"
+#include "base/hash.hpp"
 #include "base/json.hpp"
 #include "base/settings.hpp"
 #include "base/text.hpp"
@@ -14,7 +15,6 @@ namespace {
 constexpr int kMostSlices = 65535;
 constexpr int kLongestAxis = 1024;
 constexpr Coordinates kChipsOfAHost = {2, 2, 1};
-constexpr int kChipsToWrap = 16;
 
 /// Runs a function on a variable's text, if it has one, and names the variable in its errors.
 template <class Use>
@@ -36,11 +36,15 @@ Coordinates parse_shape(std::string_view text, char separator, int longest) {
   return shape;
 }
 
+// A pod of three axes (v4, v5p) wraps all of them from 4x4x4 chips on, and else none. A flat one
+// wraps each axis of 16 chips or more.
 void set_grid(Description& description, Coordinates hosts, Coordinates chips_of_a_host) {
   Grid& grid = description.fabric->grid;
   grid.shape = hosts;
+  Coordinates chips;
+  std::ranges::transform(hosts, chips_of_a_host, chips.begin(), std::multiplies());
   for (int axis = 0; axis < kAxes; ++axis)
-    grid.wraps[axis] = hosts[axis] * chips_of_a_host[axis] >= kChipsToWrap;
+    grid.wraps[axis] = chips[2] > 1 ? std::ranges::min(chips) >= 4 : chips[axis] >= 16;
   description.hosts_per_slice = grid.size();
 }
 
@@ -65,13 +69,21 @@ void read_environment(Description& description) {
   with_variable("TPU_HOST_BOUNDS", [&](auto text) {
     set_grid(description, parse_shape(text, ',', kLongestAxis), chips);
   });
+  with_variable("TPU_TOPOLOGY_WRAP", [&](auto text) {
+    constexpr std::string_view kNames[] = {"false", "true"};
+    const auto flags = split(text, ',');
+    if (flags.size() > kAxes) fail(ErrorCode::invalid_argument, "'{}' has more than 3 axes", text);
+    for (std::size_t axis = 0; axis < kAxes; ++axis)
+      description.fabric->grid.wraps[axis] =
+          axis < flags.size() && parse_choice(flags[axis], kNames, "value") == 1;
+  });
   with_variable("MEGASCALE_NUM_SLICES",
                 [&](auto text) { description.slices = parse_int(text, 1, kMostSlices); });
   const Grid& grid = description.fabric->grid;
   if (description.hosts_per_slice == 0 && description.slices == 0) return;
-  description.topology_digest =
-      fmt::format("{} slices of {} hosts ({})", description.slices, description.hosts_per_slice,
-                  fmt::join(grid.shape, "x"));
+  description.topology_digest = fmt::format("{} slices of {} hosts ({}, wrapped {})",
+                                            description.slices, description.hosts_per_slice,
+                                            fmt::join(grid.shape, "x"), fmt::join(grid.wraps, ","));
 }
 
 /// Returns the number of axes.
@@ -164,6 +176,8 @@ Whereabouts Whereabouts::here(bool ask_environment) {
                 [&](auto text) { mine.slice = parse_int(text, 0, kMostSlices - 1); });
   with_variable("TPU_WORKER_ID",
                 [&](auto text) { mine.worker = parse_int(text, 0, Description::kMostHosts - 1); });
+  for (const unsigned char letter : environment("TPU_WORKER_HOSTNAMES").value_or(""))
+    mine.pod = mix(mine.pod, letter);
   return mine;
 }
 

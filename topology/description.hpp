@@ -15,10 +15,11 @@ struct Whereabouts {
 
   std::string host_name;
   CpuLocation cpu_location = {};
-  int slice = -1;   ///< Negative where nothing says.
-  int worker = -1;  ///< Its host's number in the slice.
+  int slice = -1;         ///< Negative where nothing says.
+  int worker = -1;        ///< Its host's number in the slice.
+  std::uint64_t pod = 0;  ///< A digest of the names of its slice's hosts.
   static void fields(auto& self, auto& visit) {
-    visit(self.host_name, self.cpu_location, self.slice, self.worker);
+    visit(self.host_name, self.cpu_location, self.slice, self.worker, self.pod);
   }
 };
 

@@ -53,6 +53,23 @@ void check_sizes(const Description& description, std::size_t ranks, const Slices
   }
 }
 
+/// Separate TPU resources have no slice number. Their hosts list different names, or else repeat a
+/// worker's number.
+class SliceNumbers {
+ public:
+  int of(const Whereabouts& process) {
+    if (process.slice >= 0 || process.worker < 0) return std::max(process.slice, 0);
+    auto& namesakes = workers_[{process.pod, process.worker}];
+    const std::size_t copy =
+        namesakes.try_emplace(process.host_name, namesakes.size()).first->second;
+    return slices_.try_emplace({process.pod, copy}, static_cast<int>(slices_.size())).first->second;
+  }
+
+ private:
+  std::map<std::pair<std::uint64_t, int>, std::map<std::string, std::size_t>> workers_;
+  std::map<std::pair<std::uint64_t, std::size_t>, int> slices_;
+};
+
 }  // namespace
 
 std::vector<Location> Description::locate(std::span<const Whereabouts> processes,
@@ -62,16 +79,17 @@ std::vector<Location> Description::locate(std::span<const Whereabouts> processes
   const Grid& grid = fabric->grid;
   std::vector<Location> locations(processes.size());
   Slices found;
+  SliceNumbers slice_numbers;
   std::map<std::pair<int, int>, int> labels;
   for (std::size_t rank = 0; rank < processes.size(); ++rank) {
-    const auto& [name, cpu_location, slice, worker] = processes[rank];
+    const auto& [name, cpu_location, slice, worker, pod] = processes[rank];
     const int entry = listed.find(name);
     if (entry < 0 && !hosts.empty()) {
       fail(ErrorCode::invalid_argument, "{}: hosts: rank {} is on {}, which is not listed", source,
            rank, name);
     }
     Location& location = locations[rank] =
-        entry >= 0 ? hosts[entry].second : Location{.slice = std::max(slice, 0)};
+        entry >= 0 ? hosts[entry].second : Location{.slice = slice_numbers.of(processes[rank])};
     auto& numbers = found[location.slice];
     const int number =
         numbers.try_emplace({name, worker}, static_cast<int>(numbers.size())).first->second;

@@ -3,6 +3,7 @@
 
 #include <fstream>
 
+#include "tests/support/hosts.hpp"
 #include "tests/support/job.hpp"
 
 namespace ringlet::test {
@@ -36,6 +37,25 @@ TEST(Topologies, ComeFromATpuEnvironmentAndEveryAlgorithmIsRightOnThem) {
     }
     const Communicator odd = world.split(rank % 2);
     EXPECT_EQ(Cluster(odd).slice_of(odd.rank()), 0);
+  });
+}
+
+TEST(Topologies, TellSeparateTpuResourcesApart) {
+  NEEDS_TEST_HOSTS();
+  for (const bool lists_hosts : {true, false}) {
+    run_job({4, {{"TPU_HOST_BOUNDS", "1,2,1"}, {"TPU_TOPOLOGY_WRAP", "false,true,false"}}},
+            [&](int rank) {
+              use_own_hostname("worker" + std::to_string(rank));
+              set_variable("TPU_WORKER_ID", std::to_string(rank / 2));
+              if (lists_hosts)
+                set_variable("TPU_WORKER_HOSTNAMES",
+                             rank % 2 == 0 ? "worker0,worker2" : "worker1,worker3");
+              const Communicator world = init();
+              EXPECT_EQ(Cluster(world).slice_of(rank), rank % 2);
+            });
+  }
+  run_job({1, {{"TPU_TOPOLOGY_WRAP", "true,maybe"}}}, [](int) {
+    expect_no_start({"TPU_TOPOLOGY_WRAP", "maybe"});
   });
 }
 

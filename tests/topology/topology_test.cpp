@@ -95,6 +95,8 @@ TEST(Topology, NamesPods) {
   EXPECT_EQ(imagine({.pod = "2x2"}).size(), 1);
   EXPECT_THAT(imagine({.pod = "4x8"}).grid().shape, ElementsAre(2, 4, 1));
   EXPECT_THAT(imagine({.pod = "8x16"}).grid().wraps, ElementsAre(false, true, false));
+  EXPECT_THAT(imagine({.pod = "4x4x8"}).grid().wraps, ElementsAre(true, true, true));
+  EXPECT_THAT(imagine({.pod = "2x4x16"}).grid().wraps, ElementsAre(false, false, false));
   EXPECT_EQ(imagine({.slices = 2, .pod = "32x32"}).size(), 512);
   for (const char* name : {"64x64", "3x4", "0x2", "4x", "x", "2x2x2x2", "big"})
     EXPECT_THROW(imagine({.pod = name}), Error) << name;
