@@ -16,8 +16,7 @@ TeamOptions team_options_from(const ringlet_team_options* given, std::size_t siz
   set_unless_zero(options.min_size,
                   static_cast<int>(std::clamp<std::int64_t>(from.min_size, -1, INT32_MAX)));
   set_unless_zero(options.checkpoints, from.checkpoints);
-  set_unless_zero(options.checkpoint_interval,
-                  std::chrono::milliseconds(from.checkpoint_interval_ms));
+  options.checkpoint_interval = std::chrono::milliseconds(from.checkpoint_interval_ms);
   options.round_deadline = std::chrono::milliseconds(from.round_deadline_ms);
   set_limit(options.timeout, from.timeout_ms, "timeout_ms");
   set_limit(options.peer_timeout, from.peer_timeout_ms, "peer_timeout_ms");

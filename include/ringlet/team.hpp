@@ -36,7 +36,8 @@ struct TeamOptions {
   std::chrono::milliseconds round_deadline{0};
   /// A folder. If everybody is lost, the job goes on from the newest checkpoint that a founder has.
   std::string checkpoints = {};
-  std::chrono::milliseconds checkpoint_interval = std::chrono::minutes(1);
+  /// The least time between two. Writing them never takes over a twentieth of the time.
+  std::chrono::milliseconds checkpoint_interval{0};
   /// As Options's. The first bounds each wait for the team. A round deadline shortens the second,
   /// down to a second.
   std::chrono::milliseconds timeout = std::chrono::minutes(30);

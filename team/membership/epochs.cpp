@@ -120,7 +120,8 @@ void Epochs::leave_out(std::span<const Card> cards, std::span<const Slice> stayi
     return std::ranges::count(card_.past.epochs, epoch.id, &Epoch::id) > 0;
   };
   for (const Card& card : cards) {
-    if (card.leaves) left_.insert(card.member);
+    if (card.leaves && std::ranges::count(cards, card.member, &Card::member) == card.processes)
+      left_.insert(card.member);
     if (card.leaves && std::ranges::all_of(card.past.epochs, is_known)) note_dead(card.member);
     if (std::ranges::count(card.past.dead, card_.member) > 0) note_dead(card_.member);
   }

@@ -52,12 +52,12 @@ std::string objection_to_founding(Members members, Members counted, const Charte
 }
 
 /// The dead leave the count. It takes more than half of the rest, or half with their first.
-std::string objection_by(const Epoch& epoch, const std::map<MemberId, Slice>& present,
+std::string objection_by(const Epoch& epoch, const std::function<bool(const Voter&)>& is_here,
                          const std::set<MemberId>& dead) {
   int counted = 0, here = 0, tie = 0;
   for (const Voter& voter : epoch.voters) {
-    if (dead.contains(voter.id)) continue;
-    here += present.contains(voter.id) ? 1 : 0;
+    if (dead.contains(voter.id) && !is_here(voter)) continue;
+    here += is_here(voter) ? 1 : 0;
     if (++counted == 1) tie = here;
   }
   if (2 * here + tie > counted) return {};
@@ -162,8 +162,9 @@ Verdict judge_going_on(Members members, const Charter& charter) {
             progress_of(pasts),
             {dead.begin(), dead.end()}};
   past.epochs.insert(past.epochs.begin(), *formed);
+  const auto is_here = [&](const Voter& voter) { return present.contains(voter.id); };
   for (const Epoch& epoch : past.epochs) {
-    if (auto objection = objection_by(epoch, present, dead); epoch.number > 0 && !objection.empty())
+    if (auto objection = objection_by(epoch, is_here, dead); epoch.number > 0 && !objection.empty())
       return {objection};
   }
   if (past.progress.commits == 0) {
@@ -179,28 +180,47 @@ Verdict judge_going_on(Members members, const Charter& charter) {
 }
 
 // A member's address does not count while one that it has trained with may still run the old job.
+//
+// New processes would found the job regardless, though. So a member that has the state does not
+// hold them up if, with the addresses that they have taken over, it is a quorum of every epoch
+// known.
 Verdict judge_founding(Members members, const Charter& charter) {
-  std::set<MemberId> accounted = dead_by(members);
-  std::set<std::uint64_t> addresses;
+  const std::set<MemberId> dead = dead_by(members);
+  std::set<std::uint64_t> ids, addresses;
+  std::vector<const Epoch*> epochs;
   for (const Slice member : members) {
-    accounted.insert(member[0].member);
-    for (const Card& card : member) addresses.insert(card.address);
+    ids.insert(member[0].member);
+    for (const Card& card : member) {
+      addresses.insert(card.address);
+      for (const Epoch& epoch : card.past.epochs) epochs.push_back(&epoch);
+    }
   }
+  const auto is_here = [&](const Voter& voter) {
+    return ids.contains(voter.id) || (voter.address != 0 && addresses.contains(voter.address));
+  };
   const auto may_go_on = [&](const Voter& voter) {
-    const bool is_replaced = voter.address != 0 && addresses.contains(voter.address);
-    return !voter.is_witness && !accounted.contains(voter.id) && !is_replaced;
+    return !voter.is_witness && !is_here(voter) && !dead.contains(voter.id);
   };
   const auto has_doubts = [&](const Card& card) {
     return std::ranges::any_of(card.past.epochs, [&](const Epoch& epoch) {
       return std::ranges::any_of(epoch.voters, may_go_on);
     });
   };
+  const auto is_outnumbered = [&](const Epoch* epoch) {
+    return epoch->number > 0 && !objection_by(*epoch, is_here, dead).empty();
+  };
+  const bool takes_over =
+      std::ranges::any_of(members,
+                          [](Slice one) { return std::ranges::all_of(one, &Card::has_state); }) &&
+      (charter.majority_only || std::ranges::none_of(epochs, is_outnumbered));
   std::vector<Slice> counted;
   for (const Slice member : members) {
-    if (std::ranges::none_of(member, has_doubts)) counted.push_back(member);
+    if (takes_over || std::ranges::none_of(member, has_doubts)) counted.push_back(member);
   }
-  if (auto objection = objection_to_founding(members, counted, charter); !objection.empty())
+  if (auto objection = objection_to_founding(members, members, charter); !objection.empty())
     return {objection};
+  if (!objection_to_founding(members, counted, charter).empty())
+    return {"members that are out of reach may still run the job"};
   return attempt(members, {charter, {Epoch{0, charter.job, {}}}, {}, {}});
 }
 

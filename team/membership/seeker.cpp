@@ -222,8 +222,11 @@ void Seeker::check_for_refusal() {
 void Seeker::explain(std::string obstacle) {
   if (!last_failure_.empty()) obstacle += "; its last try failed: " + last_failure_;
   for (const std::string& address : site_.setup.addresses) {
-    if (site_.condition.read([&] { return site_.lobby.outcome(address); }) == Line::State::rejected)
+    const Line::State outcome = site_.condition.read([&] { return site_.lobby.outcome(address); });
+    if (outcome == Line::State::rejected)
       obstacle += fmt::format("; {} has another key, or none", address);
+    if (outcome == Line::State::lost)
+      obstacle += fmt::format("; {} is unknown or does not answer", address);
   }
   const Time patience = (card_.past.charter.job != 0 ? 4 : 20) * site_.pace.redial;
   if (site_.now() - start_ > patience && std::exchange(last_warning_, obstacle) != obstacle)

@@ -9,6 +9,7 @@ namespace ringlet::team {
 namespace {
 
 constexpr std::int64_t kNoteTag = 0;
+constexpr int kSavesApart = 20;  // So writing checkpoints takes a twentieth of the time at most.
 
 std::optional<Duration> least(std::span<const Card> cards, std::optional<Duration> Card::*option) {
   return std::ranges::min(
@@ -138,7 +139,6 @@ void Agent::read_desk() {
     if (!method_ && desk.method) terms_ = checksum_of(desk.terms) | 1;
     method_ = desk.method;
     registers_ = desk.registers;
-    is_saving_ = desk.is_saving;
     capture = std::exchange(desk.capture, nullptr);
     if (!desk.query) return;
     wish_ = *std::exchange(desk.query, std::nullopt);
@@ -154,6 +154,8 @@ Note Agent::write_note() {
   Note note{.actions = actions_};
   const char* const reason_to_stop = site->condition.read([&] {
     note.growth = growth_.state();
+    note.is_saving = desk.is_saving;
+    note.save_time = desk.save_time;
     lobby_news_ = site->lobby.news();
     return must_leave() ? "it leaves the team" : has_rival() ? "it joins another team" : nullptr;
   });
@@ -163,7 +165,6 @@ Note Agent::write_note() {
   note.terms = terms_;
   note.traits = method_->traits();
   note.registers = registers_;
-  note.is_saving = is_saving_;
 
   note.wish = wish_.wish;
   note.is_in_step = wish_.is_in_step;
@@ -228,7 +229,9 @@ Agent::Shared Agent::preside() {
     Note& own = notes_[0] = write_note();
     own.follows_round = follows_round_;
     own.is_overdue = deadline && quorum_since_ && now - *quorum_since_ >= *deadline;
-    own.is_checkpoint_due = interval && now - last_checkpoint_ >= *interval;
+    const Time longest_save = std::ranges::max(notes_, {}, &Note::save_time).save_time;
+    own.is_checkpoint_due =
+        interval && now - last_checkpoint_ >= std::max<Time>(*interval, kSavesApart * longest_save);
     if (std::ranges::all_of(notes_, [&](const Note& note) { return note.actions == actions_; })) {
       auto situation =
           std::make_shared<const Situation>(epochs_.cards(), notes_, epochs_.has_commits());

@@ -90,7 +90,6 @@ class Agent final : Follower {
   std::shared_ptr<Method> method_;
   std::uint64_t terms_ = 0;
   bool registers_ = false;
-  bool is_saving_ = false;
   Query wish_;
 
   std::size_t pieces_ = 0;

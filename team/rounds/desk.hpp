@@ -2,6 +2,7 @@
 // thread leaves the answer.
 #pragma once
 
+#include "team/membership/condition.hpp"
 #include "team/rounds/method.hpp"
 
 namespace ringlet::team {
@@ -56,6 +57,7 @@ struct Desk {
   std::string terms;  ///< Packed.
   bool registers = false;
   bool is_saving = false;
+  Time save_time{};  ///< Of the last checkpoint.
   std::optional<Query> query;
   std::shared_ptr<const Capture> capture;
 

@@ -25,6 +25,7 @@ struct Note {
   Method::Traits traits = {};
   bool registers = false;
   bool is_saving = false;
+  Time save_time{};
 
   // The program.
   Wish wish = Wish::none;

@@ -5,6 +5,7 @@
 #include <charconv>
 
 #include "aggregation/state_file.hpp"
+#include "aggregation/tensor.hpp"
 #include "base/error.hpp"
 #include "compression/checksum.hpp"
 
@@ -41,6 +42,12 @@ std::vector<Checkpoints::File> Checkpoints::list() const {
 }
 
 void Checkpoints::write(std::uint64_t turn, std::span<const Tensor> arrays) const {
+  for (const Tensor& array : arrays) {
+    if (array.name.starts_with("shared/model/") &&
+        !aggregation::are_finite(array.type, array.data, array.count()))
+      fail(ErrorCode::invalid_argument, "\"{}\" is not finite, so the earlier ones are kept",
+           array.name);
+  }
   std::error_code ignored;  // Another member may have removed the same file.
   for (const fs::path& path : fs::directory_iterator(folder_)) {
     if (path.extension() == ".tmp" && path.stem().stem().string().ends_with(own_))

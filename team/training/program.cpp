@@ -32,7 +32,7 @@ void Program::await(const std::function<bool()>& done, std::string_view others) 
     if (timeout == 0s || waited + nap < timeout) continue;
     const std::string obstacle = site.condition.read([&] { return site.obstacle; });
     site.give_up({ErrorCode::timeout,
-                  fmt::format("{} has waited for {} (RINGLET_TIMEOUT): {}", name(),
+                  fmt::format("{} has waited for {} (its timeout, or RINGLET_TIMEOUT): {}", name(),
                               format_duration(timeout), obstacle.empty() ? others : obstacle)});
   }
   site.condition.read([&] {
@@ -79,6 +79,9 @@ void Program::attach(std::shared_ptr<Method> method, aggregation::Terms terms) {
     fail(ErrorCode::invalid_argument,
          "a team serves one synchroniser; call join again for another");
   needs_model_ = method->traits().replays && registered.empty();
+  if (needs_model_)
+    log(LogLevel::warning,
+        "no model is registered with the team, so the members' models may differ");
   terms.merge(required_);
   terms["a slice's number of processes"] = std::to_string(site.setup.card.processes);
   site.condition.read([&] {
@@ -111,6 +114,8 @@ void Program::take_members(const Answer& answer) {
   job = answer.job;
   const auto namesakes =
       std::count(answer.members.begin(), answer.members.begin() + answer.rank, name());
+  if (namesakes > 0 && answer.is_active && !std::exchange(has_namesake_, true))
+    log(LogLevel::warning, "another member is named {} too", name());
   site.condition.read([&] {
     members_ = answer.members;
     std::ranges::sort(members_);
@@ -132,19 +137,23 @@ void Program::serve(std::shared_ptr<const Capture> capture) {
   site.condition.change([&] { agent->desk.capture = std::move(capture), ++agent->desk.news; });
 }
 
-void Program::write_checkpoint(std::uint64_t turn, std::vector<Tensor> arrays,
+void Program::write_checkpoint(Time start, std::uint64_t turn, std::vector<Tensor> arrays,
                                std::shared_ptr<const void> memory) {
   if (!checkpoints) return;
   site.condition.scheduler.start_thread(
-      "ringlet-saver", [turn, arrays = std::move(arrays), memory = std::move(memory), agent = agent,
-                        folder = *checkpoints] {
+      "ringlet-saver", [start, turn, arrays = std::move(arrays), memory = std::move(memory),
+                        agent = agent, folder = *checkpoints] {
         agent->site->condition.wait([&] { return agent->desk.is_saving; });
         try {
           folder.write(turn, arrays);
         } catch (const std::exception& error) {
           log(LogLevel::warning, "a checkpoint is missing: {}", error.what());
         }
-        agent->site->condition.change([&] { agent->desk.is_saving = false, ++agent->desk.news; });
+        agent->site->condition.change([&] {
+          agent->desk.is_saving = false;
+          agent->desk.save_time = agent->site->now() - start;
+          ++agent->desk.news;
+        });
       });
   site.condition.change([&] { agent->desk.is_saving = true, ++agent->desk.news; });
 }

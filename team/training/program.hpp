@@ -34,8 +34,8 @@ class Program {
   void take_members(const Answer& answer);
   void tell_of_change();
   void serve(std::shared_ptr<const Capture> capture);
-  /// In the background. `memory` is that of the arrays.
-  void write_checkpoint(std::uint64_t turn, std::vector<Tensor> arrays,
+  /// In the background. `memory` is that of the arrays, whose copying began at `start`.
+  void write_checkpoint(Time start, std::uint64_t turn, std::vector<Tensor> arrays,
                         std::shared_ptr<const void> memory);
 
   const std::optional<Checkpoints> checkpoints;
@@ -54,6 +54,7 @@ class Program {
   aggregation::Terms required_;
   bool is_attached_ = false;
   bool needs_model_ = false;  // Its Aggregator has begun with no registered state.
+  bool has_namesake_ = false;
   std::vector<std::string> told_;
   std::vector<std::string> members_;  // The site's lock guards these two.
   int rank_ = 0;

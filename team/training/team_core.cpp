@@ -92,6 +92,7 @@ bool TeamCore::take_registered(const Answer& answer) {
 }
 
 void TeamCore::finish(const Answer& answer, std::uint64_t turn, bool is_in_step) {
+  const Time start = program_->site.now();
   bool saves = answer.wants_checkpoint && program_->checkpoints;
   std::shared_ptr<const Capture> capture;
   if ((answer.wants_capture || saves) && !program_->registered.empty())
@@ -104,7 +105,7 @@ void TeamCore::finish(const Answer& answer, std::uint64_t turn, bool is_in_step)
       copies->arrays.push_back(
           {kRegistered, const_cast<char*>(bytes.data()), DataType::byte, {bytes.size()}});
     }
-    program_->write_checkpoint(check(copies->arrays), copies->arrays, copies);
+    program_->write_checkpoint(start, check(copies->arrays), copies->arrays, copies);
   }
   is_in_exchange_ = false;
   if (is_in_step) program_->tell_of_change();

@@ -99,6 +99,30 @@ TEST_F(Members, WithoutAQuorumWaitAndSayWhyAndGoOnWhenItIsBack) {
   stop({0, 1, 2});
 }
 
+TEST_F(Members, WithoutAQuorumFoundTheJobAnewFromTheirStateOnceAnotherIsReplaced) {
+  NEEDS_TEST_HOSTS();
+  for (const char* quorum : {"living", "all"}) {
+    const std::string port = std::to_string(free_port());
+    options.addresses = "host0:" + port + ",host1:" + port + ",host2:" + port;
+    environment["RINGLET_QUORUM"] = quorum;
+    const auto program = [&](int member) { enter_host(member), trains()(member); };
+    start_all(3, program);
+    ASSERT_TRUE(train_together({0, 1, 2}));
+    const Change cut("testnet cut host2", "testnet mend host2");
+    {
+      const Change also("testnet cut host1", "testnet mend host1");
+      jobs[1].reset(), jobs[2].reset();
+      sleep_for(1500ms);
+    }
+    const std::uint64_t reached = board->rounds[0];
+    start(1, program);
+    ASSERT_TRUE(train_together({0, 1}));
+    EXPECT_GT(board->rounds[1], reached);
+    jobs[0].reset(), jobs[1].reset();
+    for (auto& result : board->results) result = 0;
+  }
+}
+
 TEST_F(Members, WithoutAQuorumFailAtTheDeadline) {
   list(2);
   environment["RINGLET_TIMEOUT"] = "2s";

@@ -1,5 +1,5 @@
 // What a team's rounds compute, and what a newcomer or a checkpoint holds.
-#include <fstream>
+#include <cmath>
 
 #include "tests/team/support.hpp"
 
@@ -88,11 +88,10 @@ TEST_F(Rounds, GiveTheOthersCounterToAMemberThatWasStopped) {
   stop({0, 1, 2});
 }
 
-TEST_F(Rounds, WriteNoCheckpointWhoseRegisteredStateIsMissing) {
+TEST_F(Rounds, WriteNoCheckpointThatLacksRegisteredStateOrIsNotFinite) {
   list(1);
   const ScratchDirectory folder;
   options.checkpoints = folder / "checkpoints";
-  options.checkpoint_interval = 0ms;
   start(0, [&](int member) {
     Team team = join_as(member);
     team.register_state(
@@ -100,6 +99,14 @@ TEST_F(Rounds, WriteNoCheckpointWhoseRegisteredStateIsMissing) {
         [](auto, bool) {});
     Model model(member);
     LocalSteps sync(team, model.parameters(), diloco(1));
+    EXPECT_TRUE(model.step(sync));
+  });
+  finish(0);
+  start(0, [&](int member) {
+    Team team = join_as(member);
+    Model model(member);
+    LocalSteps sync(team, model.parameters(), diloco(1));
+    model.w.back() = NAN;
     EXPECT_TRUE(model.step(sync));
   });
   finish(0);
@@ -244,7 +251,6 @@ TEST_F(Rounds, OfAnAggregatorKeepEveryMembersModelTheSame) {
 TEST_F(Rounds, GoOnFromTheNewestSoundCheckpointThatAFounderHas) {
   list(2);
   const ScratchDirectory folder;
-  options.checkpoint_interval = 0ms;
   const auto first_rounds = make_shared_by_processes<std::array<std::uint64_t, 2>>();
   const auto program = [&](int member) {
     options.checkpoints = folder / std::to_string(member);

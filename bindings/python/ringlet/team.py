@@ -87,7 +87,7 @@ def join(
     slice: Communicator | None = None,
     round_deadline: float | None = None,
     checkpoints: str | os.PathLike[str] | None = None,
-    checkpoint_interval: float = 60.0,
+    checkpoint_interval: float = 0.0,
     on_change: Callable[[TeamChange], object] | None = None,
     timeout: float = 1800.0,
     peer_timeout: float = 10.0,
