@@ -233,6 +233,14 @@ Communicator Communicator::shrink() {
   return Communicator(runtime_of(context()).shrink(*self));
 }
 
+void Communicator::set_timeout(std::chrono::milliseconds timeout) {
+  if (timeout.count() < 0) fail(ErrorCode::invalid_argument, "a timeout cannot be negative");
+  const bool is_overridden = environment("RINGLET_TIMEOUT").has_value();
+  const Lock lock(data_mutex);
+  runtime_of(context());
+  if (!is_overridden) context_->set_timeout(timeout);
+}
+
 void Communicator::abort(std::string_view reason) {
   const Lock lock(data_mutex);
   Runtime& runtime = runtime_of(context());

@@ -32,10 +32,10 @@ void Recovery::tick(Duration passed) {
 }
 
 void Recovery::judge_vote(Duration now) {
+  const Duration timeout = own_timeout.value_or(settings_.timeout);
   for (const int rank : agreement_.awaited()) {
     const Duration since = awaited_since_.try_emplace(rank, now).first->second;
-    if (settings_.timeout.count() > 0 && now - since > settings_.timeout &&
-        !agreement_.has_voted(rank))
+    if (timeout.count() > 0 && now - since > timeout && !agreement_.has_voted(rank))
       agreement_.lose({rank, PeerStatus::unreachable});
   }
   if (lost_ranks().has_quorum()) return outnumbered_since_.reset();

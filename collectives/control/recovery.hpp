@@ -56,7 +56,8 @@ class Recovery {
   std::string describe_losses() const;
 
   const Members& members;
-  bool has_told_group = false;  ///< Of the failure.
+  std::optional<Duration> own_timeout;  ///< In place of the settings'.
+  bool has_told_group = false;          ///< Of the failure.
 
  private:
   void judge_vote(Duration now);

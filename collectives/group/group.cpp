@@ -19,6 +19,12 @@ Group::Group(Services& services, GroupSpec spec)
                 configuration_->settings) {
   const auto control = services.membership.lock();
   recovery_.emplace(members_, configuration_->settings, services.membership.contacts());
+  recovery_->own_timeout = monitor_.own_timeout = spec.timeout;
+}
+
+void Group::set_timeout(Duration timeout) {
+  const auto control = services_.membership.lock();
+  recovery_->own_timeout = monitor_.own_timeout = timeout;
 }
 
 template <class Function>
@@ -150,7 +156,8 @@ GroupSpec Group::spec_for(std::vector<int> ranks, std::uint64_t id, std::string 
     if (rank == members_.rank) roster.rank = static_cast<int>(roster.members.size());
     roster.members.push_back(members_[rank]);
   }
-  return {std::move(roster), std::move(name), configuration_, std::move(ranks)};
+  return {std::move(roster), std::move(name), configuration_, std::move(ranks),
+          monitor_.own_timeout};
 }
 
 bool Group::advance() {

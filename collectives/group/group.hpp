@@ -34,7 +34,8 @@ struct GroupSpec {
   Roster roster;
   std::string name;
   std::shared_ptr<const Configuration> configuration;
-  std::vector<int> parent_ranks = {};  ///< Each rank's in the parent. Empty if there is none.
+  std::vector<int> parent_ranks = {};    ///< Each rank's in the parent. Empty if there is none.
+  std::optional<Duration> timeout = {};  ///< In place of the settings'.
 };
 
 class Group {
@@ -45,6 +46,7 @@ class Group {
   const Configuration& configuration() const { return *configuration_; }
   const std::vector<int>& parent_ranks() const { return parent_ranks_; }
   Traffic traffic() const { return recorder_.traffic(); }
+  void set_timeout(Duration timeout);
   Preparer& preparer() { return preparer_; }
   /// It needs the control lock.
   Recovery& recovery() { return *recovery_; }

@@ -145,12 +145,12 @@ void Monitor::judge_rank(const Wait& wait, Watch& watch, Duration now) {
 
 // The rank waited for may itself be waiting, so a roll call finds those that never came.
 void Monitor::judge_deadline(std::span<const Wait> waits, Duration now) {
+  const Duration timeout = own_timeout.value_or(settings_.timeout);
   const Wait* overdue = nullptr;
   for (const Wait& wait : waits) {
     std::optional<Duration>& since = wait.job != nullptr ? wait.job->since : leaving_since_;
     if (!since) since = now;
-    if (settings_.timeout > 0s && now - *since > settings_.timeout && overdue == nullptr)
-      overdue = &wait;
+    if (timeout > 0s && now - *since > timeout && overdue == nullptr) overdue = &wait;
   }
   if (overdue == nullptr) return roll_call_since_.reset();
 
@@ -164,8 +164,7 @@ void Monitor::judge_deadline(std::span<const Wait> waits, Duration now) {
     if (!roll_call_since_) roll_call_since_ = now;
     if (now - *roll_call_since_ < kRollCallTime) return;
   }
-  const std::string limit =
-      fmt::format("within {} (RINGLET_TIMEOUT)", format_duration(settings_.timeout));
+  const std::string limit = fmt::format("within {} (RINGLET_TIMEOUT)", format_duration(timeout));
   if (!absent.empty())
     blame(ErrorCode::timeout, overdue->job, absent, "did not make the call " + limit);
   if (overdue->rank == kAnySource)

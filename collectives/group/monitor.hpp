@@ -54,6 +54,8 @@ class Monitor {
   std::string describe(const Job* job) const;
   Error explain(Flaw flaw, int sender, const Job* job) const;
 
+  std::optional<Duration> own_timeout;  ///< In place of the settings'.
+
  private:
   struct Watch {
     Duration since{};

@@ -131,6 +131,10 @@ class RINGLET_EXPORT Communicator {
   /// A rank that is lost at the last moment fails that one in turn.
   Communicator shrink();
 
+  /// Local. The deadline of this rank's calls from now on, in place of Options::timeout.
+  /// Communicators that are made from it later inherit that. Zero is no limit, and RINGLET_TIMEOUT
+  /// wins if it is set.
+  void set_timeout(std::chrono::milliseconds timeout);
   /// Fails the communicator on all ranks, and with it the calls under way. Any thread may call.
   void abort(std::string_view reason);
   /// Finishes the calls under way, and waits until the ranks that it talked to have finished them

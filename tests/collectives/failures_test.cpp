@@ -172,6 +172,21 @@ TEST_P(Abort, FollowsAnExceptionFromWhileWaiting) {
 using Deadline = LinkTest;
 OVER_BOTH_LINKS(Deadline);
 
+TEST_P(Deadline, CanBeChangedAndIsInherited) {
+  const Latch judged;
+  run_job(ranks(2), [&](int rank) {
+    Communicator world = init({.timeout = 100ms});
+    world.set_timeout(1h);
+    if (rank == 1) sleep_for(700ms);
+    world.run(barrier());
+    world.set_timeout(100ms);
+    Communicator copy = world.duplicate();
+    if (rank == 1) return judged.wait();
+    EXPECT_TRUE(throws({ErrorCode::timeout, {"within 100ms"}, {1}}, [&] { copy.run(barrier()); }));
+    judged.arrive();
+  });
+}
+
 TEST_P(Deadline, NamesTheRankThatSkippedACall) {
   const Latch ready(4), judged(3);
   run_job(ranks(4, {{"RINGLET_TIMEOUT", "2s"}}), [&](int rank) {

@@ -37,7 +37,9 @@ class Backend : public c10d::Backend {
   /// else may use those keys. `store` is the one that torch gave.
   Backend(c10::intrusive_ptr<c10d::Store> store, const c10::intrusive_ptr<c10d::Store>& own_keys,
           int rank, int size, std::chrono::milliseconds timeout)
-      : c10d::Backend(rank, size), store_(std::move(store)), timeout_(timeout) {
+      : c10d::Backend(rank, size),
+        store_(std::move(store)),
+        options_(c10::make_intrusive<Options>("ringlet", timeout)) {
     if (own_keys) start(own_keys, rank, size);
   }
 
@@ -196,6 +198,30 @@ class Backend : public c10d::Backend {
     return translating([&] { return shared()->use()->duplicate(); });
   }
 
+  c10::intrusive_ptr<Options> getBackendOptions() override {
+    return c10::make_intrusive<Options>(*options_);  // Torch changes it for a split.
+  }
+  void setTimeout(std::chrono::milliseconds timeout) override {
+    if (communicator_) translating([&] { communicator_->use()->set_timeout(timeout); });
+    options_->timeout = timeout;
+  }
+
+  bool supportsSplitting() const override { return true; }
+  /// It sends nothing. A rank that is not among them gets null.
+  c10::intrusive_ptr<c10d::Backend> split(const c10::intrusive_ptr<c10d::Store>& store,
+                                          const std::vector<int>& ranks,
+                                          const c10::intrusive_ptr<Options>& options) override {
+    const auto own = std::ranges::find(ranks, rank_);
+    if (own == ranks.end()) return nullptr;
+    auto part = c10::make_intrusive<Backend>(store, nullptr, own - ranks.begin(), ranks.size(),
+                                             options_->timeout);
+    part->communicator_ = std::make_shared<python::SharedCommunicator>(
+        translating([&] { return shared()->use()->subset(ranks); }));
+    part->own_keys_ = store;
+    if (options) part->setTimeout(options->timeout);
+    return part;
+  }
+
   // torch has these two from 2.10 on. Without `override`, they compile before that too.
   // NOLINTBEGIN(modernize-use-override, clang-diagnostic-inconsistent-missing-override)
   bool supportsShrinking() const { return true; }
@@ -210,7 +236,7 @@ class Backend : public c10d::Backend {
     shared();
     auto rest = c10::make_intrusive<Backend>(
         store_, c10::make_intrusive<c10d::PrefixStore>(keys, own_keys_), rank_ - below,
-        size_ - excluded.size(), timeout_);
+        size_ - excluded.size(), options_->timeout);
     discard("the group was shrunk");  // Torch destroys it next, which would wait for the excluded.
     return rest;
   }
@@ -233,7 +259,7 @@ class Backend : public c10d::Backend {
     discard("the group was reconfigured");
     const std::string keys = c10::str("ringlet/reconfigured/", options.uuid, "/", handles[0]);
     const auto own_keys = c10::make_intrusive<c10d::PrefixStore>(keys, store_->clone());
-    own_keys->setTimeout(options.timeout.value_or(timeout_));
+    own_keys->setTimeout(options.timeout.value_or(options_->timeout));
     start(own_keys, std::ranges::find(handles, handle_) - handles.begin(), handles.size());
     const auto work =
         c10::make_intrusive<Work>(rank_, OpType::UNKNOWN, "ringlet:reconfigure", at::TensorList());
@@ -267,7 +293,7 @@ class Backend : public c10d::Backend {
 
   void start(const c10::intrusive_ptr<c10d::Store>& own_keys, int rank, int size) {
     communicator_ = std::make_shared<python::SharedCommunicator>(
-        init_by_store(*own_keys, rank, size, timeout_));
+        init_by_store(*own_keys, rank, size, options_->timeout));
     own_keys_ = own_keys;
     sequence_ = shrinks_ = 0;
 #ifdef C10D_BACKEND_HAS_RECONFIGURE
@@ -323,7 +349,7 @@ class Backend : public c10d::Backend {
 
   c10::intrusive_ptr<c10d::Store> store_;
   c10::intrusive_ptr<c10d::Store> own_keys_;
-  std::chrono::milliseconds timeout_;
+  const c10::intrusive_ptr<Options> options_;
   const std::string handle_ =
       c10::str("ringlet-", std::random_device()(), "-", std::random_device()());
   std::set<std::int64_t> uuids_;

@@ -64,6 +64,9 @@ class Work : public c10d::Work {
       in_callback = false;
       started.reset();
     };
+    if (calls.size() == 1 && calls[0].collective == Collective::receive)
+      expected_bytes_ = calls[0].count;
+    const std::lock_guard lock(request_mutex_);
     request_ = communicator->use()->start(calls, std::move(callback));
   }
 
@@ -72,6 +75,7 @@ class Work : public c10d::Work {
     std::exception_ptr failure;
     try {
       if (error != nullptr) throw to_torch(error->what());
+      check_received();
       staging.write_back();
     } catch (...) {
       failure = std::current_exception();
@@ -126,13 +130,25 @@ class Work : public c10d::Work {
   static inline thread_local bool in_callback = false;
 
  private:
+  /// The core takes a shorter message, as MPI does. The rest of a tensor would then be stale.
+  void check_received() {
+    if (!expected_bytes_) return;
+    const std::lock_guard lock(request_mutex_);
+    if (const Status status = request_.wait(); status.bytes != expected_bytes_) {
+      throw to_torch(c10::str("rank ", status.source, " sent ", status.bytes,
+                              " bytes, but the tensor that receives them has ", *expected_bytes_));
+    }
+  }
+
   void settle(c10::ivalue::Future& future) const {
     exception_ ? future.setError(exception_) : future.markCompleted(staging.outputs());
   }
 
   static inline std::mutex callback_mutex;
 
+  std::mutex request_mutex_;  // The callback may run before `start` has kept the request.
   mutable Request request_;
+  std::optional<std::size_t> expected_bytes_;
   std::chrono::milliseconds limit_ = kNoTimeout;
   std::atomic<bool> ending_ = false;  // Set by whichever thread ends it. It publishes nothing.
   bool ended_ = false;

@@ -1,5 +1,6 @@
 """What PyTorch's own suite leaves out."""
 
+import contextlib
 import os
 import signal
 import threading
@@ -182,6 +183,32 @@ def test_a_wait_that_is_ended_fails_all_ranks(rank, how):
         threading.Timer(0.1, end).start()
     with pytest.raises(KeyboardInterrupt if interrupted else dist.DistBackendError):
         dist.barrier(group) if rank == 0 else dist.recv(torch.ones(1), 0, group)
+
+
+@pytest.mark.parametrize("room", [3, 5])
+def test_a_receive_of_another_size_than_the_send_is_an_error(rank, room):
+    group = dist.new_group()
+    if rank == 0:
+        dist.send(torch.ones(4), 1, group)
+    elif rank == 1:
+        with pytest.raises(dist.DistBackendError, match=rf"sent 16 bytes.* {4 * room}"):
+            dist.recv(torch.zeros(room), 0, group)
+    dist.barrier()
+    with contextlib.suppress(dist.DistBackendError):  # The others may hear of it only now.
+        dist.destroy_process_group(group)
+
+
+def test_a_group_is_split_and_its_timeout_is_changed(rank):
+    part = dist.new_group().split_group([0, 1], timeout=timedelta(minutes=1), group_name="part")
+    assert (part is None) == (rank > 1)
+    if part:
+        part.allreduce(x := torch.tensor(rank + 1)).wait()
+        assert x == 3
+        part.set_timeout(timedelta(milliseconds=100))
+    if rank == 0:
+        with pytest.raises(dist.DistBackendError, match="within 100ms"):
+            part.allreduce(x).wait()
+    dist.barrier()
 
 
 def test_the_profiler_sees_calls(call):
