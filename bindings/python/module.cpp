@@ -96,7 +96,7 @@ void define_communicator(nb::module_& module) {
     self.communicator->close();
   };
 
-  nb::class_<PythonCommunicator, Calls>(module, "Communicator")
+  nb::class_<PythonCommunicator, Calls>(module, "Communicator", nb::is_weak_referenceable())
       .def_ro("rank", &Calls::rank)
       .def_ro("size", &Calls::size)
       .def_prop_ro("start",

@@ -76,8 +76,11 @@ class Synchroniser:
     """What all methods share. All ranks or members make one, with the same tensors."""
 
     _core: _native.Synchroniser
+    _seat = 0, 1  # This rank, and how many there are. On a team they change, and are not told.
 
     def _place(self, comm: Communicator | Team) -> object:
+        if isinstance(comm, Communicator):
+            self._seat = comm.rank, comm.size
         if not isinstance(comm, Team):
             return comm
         self._team = comm  # It holds the callbacks that the core calls.
@@ -95,6 +98,7 @@ class Synchroniser:
     def join(self, comm: Communicator) -> None:
         """Collective. Moves to a shrunk or grown communicator; new ranks call the constructor."""
         self._core.join(comm)
+        self._seat = comm.rank, comm.size
 
     def state_dict(self) -> dict[str, Any]:
         """NumPy copies of all but the parameters. Those under "own/" differ between ranks."""

@@ -2,6 +2,7 @@
 
 import functools
 import importlib.util
+import weakref
 from types import ModuleType
 from typing import Any
 
@@ -11,12 +12,17 @@ import torch.distributed as dist
 from ringlet import _exit
 from ringlet._core import Communicator, _adopt
 from ringlet._errors import InvalidArgument
+from ringlet.torch import _xla
 from ringlet.torch._build import MODULE, build
 from ringlet.torch._keys import unused_part
+
+# Of the process group that each communicator was made from.
+job_ranks: weakref.WeakKeyDictionary[Communicator, list[int]] = weakref.WeakKeyDictionary()
 
 
 def create_backend(options: Any) -> Any:
     """Called by torch, on the members of each new process group."""
+    _xla.register()
     store, rank, size = options.store, options.group_rank, options.group_size
     own_keys = (
         None if getattr(options, "enable_reconfigure", False) else unused_part(store, rank, size)
@@ -35,7 +41,9 @@ def communicator(group: dist.ProcessGroup | None = None) -> Communicator:
         )
     backend: Any = (group or dist.group.WORLD)._get_backend(torch.device("cpu"))  # type: ignore[union-attr]
     # TORCH_DISTRIBUTED_DEBUG=DETAIL puts a wrapper around it.
-    return _adopt(_extension().duplicate(getattr(backend, "wrapped_pg", backend)))
+    comm = _adopt(_extension().duplicate(getattr(backend, "wrapped_pg", backend)))
+    job_ranks[comm] = dist.get_process_group_ranks(group)
+    return comm
 
 
 @functools.cache

@@ -13,6 +13,7 @@ from torch.nn.parallel import DistributedDataParallel
 from ringlet._errors import InvalidArgument
 from ringlet.aggregation import Aggregator, Codecs, Statistics
 from ringlet.team import Team
+from ringlet.torch._devices import form_of, settle, to_host
 from ringlet.torch._state import Member, load
 from ringlet.torch._team_gradients import TeamGradients, sparse_parameters
 
@@ -70,11 +71,11 @@ class DDPHook:
         self._names: dict[torch.Tensor, str] = {x: name for name, x in parameters.items()}
         self._aggregator = Aggregator(
             self._member.comm,
-            {name: parameters[name].detach() for name in reversed(parameters)},
+            {name: form_of(parameters[name]) for name in reversed(parameters)},
             op="avg" if scaler is None else "sum",
             **options,
         )
-        self._promised: list[tuple[torch.futures.Future[torch.Tensor], torch.Tensor]] = []
+        self._promised: list[tuple[torch.futures.Future[torch.Tensor], torch.Tensor, torch.device]] = []
         model.register_comm_hook(self, DDPHook._reduce)
         self._order = _Order(parameters)
 
@@ -122,15 +123,22 @@ class DDPHook:
         if bucket.index() == 0 and self._scaler is not None:
             self._aggregator.set_weight(1 / self._scale())
         buffer = bucket.buffer()
+        device = buffer.device
         if buffer.is_sparse:
             dist.all_reduce(buffer.div_(self._group.size()), group=self._group)
         else:
-            names = (self._names[parameter] for parameter in bucket.parameters())
-            gradients = dict(zip(names, bucket.gradients(), strict=True))
+            settle([buffer])
+            (buffer,) = to_host([buffer])
+            parameters = bucket.parameters()
+            parts = buffer.split([parameter.numel() for parameter in parameters])
+            gradients = {
+                self._names[parameter]: part.view(parameter.shape)
+                for parameter, part in zip(parameters, parts, strict=True)
+            }
             for name in sorted(gradients, key=self._order.position):
                 self._aggregator.submit(name, gradients[name])
         future: torch.futures.Future[torch.Tensor] = torch.futures.Future()
-        self._promised.append((future, buffer))
+        self._promised.append((future, buffer, device))
         if bucket.is_last():
             self._finish()
         return future
@@ -143,11 +151,11 @@ class DDPHook:
         if not self._ordered:
             self._aggregator.rebuild()
             self._ordered = True
-        for future, buffer in promised:
+        for future, buffer, device in promised:
             # Each rank puts back its own scale. That of a rank that has joined falls behind.
             if self._scaler is not None and not buffer.is_sparse:
                 buffer.div_(self._group.size() / self._scale())
-            future.set_result(buffer)
+            future.set_result(buffer.to(device))
 
     def _scale(self) -> float:
         assert self._scaler is not None

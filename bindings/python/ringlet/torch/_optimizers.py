@@ -1,5 +1,6 @@
 """Optimizers that wrap another, and bring the ranks' parameters together now and then."""
 
+import functools
 import warnings
 from collections.abc import Callable, Mapping
 from typing import Any, NoReturn
@@ -10,8 +11,11 @@ from torch.optim import SGD, Optimizer
 from ringlet import aggregation
 from ringlet._errors import InvalidArgument
 from ringlet.team import Team
+from ringlet.torch._device_steps import DeviceSteps
+from ringlet.torch._devices import to_host
+from ringlet.torch._shards import shard_of
 from ringlet.torch._state import Group, Member, load
-from ringlet.torch._tensor_state import local
+from ringlet.torch._tensor_state import local, placed_like
 
 Closure = Callable[[], Any]
 
@@ -40,7 +44,13 @@ class LocalSGD(Optimizer):
         if isinstance(group, Team):
             group.require("the optimizer", type(optimizer).__name__)
             group.register("optimizer", optimizer)
-        self.sync = self._method(self._member.comm, self._tensors, local_steps, **options)
+        make: Any = self._method
+        if not all(tensor.is_cpu for tensor in self._tensors.values()):
+            make = functools.partial(DeviceSteps, self._method)
+        self.sync: aggregation.LocalSGD = make(
+            self._member.comm, self._tensors, local_steps, **options
+        )
+        self._given: Any = None  # The inner state that state_dict gave out since the last step.
 
     def __getattr__(self, name: str) -> Any:
         """The groups, the state, the defaults and the hooks are the inner optimizer's."""
@@ -51,6 +61,7 @@ class LocalSGD(Optimizer):
 
     def step(self, closure: Closure | None = None, *, weight: float | None = None) -> Any:  # type: ignore[override]
         """A local step, and a round if one is due. On a team, `weight` may give its tokens."""
+        self._given = None
         try:
             self._check_parameters()
             if self.sync.finished:
@@ -69,6 +80,7 @@ class LocalSGD(Optimizer):
 
     def synchronise(self) -> None:
         """Collective. Has a round now, after which all ranks hold the same parameters."""
+        self._given = None
         self._check_parameters()
         self.sync.synchronise()
 
@@ -82,21 +94,46 @@ class LocalSGD(Optimizer):
         """With the inner optimizer's state, and this rank's parameters, which differ in a round."""
         self._check_parameters()
         # Copies, since a checkpoint is loaded in place, and into the model's entries too.
-        own: dict[str, Any] = {f"parameters/{name}": x.clone() for name, x in self._tensors.items()}
+        copies = to_host([tensor.clone() for tensor in self._tensors.values()])
+        own: dict[str, Any] = {
+            f"parameters/{name}": copy for name, copy in zip(self._tensors, copies, strict=True)
+        }
         # A checkpoint loads only the keys that exist already, and a new optimizer's state has none.
         # It takes a tuple whole.
-        own["optimizer"] = (self.optimizer.state_dict(),)
-        return self._member.state_dict(self.sync, own)
+        self._given = self.optimizer.state_dict()
+        own["optimizer"] = (self._given,)
+        shards = {name: tuple(shard_of(x)) for name, x in self._parameters().items()}
+        return self._member.state_dict(self.sync, own, shards)
 
     def load_state_dict(self, state_dict: Mapping[str, Any] | None) -> None:
         """Collective. A rank with None is new. If any rank's state is refused, all keep theirs."""
         self._check_parameters()
         before = self.optimizer.state_dict()
+        if self._would_undo_a_load(state_dict):
+            state_dict = None
         try:
-            load(self.sync, state_dict, "optimizer", lambda x: self.optimizer.load_state_dict(*x))
+            load(self.sync, state_dict, "optimizer", lambda saved: self._load_inner(*saved))
         except Exception:
             self.optimizer.load_state_dict(before)
             raise
+
+    def _would_undo_a_load(self, state: Any) -> bool:
+        """A partial load that finds the model but not this rank leaves our entries as they were."""
+        parts = state.get("own") if isinstance(state, Mapping) else None
+        match [*parts.values()] if isinstance(parts, Mapping) else None:
+            case [{"optimizer": [inner], **own}] if inner is self._given:
+                return not all(
+                    own.get(f"parameters/{name}", x).equal(x.cpu())
+                    for name, x in self._tensors.items()
+                )
+        return False
+
+    def _load_inner(self, state: dict[str, Any]) -> None:
+        self.optimizer.load_state_dict(state)
+        for parameter, entries in self.optimizer.state.items():
+            for name, value in entries.items() if hasattr(parameter, "placements") else ():
+                if torch.is_tensor(value) and local(value).shape == local(parameter).shape != ():
+                    entries[name] = placed_like(value, parameter)
 
     def _rate(self) -> float:
         return 0.0
@@ -120,8 +157,8 @@ class LocalSGD(Optimizer):
 
     def _check_parameters(self) -> None:
         """The core would go on averaging memory that the model has left."""
-        now = [local(parameter).data_ptr() for parameter in self._parameters().values()]
-        if now != [tensor.data_ptr() for tensor in self._tensors.values()]:
+        parameters, tensors = self._parameters().values(), self._tensors.values()
+        if len(parameters) != len(tensors) or not all(map(_keep_in, parameters, tensors)):
             raise InvalidArgument(
                 "parameters were added or moved, as by model.to(); wrap the optimizer after that"
             )
@@ -180,6 +217,28 @@ class Scaffold(LocalSGD):
                 parameter.grad = torch.zeros_like(parameter) if grad is None else _dense(grad)
                 gradients[name] = local(parameter.grad)
         self.sync.correct(gradients)
+
+
+def _keep_in(parameter: torch.Tensor, tensor: torch.Tensor) -> bool:
+    """Whether the parameter is in that memory, where it goes back to if it has only been copied.
+
+    Hugging Face's Trainer copies a model from "cpu" to "cpu:0".
+    """
+    now = local(parameter)
+    if now.is_xla or tensor.is_xla:  # Their tensors have no address.
+        return now is tensor
+    if now.data_ptr() == tensor.data_ptr():
+        return True
+    is_copy = (
+        type(parameter) is torch.nn.Parameter
+        and (now.device, now.dtype, now.shape) == (tensor.device, tensor.dtype, tensor.shape)
+        and now.stride() == tensor.stride()
+        and now.untyped_storage().nbytes() == now.nbytes
+        and not (now.is_cpu and now.is_shared())
+    )
+    if is_copy:
+        parameter.data = tensor.copy_(now)
+    return is_copy
 
 
 def _dense(tensor: torch.Tensor) -> torch.Tensor:

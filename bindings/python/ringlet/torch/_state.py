@@ -1,11 +1,15 @@
 """The form of a state_dict: {"version": 1, "shared": {key: {...}}, "own": {key: {...}}}.
 
 torch.distributed.checkpoint keeps one rank's value of each key. So what a group shares is under its
-lowest rank in the job, and what a rank has alone is under that rank.
+lowest rank in the job, and what a rank has alone is under that rank. After a loss, the survivors
+take the keys of the group's first ranks, which are the ones that a smaller job will ask for.
+
+The shared entry "ranks" is a tuple of the group's ranks, which may end in a dict that says where
+its shards lie. Under a key of its own, that dict would keep checkpoints without it from loading.
 """
 
 import contextlib
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from typing import Any
 
 import torch
@@ -15,7 +19,7 @@ from ringlet._core import Communicator
 from ringlet._errors import InvalidArgument
 from ringlet.aggregation import Synchroniser
 from ringlet.team import Team
-from ringlet.torch._backend import communicator
+from ringlet.torch._backend import communicator, job_ranks
 
 VERSION = 1
 
@@ -27,36 +31,34 @@ class Member:
     """This rank's place in a group, and so in a checkpoint."""
 
     def __init__(self, group: Group) -> None:
-        self.comm: Communicator | Team
-        if isinstance(group, Communicator | Team):
-            self.comm = group
-            own = group.rank if isinstance(group, Communicator) else 0  # A team's ranks change.
-            self._rank = dist.get_rank() if dist.is_initialized() else own
-            # Its other ranks may be of other jobs, with checkpoints of their own.
-            self._ranks = [self._rank]
-        else:
-            self.comm = communicator(group)
-            self._rank = dist.get_rank()
-            self._ranks = dist.get_process_group_ranks(group)
+        # A communicator's other ranks may be of other jobs, with checkpoints of their own.
+        self._is_apart = isinstance(group, Communicator | Team)
+        self.comm = group if isinstance(group, Communicator | Team) else communicator(group)
+        own = 0 if isinstance(self.comm, Team) else self.comm.rank  # A team's ranks change.
+        self._rank = dist.get_rank() if dist.is_initialized() else own
+        self._ranks = [] if isinstance(self.comm, Team) else job_ranks.get(self.comm, [])
 
-    def state_dict(self, sync: Synchroniser, own: Part) -> dict[str, Any]:
+    def state_dict(self, sync: Synchroniser, own: Part, shards: Part | None = None) -> Part:
         """The arrays of `sync`, and more of this rank's."""
-        shared: Part = {"ranks": tuple(self._ranks)}
+        seat, size = sync._seat
+        key, ranks = self._rank, self._ranks
+        if size < len(ranks):
+            key, ranks = ranks[seat], ranks[:size]
+        if self._is_apart:
+            ranks = [key]
+        place = {"first_slice": seat if self._is_apart else 0, "shards": shards}
+        shared: Part = {"ranks": (*ranks, place) if shards else tuple(ranks)}
         for path, array in sync.state_dict().items():
             kind, name = path.split("/", 1)
-            (own if kind == "own" else shared)[name] = torch.from_numpy(array)
-        return {
-            "version": VERSION,
-            "shared": {str(min(self._ranks)): shared},
-            "own": {str(self._rank): own},
-        }
+            (own if kind == "own" else shared)[name] = torch.as_tensor(array)
+        return {"version": VERSION, "shared": {str(min(ranks)): shared}, "own": {str(key): own}}
 
 
 def load(
     sync: Synchroniser, state: Mapping[str, Any] | None, extra: str, take: Callable[[Any], None]
 ) -> None:
     """Collective. Gives the entry `extra` of any rank's state to `take`, and the rest to `sync`."""
-    try:
+    with refusing_together(sync):
         arrays = {} if state is None else _entries(state)
         if arrays:
             if f"own/{extra}" not in arrays:
@@ -65,11 +67,18 @@ def load(
         for name, array in arrays.items():
             if not isinstance(array, torch.Tensor) or not array.is_cpu:
                 raise InvalidArgument(f'the state\'s "{name}" is not a tensor in host memory')
+    sync.load_state_dict(arrays)
+
+
+@contextlib.contextmanager
+def refusing_together(sync: Synchroniser) -> Iterator[None]:
+    """For what comes before a load. The other ranks wait in theirs, and must hear of an error."""
+    try:
+        yield
     except Exception:
-        with contextlib.suppress(InvalidArgument):  # The others wait there, and must refuse too.
+        with contextlib.suppress(InvalidArgument):
             sync.load_state_dict({"unreadable": b"?"})
         raise
-    sync.load_state_dict(arrays)
 
 
 def _entries(state: Any) -> Part:

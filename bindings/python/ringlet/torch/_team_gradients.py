@@ -14,6 +14,7 @@ from torch.utils._pytree import tree_leaves
 from ringlet._errors import InvalidArgument
 from ringlet.aggregation import Aggregator, Codecs, _codecs
 from ringlet.team import Team
+from ringlet.torch._devices import form_of, settle, to_device, to_host
 from ringlet.torch._tensor_state import local
 
 _USED = ".used"  # No parameter's name begins with a dot.
@@ -35,7 +36,7 @@ class TeamGradients:
         self._parameters = {name: x for name, x in module.named_parameters() if x.requires_grad}
         self._sparse = sparse_parameters(module)
         team.register("model", module)
-        like = {name: local(parameter) for name, parameter in self._parameters.items()}
+        like = {name: form_of(local(x)) for name, x in self._parameters.items()}
         codecs = _codecs(codec, like)
         like[_USED] = torch.zeros(len(like))
         self.aggregator = Aggregator(team, like, codec=codecs, **options)
@@ -90,10 +91,13 @@ class TeamGradients:
             else x.grad
             for name, x in self._parameters.items()
         }
-        gradients = {name: local(grad) for name, grad in dense.items()}
+        shards = [local(grad) for grad in dense.values()]
+        settle(shards)
+        gradients = dict(zip(dense, to_host(shards), strict=True))
         self._rescale(gradients, -1)
         self.aggregator.aggregate(gradients | {_USED: used}, self.weight)
         self._rescale(gradients, 1)
+        to_device(shards, list(gradients.values()))
         for (name, parameter), share in zip(self._parameters.items(), used.tolist(), strict=True):
             grad = dense[name].to_sparse(1) if parameter in self._sparse else dense[name]
             parameter.grad = grad if share > 0 else None

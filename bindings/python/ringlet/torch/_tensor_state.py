@@ -12,7 +12,15 @@ from ringlet._errors import Mismatch
 def local(tensor: Any) -> torch.Tensor:
     """The same memory outside autograd: of a DTensor, this rank's shard."""
     shard: torch.Tensor = getattr(tensor, "_local_tensor", tensor)
-    return shard.detach()
+    return shard if shard.is_xla else shard.detach()  # XLA's has no memory to share.
+
+
+def placed_like(tensor: Any, like: Any) -> torch.Tensor:
+    """A DTensor on the mesh of `like`. A saved one names the process groups of the job that was."""
+    placed: torch.Tensor = torch.distributed.tensor.DTensor.from_local(
+        local(tensor), like.device_mesh, like.placements, shape=like.shape, stride=like.stride()
+    )
+    return placed
 
 
 def describe(tensor: Any) -> Any:
@@ -24,13 +32,13 @@ def describe(tensor: Any) -> Any:
 
 
 def parts_of(tensor: torch.Tensor) -> list[Any]:
-    flat = local(tensor).cpu().contiguous().reshape(-1)
+    flat = local(tensor).detach().cpu().contiguous().reshape(-1)
     return [flat.view(torch.uint8).numpy() if flat.numel() else b""]
 
 
 def rebuild(form: Any, parts: Iterator[memoryview], own: Iterable[Any]) -> torch.Tensor:
     kind, shape, device, spread = form
-    shard = torch.empty(shape, dtype=getattr(torch, kind))
+    shard = torch.empty(shape, dtype=getattr(torch, kind), device="cpu")
     part = np.frombuffer(next(parts), np.uint8)
     if shard.numel():
         shard.reshape(-1).view(torch.uint8).numpy()[:] = part
@@ -39,17 +47,14 @@ def rebuild(form: Any, parts: Iterator[memoryview], own: Iterable[Any]) -> torch
         return shard
     for like in own:
         if _spread_of(like) == spread:
-            mesh, placements = like.device_mesh, like.placements
-            rebuilt: torch.Tensor = torch.distributed.tensor.DTensor.from_local(
-                shard, mesh, placements, shape=like.shape, stride=like.stride()
-            )
-            return rebuilt
+            return placed_like(shard, like)
     raise Mismatch(f"the team has a DTensor {spread}, and this member has none like it")
 
 
 def overwrite(tensor: torch.Tensor, new: torch.Tensor) -> bool:
     if fits := bool(describe(tensor) == describe(new)):
-        local(tensor).copy_(local(new))
+        with torch.no_grad():
+            local(tensor).copy_(local(new))
     return fits
 
 

@@ -1,0 +1,173 @@
+"""Loads a distributed checkpoint on another number or size of slices than it was saved on."""
+
+import os
+import warnings
+from collections.abc import Callable
+from typing import Any, NamedTuple
+
+import torch
+import torch.distributed as dist
+
+from ringlet._errors import InvalidArgument
+from ringlet.torch._hook import DDPHook
+from ringlet.torch._optimizers import LocalSGD
+from ringlet.torch._shards import Shard, shard_of
+from ringlet.torch._state import Part, refusing_together
+from ringlet.torch._tensor_state import local
+
+
+def load(
+    state: dict[str, Any],
+    checkpoint_id: str | os.PathLike[str],
+    *,
+    process_group: dist.ProcessGroup | None = None,
+) -> None:
+    """As torch.distributed.checkpoint.load, for a state with Ringlet's hooks or wrappers in it.
+
+    Slice i gets the state of saved slice i, or of i modulo their number, cut to its own shards.
+    """
+    import torch.distributed.checkpoint as dcp  # It takes a second.
+
+    def load_as_it_is(entries: Part, **options: Any) -> None:
+        dcp.load(entries, checkpoint_id=checkpoint_id, process_group=process_group, **options)  # type: ignore[attr-defined]
+
+    ours = {key: x for key, x in state.items() if isinstance(x, DDPHook | LocalSGD)}
+    saved = {key: _Saved(checkpoint_id, key) for key in ours}
+    others = {key: x for key, x in state.items() if key not in ours}
+    if others:
+        load_as_it_is(others)
+        state.update(others)
+    for key, method in ours.items():
+        if isinstance(method, DDPHook):
+            planner = dcp.DefaultLoadPlanner(allow_partial_load=True)  # type: ignore[attr-defined]
+            load_as_it_is({key: method}, planner=planner)
+        elif sources := saved[key].sources():
+            fitted = method.state_dict()
+            with refusing_together(method.sync):
+                _fill(fitted, method, saved[key], sources)
+            method.load_state_dict(fitted)
+        else:
+            load_as_it_is({key: method})
+
+
+class _Source(NamedTuple):
+    """What one rank saved."""
+
+    slice: int
+    shared: str
+    own: str
+    shards: dict[str, Shard]
+
+
+class _Saved:
+    """The entries of a checkpoint under one key of the state."""
+
+    def __init__(self, checkpoint_id: str | os.PathLike[str], key: str) -> None:
+        import torch.distributed.checkpoint as dcp
+
+        self._id, self._prefix = checkpoint_id, f"{key}."
+        entries = dcp.FileSystemReader(checkpoint_id).read_metadata().state_dict_metadata  # type: ignore[attr-defined]
+        self._entries: Part = {
+            path.removeprefix(self._prefix): entry
+            for path, entry in entries.items()
+            if path.startswith(self._prefix)
+        }
+        if "version" not in self._entries:
+            raise InvalidArgument(f'the checkpoint has no Ringlet state under "{key}"')
+
+    def sources(self) -> list[_Source]:
+        """Empty if the checkpoint does not say where the shards lie."""
+        paths = [path for path in self._entries if path.split(".")[::2] == ["shared", "ranks"]]
+        return [
+            _Source(
+                place["first_slice"] + number,
+                path.split(".")[1],
+                str(rank),
+                {name: Shard(*shard) for name, shard in place["shards"].items()},
+            )
+            for path, (*ranks, place) in self._read(paths).items()
+            if isinstance(place, dict)
+            for number, rank in enumerate(ranks)
+            if f"own.{rank}.optimizer" in self._entries
+        ]
+
+    def state_of(self, source: _Source) -> Part:
+        """By paths such as "shared/model/weight"."""
+        keys = {"shared": f"shared.{source.shared}.", "own": f"own.{source.own}."}
+        names = {
+            path: f"{side}/{path.removeprefix(key)}"
+            for side, key in keys.items()
+            for path in self._entries
+            if path.startswith(key)
+        }
+        return {names[path]: value for path, value in self._read([*names]).items()}
+
+    def _read(self, paths: list[str]) -> Part:
+        import torch.distributed.checkpoint as dcp
+
+        def room(entry: Any) -> torch.Tensor | None:
+            if not hasattr(entry, "size"):
+                return None
+            return torch.empty(entry.size, dtype=entry.properties.dtype, device="cpu")
+
+        values = {self._prefix + path: room(self._entries[path]) for path in paths}
+        with warnings.catch_warnings():
+            warnings.filterwarnings("ignore", "torch.distributed is disabled")
+            dcp.load(values, checkpoint_id=self._id, no_dist=True)  # type: ignore[attr-defined]
+        return {path: values[self._prefix + path] for path in paths}
+
+
+def _fill(state: Part, method: LocalSGD, saved: _Saved, sources: list[_Source]) -> None:
+    """Replaces the values of the method's own state_dict."""
+    ((key, own),), (shared,) = state["own"].items(), state["shared"].values()
+    shards = {name: shard_of(x) for name, x in method._parameters().items()}
+    sources = _needed(sources, method.sync._seat[0], key, shards)
+    states = [saved.state_of(source) for source in sources]
+
+    def fitted(name: str, find: Callable[[Part], Any]) -> Any:
+        """A value that has an element for each of the parameter's is cut; another is taken whole."""
+        values = [find(each) for each in states]
+        parts = [(x.shards[name], value) for x, value in zip(sources, values, strict=True)]
+        if all(torch.is_tensor(value) and local(value).shape == at.shape for at, value in parts):
+            return shards[name].filled(name, [(at, local(value)) for at, value in parts])
+        if hasattr(values[0], "placements") and values[0].ndim and parts[0][0] != shards[name]:
+            raise InvalidArgument(f'the optimizer\'s state for "{name}" cannot be cut anew')
+        return values[0]
+
+    for side, part in ("shared", shared), ("own", own):
+        for entry in part.keys() - {"ranks", "optimizer"}:
+            path, name = f"{side}/{entry}", entry.partition("/")[2]
+            if path not in states[0]:
+                raise InvalidArgument(f'the checkpoint is of another method: it has no "{path}"')
+            part[entry] = fitted(name, lambda x: x[path]) if name else states[0][path]  # noqa: B023
+
+    def inner(each: Part) -> Any:
+        return each["own/optimizer"][0]
+
+    names = [*shards]
+    moments = {
+        number: {
+            entry: fitted(names[number], lambda x: inner(x)["state"][number][entry])  # noqa: B023
+            for entry in entries
+        }
+        for number, entries in inner(states[0])["state"].items()
+    }
+    own["optimizer"] = (inner(states[0]) | {"state": moments},)
+
+
+def _needed(sources: list[_Source], seat: int, key: str, shards: dict[str, Shard]) -> list[_Source]:
+    """The ranks of one saved slice that have a part of these shards."""
+    slices = sorted({source.slice for source in sources})
+    mates = [source for source in sources if source.slice == slices[seat % len(slices)]]
+    if same := [source for source in mates if (source.own, source.shards) == (key, shards)]:
+        return same
+    wholes = [(name, shard.whole) for name, shard in shards.items()]
+    needed = [
+        source
+        for source in mates
+        if [(name, shard.whole) for name, shard in source.shards.items()] == wholes
+        and any(shard.overlap(source.shards[name]) for name, shard in shards.items())
+    ]
+    if not needed:
+        raise InvalidArgument("the checkpoint's parameters have other names or shapes than these")
+    return needed
