@@ -66,7 +66,7 @@ for name, default in {"layers": 2, "context": 64, "rounds": 50, "local-steps": 2
     parser.add_argument(f"--{name}", type=int, default=default)
 parser.add_argument("--width", type=int, default=128, choices=range(64, 4097, 64), metavar="N")
 parser.add_argument("--batch", type=int, default=16, help="of a slice")
-parser.add_argument("--lr", type=float, default=0.002)
+parser.add_argument("--lr", type=float, default=0.001)
 parser.add_argument("--codec", default="int8")
 parser.add_argument("--distributed", action="store_true", help="call jax.distributed.initialize")
 parser.add_argument("--checkpoints", help="a folder, for when every slice is lost")
@@ -103,7 +103,8 @@ params, state = jax.jit(begin, out_shardings=shardings)()
 train_step, evaluate = jax.jit(train_step, out_shardings=shardings), jax.jit(model.apply)
 
 team = ringlet.jax.join(checkpoints=options.checkpoints)
-sync = ringlet.jax.DiLoCo(team, options.local_steps, codec=options.codec)
+# A short run from scratch needs less momentum than usual.
+sync = ringlet.jax.DiLoCo(team, options.local_steps, codec=options.codec, outer_momentum=0.5)
 params, state = sync.init(params, state=state)
 
 random = np.random.default_rng([sync.rounds, *team.name.encode()])

@@ -83,7 +83,9 @@ def train(options):
 
     team = ringlet.torch.join(checkpoints=options.checkpoints)
     team.register("scheduler", scheduler)
-    optimizer = ringlet.torch.DiLoCo(inner, options.local_steps, group=team, codec=options.codec)
+    optimizer = ringlet.torch.DiLoCo(  # A short run from scratch needs less momentum than usual.
+        inner, options.local_steps, group=team, codec=options.codec, outer_momentum=0.5
+    )
 
     torch.seed()  # Each process draws rows of its own.
     start, history, sync = time.monotonic(), [], optimizer.sync
@@ -111,7 +113,7 @@ if __name__ == "__main__":
     parser.add_argument("--width", type=int, default=128, choices=range(64, 4097, 64), metavar="N")
     parser.add_argument("--context", type=int, default=64)
     parser.add_argument("--batch", type=int, default=16, help="of each process")
-    parser.add_argument("--lr", type=float, default=0.002)
+    parser.add_argument("--lr", type=float, default=0.001)
     parser.add_argument("--rounds", type=int, default=50)
     parser.add_argument("--local-steps", type=int, default=20)
     parser.add_argument("--codec", default="int8")

@@ -2,6 +2,7 @@
 #include "team/join.hpp"
 
 #include "base/text.hpp"
+#include "shm/metrics/writer.hpp"
 
 namespace ringlet::team {
 namespace {
@@ -85,6 +86,8 @@ void leave_at_exit(const std::shared_ptr<Program>& program) {
 
 std::shared_ptr<Program> start_joining(const TeamOptions& options, bool is_witness) {
   Setup setup = read_options(options);
+  // The first counts come before the first communicator, which would say so.
+  if (!setup.settings.metrics) metrics::Writer::instance().mute();
   std::unique_ptr<Platform> platform = system_platform(setup.settings, setup.addresses);
   Card& card = setup.card;
   card.member = platform->random();

@@ -220,7 +220,10 @@ void Outer::apply(const Parcel& parcel, const Agenda& agenda) {
 
 void Outer::land(const Bundle& bundle, double share) const {
   for (const Range& range : bundle.ranges) {
-    const bool whole = share == 1 && range.count == parameters_[range.tensor].count();
+    // With one fragment, the rest of the tensor lands next, so no device has to be read.
+    const bool whole =
+        share == 1 && (options_.fragments == 1 ? range.first == 0
+                                               : range.count == parameters_[range.tensor].count());
     const Tensor y = reach(range.tensor, whole ? Access::overwrite : Access::change);
     const Values& x = arrays_[range.tensor].model;
     if (share == 1) {

@@ -204,8 +204,22 @@ def measure_join(options: argparse.Namespace, library: str) -> None:
     )
 
 
+def measure_rounds(options: argparse.Namespace, library: str) -> None:
+    """The language model example's, with one step on one row, so that the exchange is all."""
+    run = Run(options, library, rounds=10**9, width=0, batch=1, local_steps=1, step_time=0)
+    with_kills(run, None, 0)
+    run.wait_for_round(options.rounds)
+    run.end()
+    print(f"{library}: rounds of {delays(run, [])[0]:.3f} s", flush=True)
+
+
 def main() -> None:
-    measures = {"kills": measure_kills, "recovery": measure_recovery, "join": measure_join}
+    measures = {
+        "kills": measure_kills,
+        "recovery": measure_recovery,
+        "join": measure_join,
+        "rounds": measure_rounds,
+    }
     parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
     parser.add_argument("measure", choices=measures)
     parser.add_argument("--libraries", nargs="+", default=["ringlet", "torchft"])

@@ -1,13 +1,14 @@
 """One member of faults.py's job: DiLoCo on Fashion-MNIST, by Ringlet or by torchft.
 
 Each step is padded with sleep to a fixed time, as if an accelerator computed it. It prints a line
-of JSON after each round that it has.
+of JSON after each round that it has. With a width of 0, the model is the language model example's.
 """
 
 import contextlib
 import gzip
 import json
 import os
+import runpy
 import socket
 import sys
 import time
@@ -69,14 +70,20 @@ def by_torchft(job: Any, inner: Any, scheduler: Any) -> Iterator[tuple[Step, Rou
         replica_id=socket.gethostname(),
     )
     outer = torch.optim.SGD(model.parameters(), lr=0.7, momentum=0.9, nesterov=True)
-    with torchft.local_sgd.DiLoCo(manager, [model], inner, outer, job["local_steps"]):
+    with torchft.local_sgd.DiLoCo(
+        manager, [model], inner, outer, job["local_steps"], use_bucketization=not job["width"]
+    ):
         yield inner.step, manager.current_step
 
 
 job = json.loads(sys.argv[1])
 images, labels = read("images-idx3", 16).reshape(-1, 784), read("labels-idx1", 8).long()
 torch.manual_seed(0)
-model = nn.Sequential(nn.Linear(784, job["width"]), nn.ReLU(), nn.Linear(job["width"], 10))
+model: nn.Module
+if job["width"]:
+    model = nn.Sequential(nn.Linear(784, job["width"]), nn.ReLU(), nn.Linear(job["width"], 10))
+else:
+    model = runpy.run_path(str(Path(__file__).parents[2] / "examples/torch_gpt.py"))["GPT"]()
 inner = torch.optim.AdamW(model.parameters(), lr=0.001, fused=True)
 scheduler = torch.optim.lr_scheduler.CosineAnnealingLR(inner, job["rounds"] * job["local_steps"])
 torch.manual_seed(job["seed"])
@@ -89,7 +96,10 @@ with library(job, inner, scheduler) as (step, rounds):
         end = time.monotonic() + job["step_time"]
         rows = torch.randint(len(images), [job["batch"]])
         inner.zero_grad()
-        nn.functional.cross_entropy(model(images[rows] / 255), labels[rows]).backward()
+        if job["width"]:
+            nn.functional.cross_entropy(model(images[rows] / 255), labels[rows]).backward()
+        else:
+            model(images[rows, :65].long()).backward()
         time.sleep(max(end - time.monotonic(), 0))
         step()
         scheduler.step()

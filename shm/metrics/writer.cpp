@@ -147,6 +147,11 @@ void Writer::join(std::uint64_t id, bool with_library_series) {
   if (with_library_series && !left_) writer_slot();
 }
 
+void Writer::mute() {
+  const std::lock_guard lock(mutex_);
+  muted_ = true;
+}
+
 // Its gauges go with the process. So do its counts, unless they stay in a job that has a name.
 void Writer::move_to(const std::string& job, bool named) {
   const bool was_named = std::exchange(named_, named);

@@ -32,6 +32,8 @@ class Writer {
   void name_job(std::string_view name);
   /// For the first communicator: its id is the job, unless that has a name.
   void join(std::uint64_t id, bool with_library_series);
+  /// Keeps the library's own series out of the store.
+  void mute();
   void publish(RankStatus status);
   void leave() noexcept;
 

@@ -89,7 +89,7 @@ void Agent::plan_copy(const Situation& situation, const Member& taker,
   const Note& note = situation.notes()[to];
   std::vector<const Member*> donors =
       taker.is_whole() ? situation.sources_for(taker) : situation.all_that(&Situation::is_whole);
-  std::ranges::rotate(donors, donors.begin() + to % std::ssize(donors));
+  std::rotate(donors.begin(), donors.begin() + to % std::ssize(donors), donors.end());
   const auto donor = [&](std::uint64_t number) {
     return donors[number % std::min(donors.size(), kMostDonors)]->first_rank + index;
   };

@@ -103,7 +103,8 @@ TEST_F(Members, WithoutAQuorumFoundTheJobAnewFromTheirStateOnceAnotherIsReplaced
   NEEDS_TEST_HOSTS();
   for (const char* quorum : {"living", "all"}) {
     const std::string port = std::to_string(free_port());
-    options.addresses = "host0:" + port + ",host1:" + port + ",host2:" + port;
+    options.addresses.clear();
+    for (const char* host : {"host0:", ",host1:", ",host2:"}) options.addresses += host + port;
     environment["RINGLET_QUORUM"] = quorum;
     const auto program = [&](int member) { enter_host(member), trains()(member); };
     start_all(3, program);

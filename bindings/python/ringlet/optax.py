@@ -22,7 +22,7 @@ class LocalStepsState(NamedTuple):
     """Since the last round."""
     inner: optax.OptState
     model: Tree
-    """The parameters after the last round, in f32 or f64. It and `outer` are alike in all slices."""
+    """The parameters after the last round, in f32 or f64. All slices have it and `outer` alike."""
     outer: optax.OptState
 
 
@@ -78,7 +78,9 @@ def local_sgd(
         change = pmean(optax.tree.sub(state.model, moved), slices, codec=codec)
         step, outer_state = outer.update(change, state.outer)
         model = optax.apply_updates(state.model, step)
-        updates = jax.tree.map(lambda to, x, like: (to - x).astype(like.dtype), model, params, updates)
+        updates = jax.tree.map(
+            lambda to, x, like: (to - x).astype(like.dtype), model, params, updates
+        )
         return updates, LocalStepsState(jnp.int32(0), state.inner, model, outer_state)
 
     def update(grads: Tree, state: LocalStepsState, params: Tree = None, **more: Any) -> Tree:

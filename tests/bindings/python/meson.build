@@ -39,10 +39,14 @@ test('PyTorch\'s suite, 4 ranks', with_python,
   args: [launch.full_path(), torch_suite, '-k', 'subgroups'], env: ['WORLD_SIZE=4'],
   suite: 'full', kwargs: in_turn)
 
+test('PyTorch on XLA', find_program('../../support/with-xla'),
+  args: [launch.full_path(), '--limit', '800', torchrun, '2', '-m', 'pytest', here / 'xla_ranks'],
+  suite: 'full', kwargs: in_turn)
+
 # Compiling takes most of these tests' time, so only a sample runs by default.
 jax_ranks = ['--placement', '0123', '--', 'pytest', here / 'jax_ranks']
 jax_jobs = ['--limit', '800', '--hosts', '4', '--', 'pytest', here / 'jax_jobs']
-slices_sample = ' or '.join('page', 'told_the_leaf', 'leaves_a_slice_once')
+slices_sample = ' or '.join('page', 'told_the_leaf', 'leaves_a_slice_once', 'orbax')
 slices_runs = {
   'JAX slices, a sample': ['python', [jax_ranks, '-k', slices_sample]],
   'JAX slices, one is lost': ['python', [jax_jobs, '-k', 'one_host_only']],

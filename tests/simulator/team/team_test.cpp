@@ -2,6 +2,7 @@
 // TEST_SEED is the first schedule's seed, TEST_RUNS their number, and TEST_MEMBERS a large team's
 // size. With TEST_LOG=3, the members' log shows what happened.
 #include "base/log.hpp"
+#include "shm/metrics/writer.hpp"
 #include "tests/simulator/team/team_schedule.hpp"
 #include "tests/support/checks.hpp"
 
@@ -10,6 +11,8 @@ namespace {
 
 testing::AssertionResult team_keeps_its_promises(const TeamSetup& setup) {
   set_log_level(static_cast<LogLevel>(test::knob("TEST_LOG", 0)));
+  // Else the process would move to a new metrics store for each member, and keep the old ones.
+  metrics::Writer::instance().mute();
   const Result result = simulate_team(setup);
   if (result.broken_promises.empty()) return testing::AssertionSuccess();
   return testing::AssertionFailure()

@@ -18,32 +18,31 @@ dataset = [{"input_ids": row, "labels": row} for row in rows]
 batches = [{"input_ids": part, "labels": part} for part in rows[torch.randperm(64)].split(8)]
 page = pathlib.Path("docs/trainers.md").read_text()
 examples = re.findall(r"^```python\\n(.*?)^```", page, re.MULTILINE | re.DOTALL)
-first, *others = examples[0].splitlines()
-exec(first)
+(start, plain), (*wrap, seed, train), by_hand = (x.splitlines() for x in examples[:3])
+exec(start)
 arguments = TrainingArguments(
     sys.argv[1], use_cpu=True, max_steps=8, learning_rate=0.01, report_to=[], disable_tqdm=True
 )
-for number, example in enumerate(["\\n".join(others), *examples[1:3]]):
-    exec(example)
+for lines in [plain], [*wrap, seed, train] if sys.argv[2] == "Trainer" else [*wrap, *by_hand]:
+    exec("\\n".join(lines))
     digest = zlib.crc32(torch.nn.utils.parameters_to_vector(model.parameters()).detach().numpy())
-    rounds = optimizer.sync.rounds if number else 0
-    print(f"example {number}: {rounds} rounds, {digest}.", flush=True)
+    print(f"model {digest}.", flush=True)
+    torch.distributed.barrier()
+assert optimizer.sync.rounds == 2
 """
 
 
-def test_hugging_face_slowly_trains_within_and_across_slices(members, tmp_path):
+@pytest.mark.parametrize("tool", ["Trainer", "accelerate"])
+def test_hugging_face_slowly_trains_within_and_across_slices(members, tool, tmp_path):
     (program := tmp_path / "train.py").write_text(HUGGING_FACE)
     members.list(2)
     for host in 0, 1:
-        members.start(host, *TORCHRUN, program, tmp_path / str(host), HF_HUB_OFFLINE=1)
-    said = [
-        sorted(re.findall(r"example (\d): (\d+) rounds, (\d+)\.", "".join(members.finish(host))))
-        for host in (0, 1)
-    ]
-    for lines in said:
-        assert [rounds for _, rounds, _ in lines] == [*"002244"]
-        assert lines[::2] == lines[1::2] and len({digest for *_, digest in lines}) == 3
-    assert said[0][0] != said[1][0] and said[0][2:] == said[1][2:]
+        members.start(host, *TORCHRUN, program, tmp_path / str(host), tool, HF_HUB_OFFLINE=1)
+    (a0, a1, *first), (b0, b1, *second) = (
+        re.findall(r"model (\d+)\.", "".join(members.finish(host))) for host in (0, 1)
+    )
+    assert a0 == a1 != b0 == b1  # Each slice on its own,
+    assert first == second == [first[0]] * 2 and first[0] not in (a0, b0)  # and then as a team.
 
 
 @pytest.mark.parametrize("command", [(*TORCHRUN, "examples/torch_gpt.py"), ["examples/jax_gpt.py"]])
@@ -66,4 +65,4 @@ def test_a_language_model_slowly_learns_and_outlives_all_slices(members, command
         members.finish(host)
         assert (tmp_path / f"{host}.png").stat().st_size > 10000
     print(members.output[0])
-    assert min(members.results) > 4 and float(members.results[20].split()[-1]) < 2.4
+    assert min(members.results) > 4 and float(members.results[20].split()[-1]) < 2.6

@@ -125,7 +125,7 @@ def _fill(state: Part, method: LocalSGD, saved: _Saved, sources: list[_Source]) 
     states = [saved.state_of(source) for source in sources]
 
     def fitted(name: str, find: Callable[[Part], Any]) -> Any:
-        """A value that has an element for each of the parameter's is cut; another is taken whole."""
+        """A value of the parameter's shape is cut anew, and any other is taken whole."""
         values = [find(each) for each in states]
         parts = [(x.shards[name], value) for x, value in zip(sources, values, strict=True)]
         if all(torch.is_tensor(value) and local(value).shape == at.shape for at, value in parts):

@@ -1,4 +1,4 @@
-"""Local steps for parameters on a device. The core takes each piece for a tensor, and borrows it."""
+"""Local steps for parameters on a device. The core borrows each piece as a tensor of its own."""
 
 import collections
 import contextlib
@@ -62,6 +62,7 @@ class _Lender:
 
     def read(self, names: list[str], tensors: Tensors) -> dict[str, torch.Tensor]:
         """Copies, also of any that are on the host."""
+        settle(list(tensors.values()))
         with torch.no_grad():
             parts = [self.pieces[name].of(tensors) for name in names]
             parts = [part.clone() if part.is_cpu else part for part in parts]
@@ -70,7 +71,6 @@ class _Lender:
     def lend(self, name: str, access: int) -> torch.Tensor:
         if self._batch is not self._batch_of[name]:
             self._hand_back()
-            settle(list(self.tensors.values()))
             self._batch = self._batch_of[name]
         if name not in self._lent and access == _OVERWRITE:
             self._lent[name] = self.pieces[name].form.new_empty(self.pieces[name].form.shape)
@@ -128,7 +128,7 @@ class DeviceSteps:
     def state_dict(self) -> dict[str, Any]:
         """By whole parameters, as for those on the CPU."""
         parts = collections.defaultdict(list)
-        state = self._core.state_dict()
+        state: dict[str, Any] = self._core.state_dict()
         for kind in {"/".join(path.split("/")[:2]) for path in state}:
             for name, piece in self._lender.pieces.items():
                 if piece.rows and (path := f"{kind}/{name}") in state:
@@ -149,7 +149,9 @@ class DeviceSteps:
             cut = {
                 "/".join([*kind, name]): state[path][piece.rows]
                 for name, piece in self._lender.pieces.items()
-                if piece.rows and piece.tensor == tensor and state[path].shape == tensors[tensor].shape
+                if piece.rows
+                and piece.tensor == tensor
+                and state[path].shape == tensors[tensor].shape
             }
             if cut:
                 del state[path]
@@ -186,7 +188,6 @@ class DeviceSteps:
                 place.copy_(values)
 
     def _show(self, grads: Tensors, take: Callable[[Tensors], None]) -> None:
-        settle(list(grads.values()))
         for batch in self._lender.batches:
             names = [name for name in batch if self._lender.pieces[name].tensor in grads]
             take(self._lender.read(names, grads))

@@ -2,7 +2,6 @@
 
 import sys
 from collections.abc import Sequence
-from typing import Any
 
 import torch
 
@@ -16,10 +15,22 @@ def form_of(tensor: torch.Tensor) -> torch.Tensor:
     return torch.empty((), dtype=tensor.dtype, device="cpu").expand(tensor.shape)
 
 
+def is_xla(tensor: torch.Tensor) -> bool:
+    return tensor.device.type == "xla"
+
+
+def xla_sharding_of(tensor: torch.Tensor) -> str:
+    """Empty unless SPMD has cut it."""
+    if not is_xla(tensor):
+        return ""
+    sharding: str = sys.modules["torch_xla"]._XLAC._get_xla_sharding_spec(tensor)
+    return sharding if "devices" in sharding else ""
+
+
 def settle(tensors: Sequence[torch.Tensor]) -> None:
     """Runs what XLA has only recorded so far. Else each read would run all of that again."""
-    if any(tensor.is_xla for tensor in tensors):
-        _xla().sync()
+    if any(map(is_xla, tensors)):
+        sys.modules["torch_xla"].sync()  # Whoever has such a tensor has imported it.
 
 
 def to_host(tensors: Sequence[torch.Tensor]) -> list[torch.Tensor]:
@@ -36,7 +47,3 @@ def to_device(tensors: Sequence[torch.Tensor], copies: Sequence[torch.Tensor]) -
         for tensor, copy in zip(tensors, copies, strict=True):
             if not tensor.is_cpu:
                 tensor.copy_(copy)
-
-
-def _xla() -> Any:
-    return sys.modules["torch_xla"]  # Whoever has such a tensor has imported it.

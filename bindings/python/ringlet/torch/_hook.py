@@ -75,7 +75,9 @@ class DDPHook:
             op="avg" if scaler is None else "sum",
             **options,
         )
-        self._promised: list[tuple[torch.futures.Future[torch.Tensor], torch.Tensor, torch.device]] = []
+        self._promised: list[
+            tuple[torch.futures.Future[torch.Tensor], torch.Tensor, torch.device]
+        ] = []
         model.register_comm_hook(self, DDPHook._reduce)
         self._order = _Order(parameters)
 
@@ -130,7 +132,7 @@ class DDPHook:
             settle([buffer])
             (buffer,) = to_host([buffer])
             parameters = bucket.parameters()
-            parts = buffer.split([parameter.numel() for parameter in parameters])
+            parts = torch.split(buffer, [parameter.numel() for parameter in parameters])
             gradients = {
                 self._names[parameter]: part.view(parameter.shape)
                 for parameter, part in zip(parameters, parts, strict=True)

@@ -12,7 +12,7 @@ from ringlet import aggregation
 from ringlet._errors import InvalidArgument
 from ringlet.team import Team
 from ringlet.torch._device_steps import DeviceSteps
-from ringlet.torch._devices import to_host
+from ringlet.torch._devices import is_xla, to_host
 from ringlet.torch._shards import shard_of
 from ringlet.torch._state import Group, Member, load
 from ringlet.torch._tensor_state import local, placed_like
@@ -119,11 +119,11 @@ class LocalSGD(Optimizer):
 
     def _would_undo_a_load(self, state: Any) -> bool:
         """A partial load that finds the model but not this rank leaves our entries as they were."""
-        parts = state.get("own") if isinstance(state, Mapping) else None
+        parts: Any = state.get("own") if isinstance(state, Mapping) else None
         match [*parts.values()] if isinstance(parts, Mapping) else None:
             case [{"optimizer": [inner], **own}] if inner is self._given:
                 return not all(
-                    own.get(f"parameters/{name}", x).equal(x.cpu())
+                    x.cpu().equal(own.get(f"parameters/{name}", x))  # type: ignore[arg-type]
                     for name, x in self._tensors.items()
                 )
         return False
@@ -225,7 +225,7 @@ def _keep_in(parameter: torch.Tensor, tensor: torch.Tensor) -> bool:
     Hugging Face's Trainer copies a model from "cpu" to "cpu:0".
     """
     now = local(parameter)
-    if now.is_xla or tensor.is_xla:  # Their tensors have no address.
+    if is_xla(now) or is_xla(tensor):  # Their tensors have no address.
         return now is tensor
     if now.data_ptr() == tensor.data_ptr():
         return True
@@ -234,7 +234,6 @@ def _keep_in(parameter: torch.Tensor, tensor: torch.Tensor) -> bool:
         and (now.device, now.dtype, now.shape) == (tensor.device, tensor.dtype, tensor.shape)
         and now.stride() == tensor.stride()
         and now.untyped_storage().nbytes() == now.nbytes
-        and not (now.is_cpu and now.is_shared())
     )
     if is_copy:
         parameter.data = tensor.copy_(now)

@@ -62,7 +62,7 @@ class TeamGradients:
 
     def _reach(self, name: str, _gradient: torch.Tensor) -> None:
         last, grad = self._versions.pop(name, None), self._parameters[name].grad
-        if last and grad is not None and last[0]() is grad and last[1] == grad._version:
+        if last and grad is not None and last[1] == grad._version and last[0]() is grad:
             raise InvalidArgument(
                 "on a team, each backward pass is a round, and must be followed by a step; "
                 "to accumulate gradients, put all but the last pass under hook.no_sync()"

@@ -7,12 +7,13 @@ import numpy as np
 import torch
 
 from ringlet._errors import Mismatch
+from ringlet.torch._devices import is_xla, xla_sharding_of
 
 
 def local(tensor: Any) -> torch.Tensor:
     """The same memory outside autograd: of a DTensor, this rank's shard."""
     shard: torch.Tensor = getattr(tensor, "_local_tensor", tensor)
-    return shard if shard.is_xla else shard.detach()  # XLA's has no memory to share.
+    return shard if is_xla(shard) else shard.detach()  # XLA's has no memory to share.
 
 
 def placed_like(tensor: Any, like: Any) -> torch.Tensor:
@@ -42,12 +43,14 @@ def rebuild(form: Any, parts: Iterator[memoryview], own: Iterable[Any]) -> torch
     part = np.frombuffer(next(parts), np.uint8)
     if shard.numel():
         shard.reshape(-1).view(torch.uint8).numpy()[:] = part
-    shard = shard.to(device)
-    if spread is None:
-        return shard
-    for like in own:
-        if _spread_of(like) == spread:
-            return placed_like(shard, like)
+    for like in own if spread else ():
+        if _spread_of(like) == spread and like.device.type == device:
+            if not is_xla(like):
+                return placed_like(shard.to(device), like)
+            if like.dtype == shard.dtype:  # A copy from the host keeps the sharding.
+                return like.detach().clone().copy_(shard)  # type: ignore[no-any-return]
+    if spread is None or device == "xla":
+        return shard.to(device)
     raise Mismatch(f"the team has a DTensor {spread}, and this member has none like it")
 
 
@@ -59,6 +62,8 @@ def overwrite(tensor: torch.Tensor, new: torch.Tensor) -> bool:
 
 
 def _spread_of(tensor: Any) -> Any:
+    if isinstance(tensor, torch.Tensor) and (sharding := xla_sharding_of(tensor)):
+        return tuple(tensor.shape), sharding
     if not hasattr(tensor, "placements"):
         return None
     return tuple(tensor.shape), tuple(tensor.device_mesh.shape), str(tensor.placements)

@@ -20,7 +20,8 @@ EXAMPLE = re.compile(r"^```python\n(.*?)^```", re.MULTILINE | re.DOTALL)
 PAGES = [
     page
     for page in [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))]
-    if EXAMPLE.search(page.read_text()) and page.name not in ("jax.md", "slices.md", "teams.md", "trainers.md")
+    if EXAMPLE.search(page.read_text())
+    and page.name not in ("jax.md", "slices.md", "teams.md", "trainers.md")
 ]
 
 

@@ -5,7 +5,9 @@ import torch_xla
 
 CALLS = {
     "all_reduce": lambda x, y, z: dist.all_reduce(x),
-    "all_reduce, async": lambda x, y, z: dist.all_reduce(x, dist.ReduceOp.MAX, async_op=True).wait(),
+    "all_reduce, async": lambda x, y, z: dist.all_reduce(
+        x, dist.ReduceOp.MAX, async_op=True
+    ).wait(),
     "all_reduce of a view": lambda x, y, z: dist.all_reduce(x[1::2]),
     "all_reduce_coalesced": lambda x, y, z: dist.all_reduce_coalesced([x, z]),
     "broadcast": lambda x, y, z: dist.broadcast(x, 1),
