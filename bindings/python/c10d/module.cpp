@@ -36,6 +36,8 @@ PYBIND11_MODULE(ringlet_c10d, module) {
   namespace py = pybind11;
   using namespace ringlet::torch_backend;
   const py::call_guard<py::gil_scoped_release> without_gil;
+  py::class_<Backend, c10d::Backend, c10::intrusive_ptr<Backend>>(module, "Backend")
+      .def_property_readonly("options", &Backend::getBackendOptions);
   module.def("create_backend", create_backend, without_gil);
   module.def("duplicate", duplicate);
   module.def("abort_started", ringlet::python::StartedCall::abort_all, without_gil);

@@ -83,7 +83,7 @@ class Members:
 
     def finish(self, key, status=0):
         self.until(lambda: not self._readers[key].is_alive())
-        assert self.processes[key].wait() == status, "\n".join(self.output[key][-80:])
+        assert self.processes[key].wait() == status, "\n".join(self.output[key][-120:])
         return self.output[key]
 
 

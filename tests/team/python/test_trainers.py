@@ -12,7 +12,7 @@ import re, sys, zlib, pathlib, torch, ringlet.torch
 from accelerate import Accelerator
 from transformers import GPT2Config, GPT2LMHeadModel, Trainer, TrainingArguments
 
-model = GPT2LMHeadModel(GPT2Config(vocab_size=32, n_positions=8, n_embd=16, n_layer=1, n_head=2))
+config = GPT2Config(vocab_size=32, n_positions=8, n_embd=16, n_layer=1, n_head=2)
 rows = (torch.arange(64)[:, None] + torch.arange(8)) % 32
 dataset = [{"input_ids": row, "labels": row} for row in rows]
 batches = [{"input_ids": part, "labels": part} for part in rows[torch.randperm(64)].split(8)]
@@ -24,11 +24,13 @@ arguments = TrainingArguments(
     sys.argv[1], use_cpu=True, max_steps=8, learning_rate=0.01, report_to=[], disable_tqdm=True
 )
 for lines in [plain], [*wrap, seed, train] if sys.argv[2] == "Trainer" else [*wrap, *by_hand]:
+    model = GPT2LMHeadModel(config)
     exec("\\n".join(lines))
     digest = zlib.crc32(torch.nn.utils.parameters_to_vector(model.parameters()).detach().numpy())
     print(f"model {digest}.", flush=True)
     torch.distributed.barrier()
-assert optimizer.sync.rounds == 2
+    torch.manual_seed(0)  # The team's members start alike, as from one pretrained model.
+assert optimizer.sync.rounds == 2, (optimizer.sync.rounds, team.size)
 """
 
 

@@ -1,8 +1,10 @@
 """Loads a distributed checkpoint on another number or size of slices than it was saved on."""
 
+import collections
+import contextlib
 import os
 import warnings
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from typing import Any, NamedTuple
 
 import torch
@@ -12,7 +14,7 @@ from ringlet._errors import InvalidArgument
 from ringlet.torch._hook import DDPHook
 from ringlet.torch._optimizers import LocalSGD
 from ringlet.torch._shards import Shard, shard_of
-from ringlet.torch._state import Part, refusing_together
+from ringlet.torch._state import Part
 from ringlet.torch._tensor_state import local
 
 
@@ -32,22 +34,46 @@ def load(
         dcp.load(entries, checkpoint_id=checkpoint_id, process_group=process_group, **options)  # type: ignore[attr-defined]
 
     ours = {key: x for key, x in state.items() if isinstance(x, DDPHook | LocalSGD)}
-    saved = {key: _Saved(checkpoint_id, key) for key in ours}
-    others = {key: x for key, x in state.items() if key not in ours}
-    if others:
+    own_states = {key: method.state_dict() for key, method in ours.items()}
+    with _all_or_none(process_group):
+        saved = {key: _Saved(checkpoint_id, key) for key in ours}
+        filled = set()
+        for key, method in ours.items():
+            saved[key].expect_entries_of(own_states[key])
+            if isinstance(method, LocalSGD) and (sources := saved[key].sources()):
+                _fill(own_states[key], method, saved[key], sources)
+                filled.add(key)
+
+    if others := {key: x for key, x in state.items() if key not in ours}:
         load_as_it_is(others)
         state.update(others)
     for key, method in ours.items():
-        if isinstance(method, DDPHook):
-            planner = dcp.DefaultLoadPlanner(allow_partial_load=True)  # type: ignore[attr-defined]
+        if key in filled:
+            method.load_state_dict(own_states[key])
+        else:  # A hook has no shards, and a rank that it did not have is new.
+            planner = dcp.DefaultLoadPlanner(allow_partial_load=isinstance(method, DDPHook))  # type: ignore[attr-defined]
             load_as_it_is({key: method}, planner=planner)
-        elif sources := saved[key].sources():
-            fitted = method.state_dict()
-            with refusing_together(method.sync):
-                _fill(fitted, method, saved[key], sources)
-            method.load_state_dict(fitted)
-        else:
-            load_as_it_is({key: method})
+
+
+@contextlib.contextmanager
+def _all_or_none(group: dist.ProcessGroup | None) -> Iterator[None]:
+    """Collective. If any rank raises within it, all do."""
+
+    def gather(text: str) -> list[Any]:
+        if not dist.is_initialized():
+            return []
+        texts = [None] * dist.get_world_size(group)
+        dist.all_gather_object(texts, text, group)
+        return texts
+
+    try:
+        yield
+    except Exception as error:
+        gather(repr(error))
+        raise
+    for rank, text in enumerate(gather("")):
+        if text:
+            raise InvalidArgument(f"rank {rank} cannot load the checkpoint: {text}")
 
 
 class _Source(NamedTuple):
@@ -74,6 +100,20 @@ class _Saved:
         }
         if "version" not in self._entries:
             raise InvalidArgument(f'the checkpoint has no Ringlet state under "{key}"')
+
+    def expect_entries_of(self, state: Part) -> None:
+        """Some saved rank must have just these, whose names are of a method and its parameters."""
+        for side in "shared", "own":
+            saved = collections.defaultdict(set)
+            for path in self._entries:
+                if path.startswith(f"{side}."):
+                    _, key, name = path.split(".", 2)
+                    saved[key].add(name)
+            (ours,) = state[side].values()
+            if odd := min((names ^ ours.keys() for names in saved.values()), key=len):
+                raise InvalidArgument(
+                    f'the checkpoint is of another model or method: only one has "{min(odd)}"'
+                )
 
     def sources(self) -> list[_Source]:
         """Empty if the checkpoint does not say where the shards lie."""
@@ -137,8 +177,6 @@ def _fill(state: Part, method: LocalSGD, saved: _Saved, sources: list[_Source]) 
     for side, part in ("shared", shared), ("own", own):
         for entry in part.keys() - {"ranks", "optimizer"}:
             path, name = f"{side}/{entry}", entry.partition("/")[2]
-            if path not in states[0]:
-                raise InvalidArgument(f'the checkpoint is of another method: it has no "{path}"')
             part[entry] = fitted(name, lambda x: x[path]) if name else states[0][path]  # noqa: B023
 
     def inner(each: Part) -> Any:
@@ -159,15 +197,11 @@ def _needed(sources: list[_Source], seat: int, key: str, shards: dict[str, Shard
     """The ranks of one saved slice that have a part of these shards."""
     slices = sorted({source.slice for source in sources})
     mates = [source for source in sources if source.slice == slices[seat % len(slices)]]
+    wholes = [(name, shard.whole) for name, shard in shards.items()]
+    mates = [x for x in mates if [(name, at.whole) for name, at in x.shards.items()] == wholes]
     if same := [source for source in mates if (source.own, source.shards) == (key, shards)]:
         return same
-    wholes = [(name, shard.whole) for name, shard in shards.items()]
-    needed = [
-        source
-        for source in mates
-        if [(name, shard.whole) for name, shard in source.shards.items()] == wholes
-        and any(shard.overlap(source.shards[name]) for name, shard in shards.items())
-    ]
+    needed = [x for x in mates if any(at.overlap(x.shards[name]) for name, at in shards.items())]
     if not needed:
-        raise InvalidArgument("the checkpoint's parameters have other names or shapes than these")
+        raise InvalidArgument("the checkpoint's parameters have other shapes, or another order")
     return needed

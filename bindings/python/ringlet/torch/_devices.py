@@ -45,5 +45,5 @@ def to_device(tensors: Sequence[torch.Tensor], copies: Sequence[torch.Tensor]) -
     """The way back."""
     with torch.no_grad():
         for tensor, copy in zip(tensors, copies, strict=True):
-            if not tensor.is_cpu:
+            if tensor is not copy:
                 tensor.copy_(copy)

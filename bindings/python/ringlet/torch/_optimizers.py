@@ -7,6 +7,7 @@ from typing import Any, NoReturn
 
 import torch
 from torch.optim import SGD, Optimizer
+from torch.utils._pytree import tree_map_only
 
 from ringlet import aggregation
 from ringlet._errors import InvalidArgument
@@ -41,6 +42,7 @@ class LocalSGD(Optimizer):
         self.optimizer = optimizer
         self._member = Member(group)
         self._tensors = {name: local(parameter) for name, parameter in self._parameters().items()}
+        self._types = [tensor.dtype for tensor in self._tensors.values()]
         if isinstance(group, Team):
             group.require("the optimizer", type(optimizer).__name__)
             group.register("optimizer", optimizer)
@@ -100,8 +102,10 @@ class LocalSGD(Optimizer):
         }
         # A checkpoint loads only the keys that exist already, and a new optimizer's state has none.
         # It takes a tuple whole.
-        self._given = self.optimizer.state_dict()
-        own["optimizer"] = (self._given,)
+        inner = self.optimizer.state_dict()
+        if not all(tensor.is_cpu for tensor in self._tensors.values()):
+            inner = tree_map_only(torch.Tensor, lambda x: local(x).cpu(), inner)
+        own["optimizer"] = self._given = (inner,)
         shards = {name: tuple(shard_of(x)) for name, x in self._parameters().items()}
         return self._member.state_dict(self.sync, own, shards)
 
@@ -118,10 +122,15 @@ class LocalSGD(Optimizer):
             raise
 
     def _would_undo_a_load(self, state: Any) -> bool:
-        """A partial load that finds the model but not this rank leaves our entries as they were."""
+        """A partial load that finds the model but not this rank leaves our entries as they were.
+
+        It makes a new tuple around the inner state, which a user's own snapshot does not.
+        """
         parts: Any = state.get("own") if isinstance(state, Mapping) else None
-        match [*parts.values()] if isinstance(parts, Mapping) else None:
-            case [{"optimizer": [inner], **own}] if inner is self._given:
+        match [*parts.values()] if isinstance(parts, Mapping) and self._given else None:
+            case [{"optimizer": [inner] as held, **own}] if (
+                inner is self._given[0] and held is not self._given
+            ):
                 return not all(
                     x.cpu().equal(own.get(f"parameters/{name}", x))  # type: ignore[arg-type]
                     for name, x in self._tensors.items()
@@ -158,7 +167,9 @@ class LocalSGD(Optimizer):
     def _check_parameters(self) -> None:
         """The core would go on averaging memory that the model has left."""
         parameters, tensors = self._parameters().values(), self._tensors.values()
-        if len(parameters) != len(tensors) or not all(map(_keep_in, parameters, tensors)):
+        if [x.dtype for x in parameters] != self._types or not all(
+            map(_keep_in, parameters, tensors)
+        ):
             raise InvalidArgument(
                 "parameters were added or moved, as by model.to(); wrap the optimizer after that"
             )
@@ -234,9 +245,10 @@ def _keep_in(parameter: torch.Tensor, tensor: torch.Tensor) -> bool:
         and (now.device, now.dtype, now.shape) == (tensor.device, tensor.dtype, tensor.shape)
         and now.stride() == tensor.stride()
         and now.untyped_storage().nbytes() == now.nbytes
+        and now.equal(tensor)
     )
     if is_copy:
-        parameter.data = tensor.copy_(now)
+        parameter.data = tensor
     return is_copy
 
 

@@ -9,7 +9,7 @@ its shards lie. Under a key of its own, that dict would keep checkpoints without
 """
 
 import contextlib
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Mapping
 from typing import Any
 
 import torch
@@ -58,7 +58,7 @@ def load(
     sync: Synchroniser, state: Mapping[str, Any] | None, extra: str, take: Callable[[Any], None]
 ) -> None:
     """Collective. Gives the entry `extra` of any rank's state to `take`, and the rest to `sync`."""
-    with refusing_together(sync):
+    try:
         arrays = {} if state is None else _entries(state)
         if arrays:
             if f"own/{extra}" not in arrays:
@@ -67,18 +67,11 @@ def load(
         for name, array in arrays.items():
             if not isinstance(array, torch.Tensor) or not array.is_cpu:
                 raise InvalidArgument(f'the state\'s "{name}" is not a tensor in host memory')
-    sync.load_state_dict(arrays)
-
-
-@contextlib.contextmanager
-def refusing_together(sync: Synchroniser) -> Iterator[None]:
-    """For what comes before a load. The other ranks wait in theirs, and must hear of an error."""
-    try:
-        yield
     except Exception:
-        with contextlib.suppress(InvalidArgument):
+        with contextlib.suppress(InvalidArgument):  # The others wait there, and must refuse too.
             sync.load_state_dict({"unreadable": b"?"})
         raise
+    sync.load_state_dict(arrays)
 
 
 def _entries(state: Any) -> Part:

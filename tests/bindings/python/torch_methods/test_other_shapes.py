@@ -99,7 +99,7 @@ def test_a_partial_load_without_the_wrapper_keeps_the_loaded_model(folder):
 def test_another_model_or_a_missing_shard_is_refused(folder, rank):
     saved = {"optimizer": Job(2).train(4).optimizer}
     checkpoint.save(saved, checkpoint_id=folder / "all")
-    with pytest.raises(ValueError, match="other names or shapes"):
+    with pytest.raises(ValueError, match="another model or method"):
         other = Job(4, model=torch.nn.Linear(3, 3)).optimizer
         ringlet.torch.load({"optimizer": other}, folder / "all")
 
@@ -108,3 +108,58 @@ def test_another_model_or_a_missing_shard_is_refused(folder, rank):
     dist.barrier()
     with pytest.raises(ValueError, match="only a part of"):
         ringlet.torch.load({"optimizer": Job(4).optimizer}, folder / "one")
+
+
+def layers(*names):
+    return torch.nn.ModuleDict({name: torch.nn.Linear(2, 2) for name in names})
+
+
+@pytest.mark.parametrize(
+    ("names", "options", "words"),
+    [("ba", {}, "another order"), ("ab", {"outer_momentum": 0}, "another model or method")],
+)
+def test_a_refused_checkpoint_leaves_the_model(names, options, words, folder):
+    checkpoint.save(Job(4, model=layers("a", "b")).state, checkpoint_id=folder)
+    job = Job(4, model=layers(*names), **options)
+    before = flat(job.model)
+    with pytest.raises(ValueError, match=words):
+        ringlet.torch.load(job.state, folder)
+    assert_same(flat(job.model), before)
+
+
+def test_all_raise_if_one_cannot_see_the_checkpoint(folder, rank):
+    job = Job(4)
+    checkpoint.save(job.state, checkpoint_id=folder)
+    with pytest.raises((ValueError, FileNotFoundError), match=r"elsewhere|No such file"):
+        ringlet.torch.load(job.state, folder / "elsewhere" if rank == 1 else folder)
+
+
+def test_a_hook_loads_only_its_own_models_residuals(folder):
+    def state_of(model):
+        model = torch.nn.parallel.DistributedDataParallel(model)
+        return {"model": model, "hook": ringlet.torch.DDPHook(model, "int8")}
+
+    saved, resumed = state_of(Network()), state_of(Network(1))
+    loss_of(saved["model"], 0).backward()
+    checkpoint.save(saved, checkpoint_id=folder)
+    ringlet.torch.load(resumed, folder)
+    assert_same(resumed["hook"].state_dict()["own"], saved["hook"].state_dict()["own"])
+    with pytest.raises(ValueError, match="another model or method"):
+        ringlet.torch.load(state_of(layers("a")), folder)
+
+
+def test_a_snapshot_undoes_a_change_of_the_parameters():
+    job = Job(4).train(4)
+    before, snapshot = flat(job.model), job.optimizer.state_dict()
+    torch.nn.init.zeros_(job.model.first.weight)
+    job.optimizer.load_state_dict(snapshot)
+    assert flat(job.model).equal(before) and job.optimizer.sync.rounds == 1
+
+
+def test_a_copy_of_the_model_is_followed_but_other_values_are_refused():
+    job = Job(4)
+    job.model.to("cpu:0")
+    assert is_replicated(flat(job.train(4, apart=True).model))
+    job.model.first.weight.data = torch.zeros_like(job.model.first.weight)
+    with pytest.raises(ValueError, match="added or moved"):
+        job.optimizer.state_dict()

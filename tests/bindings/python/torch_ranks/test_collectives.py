@@ -226,3 +226,9 @@ def test_the_python_interface_shares_the_library_and_can_use_the_store(rank, siz
     assert x.equal(of_all(3).sum(0))
     maps = Path("/proc/self/maps").read_text().splitlines()
     assert len({line.split()[-1] for line in maps if "libringlet.so" in line}) == 1
+
+
+def test_the_backend_has_options():
+    options = dist.group.WORLD._get_backend(torch.device("cpu"))
+    options = getattr(options, "wrapped_pg", options).options
+    assert options.backend == "ringlet" and options._timeout.total_seconds() > 0

@@ -76,3 +76,16 @@ def test_a_refused_state_leaves_the_parameters(rank):
     with pytest.raises(ValueError, match="missing"):
         run.optimizer.load_state_dict(state)
     torch.testing.assert_close(run.values(), before, rtol=0, atol=0)
+
+
+def test_a_model_that_is_partly_on_the_cpu_loads_whole_and_cannot_be_converted():
+    model = nn.Sequential(nn.Linear(2, 2).to("xla"), nn.Linear(2, 2))
+    optimizer = LocalSGD(torch.optim.SGD(model.parameters()), 2)
+    before, state = [x.tolist() for x in model.parameters()], optimizer.state_dict()
+    for parameter in model.parameters():
+        nn.init.zeros_(parameter)
+    optimizer.load_state_dict(state)
+    assert [x.tolist() for x in model.parameters()] == before
+    model[0].to(torch.bfloat16)
+    with pytest.raises(ValueError, match="added or moved"):
+        optimizer.step()
