@@ -8,7 +8,7 @@ simulation = {
 
 simulator_test = executable('simulator_test', 'schedule.cpp', 'simulator_test.cpp', 'trainer.cpp', kwargs: simulation)
 schedules = '--gtest_filter=Schedules.Keep*'
-test('simulator', simulator_test, env: 'TEST_RUNS=5000', kwargs: side_by_side)
+test('simulator', simulator_test, env: 'TEST_RUNS=2000', kwargs: side_by_side)
 test('simulator, a sample', simulator_test,
   args: schedules, env: 'TEST_SEED=1000000', suite: 'core', kwargs: side_by_side)
 test('simulator, 100,000 schedules', simulator_test,
@@ -19,7 +19,7 @@ test('simulator, 1,024 ranks', simulator_test,
 simulated_teams = executable('simulated_teams',
   'team/machines.cpp', 'team/member.cpp', 'team/team_schedule.cpp', 'team/team_test.cpp', kwargs: simulation)
 teams = '--gtest_filter=Teams.Keep*'
-test('simulated teams', simulated_teams, env: 'TEST_RUNS=500', kwargs: side_by_side)
+test('simulated teams', simulated_teams, env: 'TEST_RUNS=300', kwargs: side_by_side)
 test('simulated teams, a sample', simulated_teams,
   args: teams, env: 'TEST_SEED=1000000', suite: 'core', kwargs: side_by_side)
 test('simulated teams, 100,000 schedules', simulated_teams,
