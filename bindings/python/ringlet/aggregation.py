@@ -19,6 +19,7 @@ Tree = Any
 Codecs = str | Mapping[str, str] | None
 
 # In the order of the C++ enumerations.
+_READ, _OVERWRITE = 0, 1  # Of a borrowed tensor.
 _MODES = ("synchronous", "bulk", "asynchronous", "adaptive")
 _EXCHANGES = ("allreduce", "ring", "all_gather", "all_to_all", "reduce_broadcast")
 _FILLS = ("empty", "partial", "full")

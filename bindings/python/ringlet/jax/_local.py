@@ -11,15 +11,13 @@ import numpy as np
 
 from ringlet import aggregation
 from ringlet._errors import InvalidArgument
-from ringlet.aggregation import Codecs, Statistics
+from ringlet.aggregation import _OVERWRITE, _READ, Codecs, Statistics
 from ringlet.jax._layout import Layout, Piece, Tree, agreed_layout, confirm
 from ringlet.jax._slices import Slices
 from ringlet.jax._staging import HostStaging, Values, empty, pieces_from, tree_from
 from ringlet.jax._team import CarriedState
 from ringlet.jax._votes import attempt, decide, share
 from ringlet.team import Team
-
-_READ, _OVERWRITE = 0, 1  # Of LocalOptions::Access.
 
 
 class _Lender:

@@ -11,11 +11,11 @@ import torch
 from ringlet import aggregation
 from ringlet._core import Communicator
 from ringlet._errors import InvalidArgument
+from ringlet.aggregation import _OVERWRITE, _READ
 from ringlet.team import Team
 from ringlet.torch._devices import form_of, settle, to_device, to_host
 
 BATCH_BYTES = 8 << 20  # Of the pieces that are on the host at one time.
-_READ, _OVERWRITE = 0, 1  # Of LocalOptions::Access.
 
 Tensors = Mapping[str, torch.Tensor]
 

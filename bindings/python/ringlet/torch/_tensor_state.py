@@ -7,7 +7,7 @@ import numpy as np
 import torch
 
 from ringlet._errors import Mismatch
-from ringlet.torch._devices import is_xla, xla_sharding_of
+from ringlet.torch._devices import is_xla, to_device, xla_sharding_of
 
 
 def local(tensor: Any) -> torch.Tensor:
@@ -56,8 +56,7 @@ def rebuild(form: Any, parts: Iterator[memoryview], own: Iterable[Any]) -> torch
 
 def overwrite(tensor: torch.Tensor, new: torch.Tensor) -> bool:
     if fits := bool(describe(tensor) == describe(new)):
-        with torch.no_grad():
-            local(tensor).copy_(local(new))
+        to_device([local(tensor)], [local(new)])
     return fits
 
 

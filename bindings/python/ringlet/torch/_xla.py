@@ -25,23 +25,23 @@ def register() -> torch.library.Library:
     """The kernels last as long as the result, which the cache keeps."""
     library = torch.library.Library("c10d", "IMPL")  # type: ignore[no-untyped-call]
 
-    def add(name: str, kernel: Any, key: str, case: str | None = None) -> None:
+    def add(name: str, key: str, kernel: Any, *fixed: str) -> None:
         if not torch._C._dispatch_has_kernel_for_dispatch_key(f"c10d::{name}", key):
-            library.impl(name, functools.partial(kernel, name, case), key)  # type: ignore[no-untyped-call]
+            library.impl(name, functools.partial(kernel, name, *fixed), key)  # type: ignore[no-untyped-call]
 
     for name in _COLLECTIVES:
         # Below autograd, a tensor has lost the wrapper through which its views learn of a change.
-        add(name, _through_host, "AutogradXLA")
-        add(name, _refuse, "XLA", "XLA tensors in inference mode; use torch.no_grad()")
+        add(name, "AutogradXLA", _through_host)
+        add(name, "XLA", _refuse, "XLA tensors in inference mode; use torch.no_grad()")
     for name in _MESSAGES:
-        add(name, _refuse, "XLA", "XLA tensors; pass a tensor on the CPU")
+        add(name, "XLA", _refuse, "XLA tensors; pass a tensor on the CPU")
     for name in _COLLECTIVES + _MESSAGES:
         for device in "Lazy", "MPS":  # They have the same fallback.
-            add(name, _refuse, device, f"{device} tensors; pass tensors on the CPU")
+            add(name, device, _refuse, f"{device} tensors; pass tensors on the CPU")
     return library
 
 
-def _through_host(name: str, _case: None, *arguments: Any) -> Any:
+def _through_host(name: str, *arguments: Any) -> Any:
     operator = getattr(torch.ops.c10d, name).default
     tensors = _tensors(arguments)
     settle(tensors)
