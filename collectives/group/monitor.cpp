@@ -71,11 +71,11 @@ void Monitor::ask(int rank) {
 void Monitor::judge(std::vector<Wait> waits, Duration now) {
   for (const int rank : unconfirmed_) waits.push_back({rank, nullptr});
   judge_deadline(waits, now);
-  resolve_any_source(waits);
+  resolve_any_source(waits, now);
 
   std::map<int, Watch> watched;
   for (const Wait& wait : waits) {
-    if (wait.rank == members_.rank) continue;
+    if (wait.rank == members_.rank || cause_may_follow(wait.rank, now)) continue;
     auto old = watches_.extract(wait.rank);
     judge_rank(wait, watched.try_emplace(wait.rank, old ? old.mapped() : Watch{now}).first->second,
                now);
@@ -92,7 +92,7 @@ std::vector<int> Monitor::awaited(Duration now) const {
 }
 
 // Such a receive waits for every rank that is still there, and is hopeless once none is.
-void Monitor::resolve_any_source(std::vector<Wait>& waits) const {
+void Monitor::resolve_any_source(std::vector<Wait>& waits, Duration now) {
   const auto any = std::ranges::find(waits, kAnySource, &Wait::rank);
   if (any == waits.end()) return;
   Job* job = any->job;
@@ -100,6 +100,7 @@ void Monitor::resolve_any_source(std::vector<Wait>& waits) const {
   std::vector<int> gone;
   for (int rank = 0; rank < members_.size; ++rank) {
     if (rank == members_.rank) continue;
+    if (cause_may_follow(rank, now)) continue;
     const bool left = has_gone(rank) || members_.flow(rank).news().may_have_left;
     left ? gone.push_back(rank) : waits.push_back({rank, job});
   }
@@ -195,6 +196,13 @@ const Report& Monitor::report_of(int rank) const {
 
 bool Monitor::has_gone(int rank) const {
   return report_of(rank).leaving != 0 || members_.flow(rank).news().said_goodbye;
+}
+
+// A rank that exits with no report may have failed. The news of that takes another path than its
+// goodbye, and may come later.
+bool Monitor::cause_may_follow(int rank, Duration now) {
+  return has_gone(rank) && report_of(rank).leaving == 0 &&
+         now - goodbyes_.try_emplace(rank, now).first->second < kDisputeTime;
 }
 
 std::string Monitor::describe(const Job* job) const {

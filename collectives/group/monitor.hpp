@@ -66,11 +66,12 @@ class Monitor {
 
   void compare(int rank, const Record& theirs);
   void ask(int rank);
-  void resolve_any_source(std::vector<Wait>& waits) const;
+  void resolve_any_source(std::vector<Wait>& waits, Duration now);
   void judge_rank(const Wait& wait, Watch& watch, Duration now);
   void judge_deadline(std::span<const Wait> waits, Duration now);
   const Report& report_of(int rank) const;
   bool has_gone(int rank) const;
+  bool cause_may_follow(int rank, Duration now);
   [[noreturn]] void blame(ErrorCode code, const Job* job, std::vector<int> ranks,
                           std::string_view what) const;
 
@@ -79,6 +80,7 @@ class Monitor {
   const Settings& settings_;
   std::map<int, Report> reports_;
   std::map<int, Watch> watches_;
+  std::map<int, Duration> goodbyes_;  // When each was first seen.
   std::optional<Duration> roll_call_since_;
   bool leaving_ = false;
   std::optional<Duration> leaving_since_;

@@ -113,6 +113,7 @@ Verdict attempt(Members members, Past past) {
     epoch.voters.push_back(voter_for(member));
     epoch.id = mix(epoch.id, member[0].nonce);
   }
+  std::ranges::stable_sort(epoch.voters, {}, &Voter::is_witness);  // A tie goes to one that trains.
   past.epochs.push_back(std::move(epoch));
   return {{}, std::move(past)};
 }

@@ -6,7 +6,8 @@ simulation = {
   'override_options': ['optimization=1'],
 }
 
-simulator_test = executable('simulator_test', 'schedule.cpp', 'simulator_test.cpp', 'trainer.cpp', kwargs: simulation)
+simulator_test = executable('simulator_test',
+  'exit_test.cpp', 'schedule.cpp', 'simulator_test.cpp', 'trainer.cpp', kwargs: simulation)
 schedules = '--gtest_filter=Schedules.Keep*'
 test('simulator', simulator_test, env: 'TEST_RUNS=2000', kwargs: side_by_side)
 test('simulator, a sample', simulator_test,
@@ -17,7 +18,8 @@ test('simulator, 1,024 ranks', simulator_test,
   args: '--gtest_filter=LargeJobs.*', env: 'TEST_RANKS=1024', suite: 'full', timeout: 3600)
 
 simulated_teams = executable('simulated_teams',
-  'team/machines.cpp', 'team/member.cpp', 'team/team_schedule.cpp', 'team/team_test.cpp', kwargs: simulation)
+  'team/machines.cpp', 'team/member.cpp', 'team/quorum_test.cpp', 'team/team_schedule.cpp', 'team/team_test.cpp',
+  kwargs: simulation)
 teams = '--gtest_filter=Teams.Keep*'
 test('simulated teams', simulated_teams, env: 'TEST_RUNS=300', kwargs: side_by_side)
 test('simulated teams, a sample', simulated_teams,

@@ -43,6 +43,7 @@ class Network {
 
   World& world;
   Time latency = 100us;
+  Time control_lag{};  ///< How much longer a control stream's bytes take.
   bool reorders = false;
   /// One message in so many is damaged on its way. Zero is none.
   int damages_one_in = 0;

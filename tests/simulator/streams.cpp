@@ -75,7 +75,8 @@ class Connection : public std::enable_shared_from_this<Connection> {
                          [self = shared_from_this(), action = std::move(action)] { action(); });
   }
   void in_order(std::function<void()> action) {
-    last_arrival_ = std::max(last_arrival_, network_.world.now() + network_.delay());
+    last_arrival_ =
+        std::max(last_arrival_, network_.world.now() + network_.delay() + network_.control_lag);
     later(last_arrival_ - network_.world.now(), std::move(action));
   }
 

@@ -212,6 +212,7 @@ class TeamSchedule {
     pass(world_.up_to(3 * training_.step_time));
     const int host = below(hosts_), kind = below(deadline_ > 0s && host < trainers_ ? 6 : 5);
     const Time time = 2 * settings_.peer_timeout + 900ms + 4ms * trainers_;
+    if (host == trainers_) struck_witness_ = witness_nonce();
     if (kind == 0 || kind == 1) kind == 0 ? pause(host, time) : cut(host, host + 1, time);
     if (kind == 2) cut(host, host + 1, time), kill(host, time);
     if (kind == 3) kill(host, world_.up_to(300ms));
@@ -276,11 +277,16 @@ class TeamSchedule {
     return fail("it hangs");
   }
 
-  bool has_witness() {
-    if (hosts_ == trainers_) return true;
+  /// Of the epoch that the witness believes it is in, or zero.
+  std::uint64_t witness_nonce() {
     const auto site = running_[trainers_][0]->site.lock();
-    return site && running_[trainers_][0]->node.lives &&
-           site->lobby.status().state == team::Status::State::in_team;
+    if (!site || !running_[trainers_][0]->node.lives) return 0;
+    const team::Status status = site->lobby.status();
+    return status.state == team::Status::State::in_team ? status.card.nonce : 0;
+  }
+
+  bool has_witness() {
+    return hosts_ == trainers_ || (witness_nonce() != 0 && witness_nonce() != struck_witness_);
   }
 
   void judge() {
@@ -336,6 +342,7 @@ class TeamSchedule {
   std::map<int, std::vector<Process*>> running_;  // By host.
   std::set<team::MemberId> leavers_;
   std::pair<std::uint64_t, std::uint64_t> last_;  // A job, and a round that all have had.
+  std::uint64_t struck_witness_ = 0;  // Its nonce then. It learns late that it has been expelled.
   int outages_ = 0;
   int errors_ = 0;
   bool is_over_ = false;
