@@ -3,17 +3,19 @@
 namespace ringlet::aggregation {
 
 std::vector<Bundle> form_buckets(std::span<const Tensor> tensors,
-                                 std::span<const std::uint32_t> order, std::size_t limit) {
+                                 std::span<const std::uint32_t> order, std::size_t limit,
+                                 bool widens) {
   std::vector<Bundle> buckets;
   for (const std::uint32_t index : order) {
     const Tensor& tensor = tensors[index];
+    const Bundle fresh(tensor, widens);
     const auto open = std::find_if(buckets.rbegin(), buckets.rend(), [&](const Bundle& bucket) {
-      return bucket.suits(tensor) && bucket.bytes() < limit;
+      return bucket.is_like(fresh) && bucket.bytes() < limit;
     });
     if (open != buckets.rend() && open->bytes() + tensor.count() * size_of(open->type) <= limit) {
       std::rotate(open.base() - 1, open.base(), buckets.end());  // It now fills last.
     } else {
-      buckets.emplace_back(tensor);
+      buckets.push_back(fresh);
     }
     buckets.back().add(index, 0, tensor.count());
   }
@@ -42,7 +44,8 @@ std::vector<Fragment> form_fragments(std::span<const Tensor> tensors, std::size_
         result.back().emplace_back();
       }
       Part& part = result.back().back();
-      auto bundle = std::ranges::find_if(part, [&](const Bundle& b) { return b.suits(tensor); });
+      auto bundle =
+          std::ranges::find_if(part, [&](const Bundle& b) { return b.is_like(Bundle(tensor)); });
       if (bundle == part.end()) bundle = part.emplace(bundle, tensor);
 
       const std::size_t count =

@@ -43,16 +43,21 @@ struct Range {
 };
 
 struct Bundle {
-  explicit Bundle(const Tensor& like) : type(value_type(like.type)), codec(like.codec) {}
+  /// Unless it `widens` them, 16-bit tensors without a codec stay as they are.
+  explicit Bundle(const Tensor& like, bool widens = true)
+      : type(widens || !like.codec.empty() ? value_type(like.type) : like.type),
+        codec(like.codec) {}
 
-  bool suits(const Tensor& tensor) const {
-    return type == value_type(tensor.type) && codec == tensor.codec;
-  }
+  bool is_like(const Bundle& other) const { return type == other.type && codec == other.codec; }
+  bool is_narrow() const { return type != value_type(type); }
   void add(std::size_t tensor, std::size_t first, std::size_t length) {
     ranges.push_back({tensor, first, length, count});
     count += length;
   }
   std::size_t bytes() const { return count * size_of(type); }
+  void* at(void* values, std::size_t offset) const {
+    return static_cast<std::byte*>(values) + offset * size_of(type);
+  }
 
   /// Sums it over the ranks, in place. Equal seeds give equal random choices.
   Call sum(void* values, ErrorFeedback* feedback, std::uint64_t seed) const {
@@ -73,7 +78,8 @@ struct Bundle {
 /// Whole tensors in buckets of up to `limit` bytes, which fill one after the other if the tensors
 /// come in this order.
 std::vector<Bundle> form_buckets(std::span<const Tensor> tensors,
-                                 std::span<const std::uint32_t> order, std::size_t limit);
+                                 std::span<const std::uint32_t> order, std::size_t limit,
+                                 bool widens = true);
 
 /// What the ranks agree on at a time: a bundle for each type and codec in it.
 using Part = std::vector<Bundle>;

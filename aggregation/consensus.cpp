@@ -64,7 +64,8 @@ std::optional<std::string> first_difference(std::array<std::string_view, 2> pack
   return std::nullopt;
 }
 
-void expect_same(Communicator& communicator, std::string_view subject, const Terms& terms) {
+void expect_same(Communicator& communicator, std::string_view subject, const Terms& terms,
+                 std::span<const std::string> names_of_ranks) {
   const std::string text = pack_terms(terms);
   const auto digests = gather_all(communicator, checksum_of(text));
   const auto odd = std::ranges::find_if(digests, [&](auto other) { return other != digests[0]; });
@@ -73,27 +74,37 @@ void expect_same(Communicator& communicator, std::string_view subject, const Ter
   const auto rank = static_cast<int>(odd - digests.begin());
   const std::string first = text_from_rank(communicator, 0, text);
   const std::string other = text_from_rank(communicator, rank, text);
-  if (const auto difference =
-          first_difference({first, other}, {"rank 0", fmt::format("rank {}", rank)}))
+  const auto name = [&](int of) {
+    return names_of_ranks.empty() ? fmt::format("rank {}", of) : names_of_ranks[of];
+  };
+  if (const auto difference = first_difference({first, other}, {name(0), name(rank)}))
     throw Error(ErrorCode::mismatch, fmt::format("{}: {}", subject, *difference), {rank});
 }
 
+std::optional<Error> first_error(Communicator& communicator, const std::optional<Error>& own) {
+  const auto codes =
+      gather_all(communicator, own ? static_cast<std::uint8_t>(own->code()) : std::uint8_t{0});
+  const auto first = std::ranges::find_if(codes, [](std::uint8_t code) { return code != 0; });
+  if (first == codes.end()) return std::nullopt;
+  const auto rank = static_cast<int>(first - codes.begin());
+  return Error(static_cast<ErrorCode>(*first),
+               text_from_rank(communicator, rank, own ? own->what() : ""), {rank});
+}
+
 void check_everywhere(Communicator& communicator, const std::function<void()>& check) {
-  std::string problem;
-  int rank = 0;
+  std::optional<Error> problem;
   run_agreed(communicator, [&] {
     try {
       check();
     } catch (const Error& error) {
       if (error.code() != ErrorCode::invalid_argument) throw;
-      problem = error.what();
+      problem = error;
     }
-    const auto refusals = gather_all<char>(communicator, problem.empty() ? 0 : 1);
-    rank = static_cast<int>(std::ranges::find(refusals, 1) - refusals.begin());
-    if (rank < communicator.size()) problem = text_from_rank(communicator, rank, problem);
+    problem = first_error(communicator, problem);
   });
-  if (!problem.empty())
-    throw Error(ErrorCode::invalid_argument, fmt::format("on rank {}, {}", rank, problem), {rank});
+  if (!problem) return;
+  throw Error(problem->code(), fmt::format("on rank {}, {}", problem->ranks()[0], problem->what()),
+              problem->ranks());
 }
 
 void run_agreed(Communicator& communicator, const std::function<void()>& calls) {

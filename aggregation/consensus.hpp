@@ -35,7 +35,11 @@ std::optional<std::string> first_difference(std::array<std::string_view, 2> pack
                                             std::array<std::string_view, 2> places);
 
 /// On all ranks, a mismatch that names the first difference.
-void expect_same(Communicator& communicator, std::string_view subject, const Terms& terms);
+void expect_same(Communicator& communicator, std::string_view subject, const Terms& terms,
+                 std::span<const std::string> names_of_ranks = {});
+
+/// On all ranks, the error of the lowest rank that has one. It names that rank.
+std::optional<Error> first_error(Communicator& communicator, const std::optional<Error>& own);
 
 /// If `check` throws an invalid_argument on any rank, this throws it on all.
 void check_everywhere(Communicator& communicator, const std::function<void()>& check);

@@ -73,6 +73,7 @@ class AggregatorCalls {
   virtual int wait() = 0;
   virtual void wait(std::string_view name) = 0;
   virtual int drain() = 0;
+  virtual void undo() = 0;
   virtual void rebuild() = 0;
   virtual std::vector<Bucket> buckets() const = 0;
   virtual int staleness() const = 0;

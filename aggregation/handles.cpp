@@ -63,6 +63,7 @@ void Aggregator::submit_sized(SizedInput gradient) {
 int Aggregator::wait() { return as_aggregator(core()).wait(); }
 void Aggregator::wait_for(std::string_view name) { as_aggregator(core()).wait(name); }
 int Aggregator::drain() { return as_aggregator(core()).drain(); }
+void Aggregator::undo() { as_aggregator(core()).undo(); }
 void Aggregator::rebuild() { as_aggregator(core()).rebuild(); }
 std::vector<Bucket> Aggregator::buckets() const { return as_aggregator(core()).buckets(); }
 int Aggregator::staleness() const { return as_aggregator(core()).staleness(); }

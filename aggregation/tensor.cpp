@@ -149,7 +149,12 @@ void round_values(DataType type, void* values, std::size_t count) {
 }
 
 bool are_finite(DataType type, const void* values, std::size_t count) {
-  if (type != DataType::f64) return all_finite({static_cast<const float*>(values), count});
+  if (type == DataType::f32) return all_finite({static_cast<const float*>(values), count});
+  if (type != DataType::f64) {
+    const std::uint16_t exponent = type == DataType::f16 ? 0x7c00 : 0x7f80;
+    return std::ranges::none_of(std::span(static_cast<const std::uint16_t*>(values), count),
+                                [&](std::uint16_t bits) { return (bits & exponent) == exponent; });
+  }
   const std::span doubles(static_cast<const double*>(values), count);
   return std::ranges::all_of(doubles, [](double value) { return std::isfinite(value); });
 }

@@ -44,6 +44,7 @@ class AggregatorCore final : public CommunicatorCore, public AggregatorCalls {
   int wait() override;
   void wait(std::string_view name) override;
   int drain() override;
+  void undo() override;
   void rebuild() override;
   std::vector<Bucket> buckets() const override;
   int staleness() const override { return static_cast<int>(counters_.bound); }
@@ -79,6 +80,7 @@ class AggregatorCore final : public CommunicatorCore, public AggregatorCalls {
     bool summarised = true;
     Summary summary;
     bool finite = true;
+    bool has_counted = false;      ///< It has been handed over, and has changed the codecs' state.
     std::optional<Error> failure;  ///< Of a start. The wait reports it.
     Clock::time_point began = Clock::now();
   };

@@ -32,7 +32,7 @@ void AggregatorCore::settle(Round& round, std::size_t bucket) {
   flight.request.wait();
   flight.settled = true;
   const Bundle& bundle = buckets_[bucket];
-  if (options_.op == Op::average && !is_refused(round.summary)) {
+  if (options_.op == Op::average && !bundle.is_narrow() && !is_refused(round.summary)) {
     with_value_type(bundle.type, [&]<class T>(T) {
       loops::divide(static_cast<T*>(flight.values), static_cast<T>(round.summary.weight),
                     bundle.count);
@@ -41,9 +41,11 @@ void AggregatorCore::settle(Round& round, std::size_t bucket) {
   const auto is_coded = [](const Bundle& other) { return !other.codec.empty(); };
   if (held_ > 0 || std::ranges::none_of(buckets_, is_coded)) return;
   for (const Range& range : bundle.ranges) {
-    const auto* values =
-        static_cast<std::byte*>(flight.values) + range.offset * size_of(bundle.type);
-    round.finite = round.finite && stay_finite(tensors_[range.tensor].type, values, range.count);
+    const void* values = bundle.at(flight.values, range.offset);
+    round.finite =
+        round.finite &&
+        (bundle.is_narrow() ? are_finite(bundle.type, values, range.count)
+                            : stay_finite(tensors_[range.tensor].type, values, range.count));
   }
 }
 
@@ -60,10 +62,10 @@ bool AggregatorCore::is_refused(const Summary& summary) const {
 void AggregatorCore::write(Round& round, std::size_t bucket) {
   Flight& flight = round.flights[bucket];
   if (std::exchange(flight.written, true)) return;
-  const auto* const values = static_cast<const std::byte*>(flight.values);
-  for (const Range& range : buckets_[bucket].ranges) {
-    write_values(tensors_[range.tensor], 0, range.count,
-                 values + range.offset * size_of(buckets_[bucket].type));
+  const Bundle& bundle = buckets_[bucket];
+  for (const Range& range : bundle.ranges) {
+    (bundle.is_narrow() ? write_elements : write_values)(tensors_[range.tensor], 0, range.count,
+                                                         bundle.at(flight.values, range.offset));
   }
 }
 
@@ -119,6 +121,7 @@ int AggregatorCore::hand_over(std::size_t rounds) {
   for (Round& round : due) {
     // The caller will skip a step that is not finite, so the next must be as if it had not been.
     round.finite ? void(++counters_.draws) : take_back(round);
+    round.has_counted = round.finite;
     if (adapts) adapt(round.summary);
     count_round(round.began);
   }

@@ -16,6 +16,7 @@ bool AggregatorCore::is_eager() const {
 
 void AggregatorCore::set_weight(double weight) {
   expect_between_rounds("set_weight");
+  if (!options_.weighted && weight != 1) refuse("it was made without weights");
   note_.weight = weight;
 }
 
@@ -61,6 +62,8 @@ void AggregatorCore::wait(std::string_view name) {
     }
     if (round.started == buckets_.size()) meter_.enter(State::broadcasting);
     write(round, bucket);
+    round.flights[bucket].buffer = {};
+    for (const Range& range : buckets_[bucket].ranges) claims_.erase(tensors_[range.tensor].data);
   });
 }
 
@@ -72,6 +75,18 @@ int AggregatorCore::drain() {
     rounds = hand_over(counters_.pending);
   });
   return rounds;
+}
+
+void AggregatorCore::undo() {
+  act([&] {
+    expect_between_rounds("undo");
+    if (held_ > 0) refuse("only a round of the synchronous or bulk mode can be undone");
+    Round& round = rounds_.front();
+    if (!std::exchange(round.has_counted, false)) return;
+    take_back(round);
+    listed_residuals_.clear();
+    --counters_.draws;
+  });
 }
 
 AggregatorCore::Round& AggregatorCore::open_round() {
@@ -89,6 +104,7 @@ AggregatorCore::Round& AggregatorCore::open_round() {
   round.summarised = false;
   round.summary = {.bound = counters_.bound};
   round.finite = true;
+  round.has_counted = false;
   round.failure.reset();
   round.began = Clock::now();
   round.notes.assign(communicator_.size(), note_);
@@ -111,12 +127,16 @@ void AggregatorCore::fill(std::size_t index, bool zeros) {
   if (!in_place && !flight.buffer) flight.buffer = Values(bucket.type, bucket.count);
   flight.values = in_place ? tensor.data : flight.buffer.at();
 
-  with_value_type(bucket.type, [&]<class T>(T zero) {
-    T* const values = static_cast<T*>(flight.values) + places_[index].offset;
-    if (zeros) return void(std::fill_n(values, tensor.count(), zero));
-    read_values(tensor, 0, tensor.count(), values);
-    if (note_.weight != 1) loops::multiply(values, static_cast<T>(note_.weight), tensor.count());
-  });
+  if (bucket.is_narrow()) {
+    read_elements(tensor, 0, tensor.count(), bucket.at(flight.values, places_[index].offset));
+  } else {
+    with_value_type(bucket.type, [&]<class T>(T zero) {
+      T* const values = static_cast<T*>(flight.values) + places_[index].offset;
+      if (zeros) return void(std::fill_n(values, tensor.count(), zero));
+      read_values(tensor, 0, tensor.count(), values);
+      if (note_.weight != 1) loops::multiply(values, static_cast<T>(note_.weight), tensor.count());
+    });
+  }
   submitted_[index] = true;
   arrivals_.push_back(index);
   --flight.missing;
@@ -151,6 +171,7 @@ void AggregatorCore::complete(std::size_t buckets, bool with_zeros) {
 Call AggregatorCore::call_for(std::size_t bucket, void* values) {
   const std::uint64_t seed = mix(mix(counters_.seed, counters_.draws + counters_.pending), bucket);
   Call call = buckets_[bucket].sum(values, options_.feedback ? &feedback_[bucket] : nullptr, seed);
+  if (buckets_[bucket].is_narrow()) call.op = options_.op;  // So that it is rounded once.
   call.algorithm = algorithm_of(options_.exchange);
   return call;
 }

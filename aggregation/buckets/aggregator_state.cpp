@@ -22,6 +22,8 @@ void check_options(const Core& core, const AggregatorOptions& options) {
     core.refuse("the exchange is unknown");
   if (options.staleness < 1 || options.staleness > kMostStaleness)
     core.refuse("the staleness must be from 1 to {}, not {}", kMostStaleness, options.staleness);
+  if (!options.weighted && most_held_back(options) > 0)
+    core.refuse("without weights, the mode must be synchronous or bulk");
 }
 
 Terms terms_of(const AggregatorOptions& options) {
@@ -31,6 +33,7 @@ Terms terms_of(const AggregatorOptions& options) {
           {"the exchange", fmt::to_string(static_cast<int>(options.exchange))},
           {"bucket_bytes", fmt::to_string(options.bucket_bytes)},
           {"agree", fmt::to_string(options.agree)},
+          {"weighted", fmt::to_string(options.weighted)},
           {"feedback", fmt::to_string(options.feedback)}};
 }
 
@@ -118,6 +121,7 @@ void AggregatorCore::leave(bool failed) {
   for (Round& round : rounds_) {
     round.notes_request = {};
     round.started = 0;
+    round.has_counted = false;
     for (Flight& flight : round.flights) flight.request = {};
   }
 }
@@ -193,7 +197,8 @@ void AggregatorCore::resume(const Meeting& /*meeting*/) {
 /// Forms the buckets from the order. Residuals and pending results follow their tensors.
 void AggregatorCore::arrange() {
   copy_out_residuals();
-  std::vector<Bundle> buckets = form_buckets(tensors_, order_, options_.bucket_bytes);
+  std::vector<Bundle> buckets =
+      form_buckets(tensors_, order_, options_.bucket_bytes, options_.weighted);
   std::vector<Place> places(tensors_.size());
   std::vector<ErrorFeedback> feedback(buckets.size());
   std::vector<Round> rounds(held_ + 1);

@@ -15,7 +15,7 @@ def register_torch_backend() -> None:
 
     if dist.is_available():
         dist.Backend.register_backend(
-            "ringlet", _create_backend, extended_api=True, devices=["cpu"]
+            "ringlet", _create_backend, extended_api=True, devices=["cpu", "cuda"]
         )
 
 

@@ -174,6 +174,7 @@ std::unique_ptr<PythonAggregator> make_aggregator(nb::handle place, const nb::di
   read_option(given, "exchange", options.exchange);
   read_option(given, "bucket_bytes", options.bucket_bytes);
   read_option(given, "agree", options.agree);
+  read_option(given, "weighted", options.weighted);
   const std::vector<Tensor> forms = forms_of(like, codecs);
   auto self = std::make_unique<PythonAggregator>();
   for (const Tensor& form : forms) self->forms.emplace(form.name, form);
@@ -316,6 +317,9 @@ void define_synchronisers(nb::module_& module) {
       .def("wait_for",
            method(+[](Aggregator& core, const std::string& name) { core.wait_for(name); }))
       .def("drain", method(+[](Aggregator& core) { return core.drain(); }))
+      .def("release",
+           [](PythonAggregator& self, const std::string& name) { self.gradients.erase(name); })
+      .def("undo", method(+[](Aggregator& core) { core.undo(); }))
       .def("rebuild", method(+[](Aggregator& core) { core.rebuild(); }))
       .def("staleness", method(+[](Aggregator& core) { return core.staleness(); }))
       .def("rounds", reader<PythonAggregator>(&Aggregator::rounds))

@@ -13,11 +13,12 @@ nanobind_runtime = static_library('nanobind', nanobind / 'src/nb_combined.cpp',
   override_options: ['optimization=2'])
 
 python.extension_module('_core',
-  'aggregation.cpp', 'array.cpp', 'calls.cpp', 'cluster.cpp', 'compression.cpp', 'metrics.cpp',
-  'module.cpp', 'sharding.cpp', 'team.cpp',
+  'aggregation.cpp', 'array.cpp', 'calls.cpp', 'cluster.cpp', 'compression.cpp', 'consensus.cpp',
+  'metrics.cpp', 'module.cpp', 'sharding.cpp', 'team.cpp',
+  '../../aggregation/consensus.cpp',  # It needs only the public interface, and is not part of it.
   cpp_args: nanobind_args,
   include_directories: all_headers,
-  dependencies: [ringlet_dep, threads, python.dependency()],
+  dependencies: [ringlet_dep, fmt, threads, python.dependency()],
   link_with: nanobind_runtime,
   override_options: ['optimization=2'],
   subdir: 'ringlet',

@@ -181,6 +181,7 @@ void define_module(nb::module_& module) {
   for (const auto& [name, define] : {std::pair{"metrics", &define_metrics},
                                      {"compression", &define_compression},
                                      {"aggregation", &define_aggregation},
+                                     {"consensus", &define_consensus},
                                      {"team", &define_team},
                                      {"sharding", &define_sharding},
                                      {"cluster", define_cluster}}) {

@@ -36,6 +36,7 @@ void read_option(const nb::dict& given, const char* name, T& value) {
 void define_metrics(nb::module_& module);
 void define_compression(nb::module_& module);
 void define_aggregation(nb::module_& module);
+void define_consensus(nb::module_& module);
 void define_team(nb::module_& module);
 void define_sharding(nb::module_& module);
 void define_cluster(nb::module_& module);

@@ -1,5 +1,6 @@
 #include "collectives/call/arguments.hpp"
 
+#include "collectives/call/host_memory.hpp"
 #include "compression/convert.hpp"
 
 namespace ringlet {
@@ -103,6 +104,14 @@ struct Span {
 Span span_of(const Side& side, Extent extent, std::size_t item_size, bool written) {
   const auto begin = reinterpret_cast<std::uintptr_t>(side.base) + extent.offset * item_size;
   return {begin, begin + extent.count * item_size, written};
+}
+
+void check_memory(const Side& side, std::size_t item_size, std::string_view name) {
+  if (side.total == 0) return;
+  if (side.base == nullptr) refuse("the {} is null", name);
+  const auto used = std::ranges::find_if(side.listed, [](Extent block) { return block.count > 0; });
+  if (!HostMemory::holds(side.base + (used == side.listed.end() ? 0 : used->offset * item_size)))
+    refuse("the {} is not in host memory; if it is on a GPU or another device, pass a copy", name);
 }
 
 [[noreturn]] void refuse_overlap() {
@@ -217,8 +226,8 @@ void bind(const Call& call, int rank, int size, int blocks, Binding& b) {
                b.input);
     cut_evenly(shape.output_on(rank, call.root), call.count * items, blocks, b.output);
   }
-  if (b.input.base == nullptr && b.input.total > 0) refuse("the input is null");
-  if (b.output.base == nullptr && b.output.total > 0) refuse("the output is null");
+  check_memory(b.input, b.item_size, "input");
+  check_memory(b.output, b.item_size, "output");
   shape.listed ? check_listed_overlap(rank, size, b) : check_even_overlap(rank, b);
 }
 

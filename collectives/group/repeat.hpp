@@ -2,6 +2,7 @@
 // for the calls that differ from it in their buffers alone.
 #pragma once
 
+#include "collectives/call/host_memory.hpp"
 #include "collectives/exec/operation.hpp"
 #include "collectives/observe/recorder.hpp"
 
@@ -37,7 +38,8 @@ class Repeat {
     const auto input = reinterpret_cast<std::uintptr_t>(call.input);
     const auto output = reinterpret_cast<std::uintptr_t>(call.output);
     const bool apart = input + input_bytes_ <= output || output + output_bytes_ <= input;
-    return (input != 0 || input_bytes_ == 0) && (output != 0 || output_bytes_ == 0) &&
+    return (input_bytes_ == 0 || (input != 0 && HostMemory::is_known(call.input))) &&
+           (output_bytes_ == 0 || (output != 0 && HostMemory::is_known(call.output))) &&
            (apart || output - input == in_place_distance_);
   }
 

@@ -139,6 +139,9 @@ struct AggregatorOptions {
   bool feedback = true;            ///< Sends later what a codec drops.
   std::uint64_t seed = 0;          ///< For the codecs' random choices.
   std::string name = "gradients";  ///< For messages and metrics.
+  /// Without weights, a 16-bit tensor that has no codec travels in 16 bits, and not as f32. That is
+  /// for the first two modes, on a communicator.
+  bool weighted = true;
 };
 
 }  // namespace RINGLET_INPUTS
@@ -179,10 +182,14 @@ class RINGLET_EXPORT Aggregator : public Synchroniser {
   /// the first two modes. With 0 they hold zeros. Every round is handed over exactly once.
   int wait();
   /// Before that, and only if the mode is synchronous, without `agree`: returns once this tensor
-  /// holds its result. Its bucket and the earlier ones must be full.
+  /// holds its result. Its bucket and the earlier ones must be full. The bucket's memory is freed,
+  /// so a round can pass through the host a few buckets at a time.
   void wait_for(std::string_view name);
   /// Between rounds: as wait, for all the rounds that are still held back.
   int drain();
+  /// After wait, in the first two modes, on a communicator: puts the codecs' state back as it was
+  /// before that round, for a step that will be skipped. A result that is not finite does so too.
+  void undo();
 
   /// Collective, between rounds. Forms the buckets anew, in the order that rank 0 last submitted
   /// in. Residuals follow their tensors.

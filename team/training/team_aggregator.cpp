@@ -16,6 +16,7 @@ TeamAggregator::TeamAggregator(std::shared_ptr<Program> program, std::span<const
     refuse(
         "on a team the mode must be synchronous or bulk; for rounds in the background, use local "
         "steps with overlap");
+  if (!options.weighted) refuse("on a team, the gradients are always weighted");
   replica_ = std::make_shared<GradientReplica>(tensors_, options);
   for (std::size_t bucket = 0; bucket < replica_->buckets.size(); ++bucket) {
     for (const Range& range : replica_->buckets[bucket].ranges)

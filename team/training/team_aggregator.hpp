@@ -18,6 +18,7 @@ class TeamAggregator final : public TeamCore, public aggregation::AggregatorCall
     refuse("on a team, no tensor is ready before wait");
   }
   int drain() override;
+  void undo() override { refuse("on a team, a round cannot be undone"); }
   void rebuild() override {}  ///< No bucket starts early, so their order does not matter.
   std::vector<Bucket> buckets() const override;
   int staleness() const override { return 0; }

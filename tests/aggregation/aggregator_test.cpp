@@ -46,6 +46,55 @@ TEST(Aggregator, GivesTheSumWhateverTheOrderAndTheExchange) {
   });
 }
 
+TEST(Aggregator, PassesARoundThroughOneBuffer) {
+  on_ranks(2, [](Communicator& world) {
+    Floats buffer(100);
+    Aggregator aggregator(world, Tensors{tensor("a", buffer), tensor("b", buffer)},
+                          {.op = Op::sum, .bucket_bytes = 400});
+    for (const int step : {0, 1}) {
+      fill(buffer, whole, world.rank(), step);
+      aggregator.submit(step == 0 ? "a" : "b");
+      aggregator.wait_for(step == 0 ? "a" : "b");
+      EXPECT_EQ(buffer, total(100, 2, step));
+    }
+    EXPECT_EQ(aggregator.wait(), 1);
+  });
+}
+
+TEST(Aggregator, SendsHalvesAsTheyAreWithoutWeights) {
+  on_ranks(2, [](Communicator& world) {
+    constexpr std::uint16_t kOne = 0x3f80, kTwo = 0x4000, kThree = 0x4040;
+    std::vector<std::uint16_t> a(50'000, world.rank() == 0 ? kOne : kThree), b = a;
+    const Tensors halves = {{"a", a.data(), DataType::bf16, {a.size()}},
+                            {"b", b.data(), DataType::bf16, {b.size()}}};
+    Aggregator aggregator(world, halves, {.weighted = false});
+    EXPECT_TRUE(throws({ErrorCode::invalid_argument, {"without weights"}},
+                       [&] { aggregator.set_weight(2); }));
+    submit_all(aggregator, "ab");
+    aggregator.wait();
+    EXPECT_EQ(std::ranges::count(a, kTwo) + std::ranges::count(b, kTwo), 100'000);
+    EXPECT_LT(aggregator.statistics().bytes_sent, 210'000U);
+  });
+}
+
+TEST(Aggregator, GoesOnFromBeforeARoundThatIsUndone) {
+  on_ranks(2, [](Communicator& world) {
+    const auto last_result = [&](std::vector<int> steps) {
+      Gradients g;
+      Aggregator aggregator(world, g.tensors(), {.codec = "randomk:ratio=0.2,links=all"});
+      for (const int step : steps) {
+        g.set(world.rank(), step);
+        submit_all(aggregator);
+        aggregator.wait();
+        for (int twice = 0; step == 7 && twice < 2; ++twice) aggregator.undo();
+      }
+      return g.c;
+    };
+    EXPECT_EQ(last_result({1, 7, 2}), last_result({1, 2}));
+    EXPECT_NE(last_result({1, 3, 2}), last_result({1, 2}));
+  });
+}
+
 TEST(Aggregator, RefusesOneArrayUnderTwoNames) {
   on_ranks(2, [](Communicator& world) {
     Floats g(4, 1), other(4, 2);

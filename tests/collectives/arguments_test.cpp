@@ -1,4 +1,6 @@
 // Calls that are refused. Nothing happens, and the communicator goes on.
+#include <sys/mman.h>
+
 #include "tests/support/ranks.hpp"
 
 namespace ringlet::test {
@@ -61,6 +63,18 @@ TEST_F(Arguments, ANullBufferThatIsNeededIsRefused) {
   EXPECT_TRUE(refused(allreduce(nullptr, out, 8, f32), {"null"}));
   EXPECT_TRUE(refused(allreduce(in, nullptr, 8, f32), {"null"}));
   EXPECT_TRUE(refused(send(nullptr, 8, f32, next), {"null"}));
+}
+
+// A GPU's driver reserves its addresses in just this way.
+TEST_F(Arguments, ADevicesMemoryIsRefusedAlsoInACallThatRepeats) {
+  constexpr std::size_t kBytes = 8 << 20;
+  void* const reserved = mmap(nullptr, kBytes, PROT_NONE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
+  void* const device = static_cast<char*>(reserved) + kBytes / 2;
+  world.run(allreduce(in, out, 8, f32));
+  EXPECT_TRUE(refused(allreduce(device, out, 8, f32), {"input is not in host memory", "GPU"}));
+  EXPECT_TRUE(refused(allreduce(in, device, 8, f32), {"output is not in host memory"}));
+  EXPECT_TRUE(refused(send(device, 8, f32, next), {"host memory"}));
+  munmap(reserved, kBytes);
 }
 
 TEST_F(Arguments, AnOperatorThatTheTypeLacksIsRefusedByName) {

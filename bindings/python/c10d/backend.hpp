@@ -7,7 +7,7 @@
 #include <random>
 #include <set>
 
-#include "bindings/python/c10d/calls.hpp"
+#include "bindings/python/c10d/device_calls.hpp"
 #include "bindings/python/c10d/sparse.hpp"
 #include "bindings/python/c10d/work.hpp"
 #include "bindings/python/shared_communicator.hpp"
@@ -54,12 +54,14 @@ class Backend : public c10d::Backend {
   Result allreduce(Tensors& tensors, const c10d::AllreduceOptions& options) override {
     if (only(tensors).is_sparse()) return allreduce_sparse(tensors, options);
     return issue(OpType::ALLREDUCE, "ringlet:all_reduce", tensors, options,
-                 [&](Calls& calls) { calls.allreduce(tensors[0], options.reduceOp); });
+                 [&](auto& calls) { calls.allreduce(tensors[0], options.reduceOp); });
   }
 
   Result allreduce_sparse(Tensors& tensors, const c10d::AllreduceOptions& options) override {
     TORCH_CHECK(options.reduceOp.op_ == c10d::ReduceOp::SUM,
                 "ringlet: sparse tensors can only be summed");
+    TORCH_CHECK(only(tensors).is_cpu(), "ringlet: sparse tensors must be on the CPU, not on ",
+                tensors[0].device());
     const auto work =
         c10::make_intrusive<Work>(rank_, OpType::_ALLREDUCE_SPARSE, "ringlet:all_reduce", tensors);
     translating([&] { sum_sparse(*shared()->use(), only(tensors)); });
@@ -72,33 +74,33 @@ class Backend : public c10d::Backend {
   Result allreduce_coalesced(Tensors& tensors,
                              const c10d::AllreduceCoalescedOptions& options) override {
     return issue(OpType::ALLREDUCE_COALESCED, "ringlet:all_reduce", tensors, options,
-                 [&](Calls& calls) {
+                 [&](auto& calls) {
                    for (const at::Tensor& tensor : tensors)
                      calls.allreduce(tensor, options.reduceOp);
                  });
   }
 
   Result reduce(Tensors& tensors, const c10d::ReduceOptions& options) override {
-    return issue(OpType::REDUCE, "ringlet:reduce", tensors, options, [&](Calls& calls) {
+    return issue(OpType::REDUCE, "ringlet:reduce", tensors, options, [&](auto& calls) {
       calls.reduce(only(tensors), options.rootRank, options.reduceOp);
     });
   }
 
   Result broadcast(Tensors& tensors, const c10d::BroadcastOptions& options) override {
     return issue(OpType::BROADCAST, "ringlet:broadcast", tensors, options,
-                 [&](Calls& calls) { calls.broadcast(only(tensors), options.rootRank); });
+                 [&](auto& calls) { calls.broadcast(only(tensors), options.rootRank); });
   }
 
   Result allgather(std::vector<Tensors>& outputs, Tensors& inputs,
                    const c10d::AllgatherOptions& options) override {
     return issue(OpType::ALLGATHER, "ringlet:all_gather", inputs, options,
-                 [&](Calls& calls) { calls.all_gather(only(inputs), only(outputs)); });
+                 [&](auto& calls) { calls.all_gather(only(inputs), only(outputs)); });
   }
 
   Result _allgather_base(at::Tensor& output, at::Tensor& input,
                          const c10d::AllgatherOptions& options) override {
     return issue(OpType::_ALLGATHER_BASE, "ringlet:all_gather", input, options,
-                 [&](Calls& calls) { calls.all_gather(input, output); });
+                 [&](auto& calls) { calls.all_gather(input, output); });
   }
 
   /// Rank r's inputs[i] becomes outputs[r][i].
@@ -106,7 +108,7 @@ class Backend : public c10d::Backend {
                              const c10d::AllgatherOptions& options) override {
     for (const Tensors& list : outputs) check_pairs(inputs, list);
     return issue(OpType::ALLGATHER_COALESCED, "ringlet:all_gather", inputs, options,
-                 [&](Calls& calls) {
+                 [&](auto& calls) {
                    for (std::size_t i = 0; i < inputs.size(); ++i) {
                      Tensors blocks;
                      for (const Tensors& list : outputs) blocks.push_back(list[i]);
@@ -118,7 +120,7 @@ class Backend : public c10d::Backend {
   Result allgather_into_tensor_coalesced(Tensors& outputs, Tensors& inputs,
                                          const c10d::AllgatherOptions& options) override {
     check_pairs(inputs, outputs);
-    return issue(OpType::COALESCED, "ringlet:all_gather", inputs, options, [&](Calls& calls) {
+    return issue(OpType::COALESCED, "ringlet:all_gather", inputs, options, [&](auto& calls) {
       for (std::size_t i = 0; i < inputs.size(); ++i) calls.all_gather(inputs[i], outputs[i]);
     });
   }
@@ -127,19 +129,19 @@ class Backend : public c10d::Backend {
                         const c10d::ReduceScatterOptions& options) override {
     return issue(
         OpType::REDUCE_SCATTER, "ringlet:reduce_scatter", only(inputs), options,
-        [&](Calls& calls) { calls.reduce_scatter(inputs[0], only(outputs), options.reduceOp); });
+        [&](auto& calls) { calls.reduce_scatter(inputs[0], only(outputs), options.reduceOp); });
   }
 
   Result _reduce_scatter_base(at::Tensor& output, at::Tensor& input,
                               const c10d::ReduceScatterOptions& options) override {
     return issue(OpType::_REDUCE_SCATTER_BASE, "ringlet:reduce_scatter", input, options,
-                 [&](Calls& calls) { calls.reduce_scatter(input, output, options.reduceOp); });
+                 [&](auto& calls) { calls.reduce_scatter(input, output, options.reduceOp); });
   }
 
   Result reduce_scatter_tensor_coalesced(Tensors& outputs, Tensors& inputs,
                                          const c10d::ReduceScatterOptions& options) override {
     check_pairs(inputs, outputs);
-    return issue(OpType::COALESCED, "ringlet:reduce_scatter", inputs, options, [&](Calls& calls) {
+    return issue(OpType::COALESCED, "ringlet:reduce_scatter", inputs, options, [&](auto& calls) {
       for (std::size_t i = 0; i < inputs.size(); ++i) {
         calls.reduce_scatter(inputs[i], outputs[i], options.reduceOp);
       }
@@ -148,7 +150,7 @@ class Backend : public c10d::Backend {
 
   Result gather(std::vector<Tensors>& outputs, Tensors& inputs,
                 const c10d::GatherOptions& options) override {
-    return issue(OpType::GATHER, "ringlet:gather", inputs, options, [&](Calls& calls) {
+    return issue(OpType::GATHER, "ringlet:gather", inputs, options, [&](auto& calls) {
       calls.gather(only(inputs), rank_ == options.rootRank ? only(outputs) : Tensors{},
                    options.rootRank);
     });
@@ -156,7 +158,7 @@ class Backend : public c10d::Backend {
 
   Result scatter(Tensors& outputs, std::vector<Tensors>& inputs,
                  const c10d::ScatterOptions& options) override {
-    return issue(OpType::SCATTER, "ringlet:scatter", outputs, options, [&](Calls& calls) {
+    return issue(OpType::SCATTER, "ringlet:scatter", outputs, options, [&](auto& calls) {
       calls.scatter(rank_ == options.rootRank ? only(inputs) : Tensors{}, only(outputs),
                     options.rootRank);
     });
@@ -165,14 +167,14 @@ class Backend : public c10d::Backend {
   Result alltoall(Tensors& outputs, Tensors& inputs,
                   const c10d::AllToAllOptions& options) override {
     return issue(OpType::ALLTOALL, "ringlet:all_to_all", inputs, options,
-                 [&](Calls& calls) { calls.all_to_all(inputs, outputs); });
+                 [&](auto& calls) { calls.all_to_all(inputs, outputs); });
   }
 
   Result alltoall_base(at::Tensor& output, at::Tensor& input, std::vector<std::int64_t>& received,
                        std::vector<std::int64_t>& sent,
                        const c10d::AllToAllOptions& options) override {
     return issue(OpType::ALLTOALL_BASE, "ringlet:all_to_all", input, options,
-                 [&](Calls& calls) { calls.all_to_all(input, sent, output, received); });
+                 [&](auto& calls) { calls.all_to_all(input, sent, output, received); });
   }
 
   Result send(Tensors& tensors, int to, int tag) override {
@@ -331,9 +333,23 @@ class Backend : public c10d::Backend {
                Describe describe) {
     auto work = c10::make_intrusive<Work>(rank_, type, title, inputs);
     Calls calls(work->staging, rank_, size_);
-    describe(calls);
     const bool collective = !c10d::isP2POp(type);
+    work->staging.is_message = !collective;
+    describe(calls);
     if (collective) ++sequence_;
+    if constexpr (std::is_invocable_v<Describe, DeviceCalls&>) {
+      if (work->staging.has_met_a_device) {
+        work->staging.release();
+        translating([&] {
+          const auto communicator = shared()->use();
+          DeviceCalls pieces(*communicator);
+          describe(pieces);
+          pieces.run();
+        });
+        work->end(nullptr);
+        return work;
+      }
+    }
     // Hooks such as PowerSGD's wait for a future on the one thread that could complete it.
     const bool blocking = !options.asyncOp || (collective && Work::in_callback);
     translating([&] {

@@ -2,30 +2,46 @@
 #pragma once
 
 #include <ATen/ATen.h>
+#include <c10/core/StreamGuard.h>
 
 namespace ringlet::torch_backend {
 
 using Tensors = std::vector<at::Tensor>;
 
+/// Host memory of a tensor's shape, which is pinned for CUDA.
+inline at::Tensor room_for(const at::Tensor& tensor, std::optional<at::ScalarType> type = {}) {
+  return at::empty(tensor.sizes(),
+                   at::dtype(type.value_or(tensor.scalar_type())).pinned_memory(tensor.is_cuda()));
+}
+
 /// Contiguous tensors are used where they are. Others, and lists, go through a copy.
 /// It keeps all that memory alive until the call has ended.
 class Staging {
  public:
+  /// A message is copied from and to its device here. In a collective, it only notes that it has
+  /// met a device, and gives null pointers: DeviceCalls must make that call.
+  bool is_message = false;
+  bool has_met_a_device = false;
+
   /// `type` is what the core is to see, which the tensor is converted to if need be.
   const void* read(const at::Tensor& tensor, at::ScalarType type) {
-    return kept_.emplace_back(plain(tensor, type)).const_data_ptr();
+    return takes(tensor) ? kept_.emplace_back(plain(tensor, type)).const_data_ptr() : nullptr;
   }
 
   /// What the call does not overwrite stays as it was.
   void* write(const at::Tensor& tensor, at::ScalarType type) {
+    outputs_.push_back(tensor);
+    if (!takes(tensor)) return nullptr;
     const at::Tensor& used = kept_.emplace_back(plain(tensor, type));
     if (!used.is_same(tensor)) copies_.push_back({used, tensor});
-    outputs_.push_back(tensor);
+    if (!tensor.is_cpu())
+      stream_ = c10::impl::VirtualGuardImpl(tensor.device().type()).getStream(tensor.device());
     return used.mutable_data_ptr();
   }
 
   /// The tensors, one after the other.
   const void* read(const Tensors& tensors, at::ScalarType type) {
+    if (!takes(tensors)) return nullptr;
     const at::AutoDispatchBelowADInplaceOrView untracked;
     for (const Copy& copy : pack(tensors, type)) copy.staged.copy_(copy.tensor);
     return kept_.back().const_data_ptr();
@@ -33,9 +49,10 @@ class Staging {
 
   /// The call must overwrite all of them.
   void* write(const Tensors& tensors, at::ScalarType type) {
+    outputs_.insert(outputs_.end(), tensors.begin(), tensors.end());
+    if (!takes(tensors)) return nullptr;
     const at::AutoDispatchBelowADInplaceOrView untracked;
     for (Copy& copy : pack(tensors, type)) copies_.push_back(std::move(copy));
-    outputs_.insert(outputs_.end(), tensors.begin(), tensors.end());
     return kept_.back().mutable_data_ptr();
   }
 
@@ -45,6 +62,7 @@ class Staging {
 
   void write_back() const {
     const at::AutoDispatchBelowADInplaceOrView untracked;
+    const c10::OptionalStreamGuard in_order(stream_);
     for (const Copy& copy : copies_) copy.tensor.copy_(copy.staged);
   }
 
@@ -59,25 +77,28 @@ class Staging {
     at::Tensor tensor;
   };
 
-  static void check(const at::Tensor& tensor) {
-    TORCH_CHECK(tensor.is_cpu() && tensor.layout() == at::kStrided && !tensor.is_quantized(),
-                "ringlet: this call takes dense CPU tensors, not ", tensor.toString());
+  bool takes(at::TensorList tensors) {
+    for (const at::Tensor& tensor : tensors) {
+      TORCH_CHECK((tensor.is_cpu() || tensor.is_cuda() || tensor.is_xla()) &&
+                      tensor.layout() == at::kStrided && !tensor.is_quantized(),
+                  "ringlet: this call takes dense CPU, CUDA and XLA tensors, not ",
+                  tensor.toString());
+      has_met_a_device |= !tensor.is_cpu() && !is_message;
+    }
+    return !has_met_a_device;
   }
 
   static at::Tensor plain(const at::Tensor& tensor, at::ScalarType type) {
-    check(tensor);
     const bool lazy = tensor.is_conj() || tensor.is_neg();
-    if (tensor.is_contiguous() && tensor.scalar_type() == type && !lazy) return tensor;
+    if (tensor.is_cpu() && tensor.is_contiguous() && tensor.scalar_type() == type && !lazy)
+      return tensor;
     const at::AutoDispatchBelowADInplaceOrView untracked;
-    return at::empty(tensor.sizes(), type).copy_(tensor);
+    return room_for(tensor, type).copy_(tensor);
   }
 
   std::vector<Copy> pack(const Tensors& tensors, at::ScalarType type) {
     std::int64_t total = 0;
-    for (const at::Tensor& tensor : tensors) {
-      check(tensor);
-      total += tensor.numel();
-    }
+    for (const at::Tensor& tensor : tensors) total += tensor.numel();
     const at::Tensor& flat = kept_.emplace_back(at::empty({total}, type));
     std::vector<Copy> copies;
     std::int64_t offset = 0;
@@ -91,6 +112,7 @@ class Staging {
   c10::SmallVector<at::Tensor, 2> kept_;
   std::vector<Copy> copies_;
   Tensors outputs_;
+  std::optional<c10::Stream> stream_;  // The caller's, on which a message lands.
 };
 
 }  // namespace ringlet::torch_backend

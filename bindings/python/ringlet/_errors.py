@@ -1,6 +1,6 @@
 """An exception for each of the core's error codes."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 
 
 class Error(RuntimeError):
@@ -60,3 +60,11 @@ BY_CODE = dict(
         start=1,
     )
 )
+
+
+def attempt(action: Callable[[], object]) -> Exception | None:
+    try:
+        action()
+    except Exception as error:
+        return error
+    return None

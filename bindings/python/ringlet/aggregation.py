@@ -5,7 +5,7 @@ path, such as "layers/0/w", or "tensor" if it is the whole tree.
 """
 
 import os
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from typing import Any, NamedTuple
 
 from ringlet._core import Communicator
@@ -141,6 +141,7 @@ class Aggregator(Synchroniser):
         feedback: bool = True,
         seed: int = 0,
         name: str = "gradients",
+        weighted: bool = True,
     ) -> None:
         named = _named(like)
         self._core = _native.Aggregator.make(
@@ -156,6 +157,7 @@ class Aggregator(Synchroniser):
             feedback=feedback,
             seed=seed,
             name=name,
+            weighted=weighted,
         )
 
     def aggregate(self, grads: Tree, weight: float = 1.0) -> int:
@@ -186,6 +188,16 @@ class Aggregator(Synchroniser):
     def drain(self) -> int:
         """As wait, for all the rounds that are still held back."""
         return self._core.drain()
+
+    def undo(self) -> None:
+        """After wait: puts the codecs' state back, for a step that will be skipped."""
+        self._core.undo()
+
+    def _release(self, names: Iterable[str]) -> None:
+        """As wait_for, for copies of a device's arrays, which are then free to go."""
+        for name in names:
+            self._core.wait_for(name)
+            self._core.release(name)
 
     def rebuild(self) -> None:
         """Collective. Forms the buckets anew, in the order that rank 0 last submitted in."""

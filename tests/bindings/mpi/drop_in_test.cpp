@@ -2,6 +2,7 @@
 // reference: a call is made by its MPI_ name and by its PMPI_ name, and must leave the same memory.
 #include <gtest/gtest.h>
 #include <mpi.h>
+#include <sys/mman.h>
 
 #include <algorithm>
 #include <numeric>
@@ -371,6 +372,25 @@ TEST(Errors, OnOneRankEndTheCallOnAll) {
   Ints in(2), out(size);
   EXPECT_NE(MPI_Allgather(in.data(), me == 1 ? 2 : 1, MPI_INT, out.data(), 1, MPI_INT, comm),
             MPI_SUCCESS);
+  MPI_Comm_free(&comm);
+}
+
+// A GPU's driver reserves its addresses in just this way.
+TEST(Errors, NameADevicesMemory) {
+  constexpr std::size_t kBytes = 8 << 20;
+  MPI_Comm comm{};
+  MPI_Comm_dup(MPI_COMM_WORLD, &comm);
+  MPI_Comm_set_errhandler(comm, MPI_ERRORS_RETURN);
+  void* const reserved = mmap(nullptr, kBytes, PROT_NONE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
+  Ints host(4);
+  void* const data =
+      me == 1 ? static_cast<void*>(static_cast<char*>(reserved) + kBytes / 2) : host.data();
+  std::string text(MPI_MAX_ERROR_STRING, '\0');
+  int length = 0;
+  MPI_Error_string(MPI_Allreduce(MPI_IN_PLACE, data, 4, MPI_INT, MPI_SUM, comm), text.data(),
+                   &length);
+  EXPECT_NE(text.find("not in host memory"), std::string::npos) << text.c_str();
+  munmap(reserved, kBytes);
   MPI_Comm_free(&comm);
 }
 

@@ -1,90 +1,56 @@
 """Averages and copies pytrees between slices, a few pieces at a time."""
 
 import collections
-import itertools
 import threading
-from collections.abc import Callable, Mapping
-from dataclasses import dataclass, field
+from collections.abc import Callable, Iterable, Mapping
+from dataclasses import dataclass
 from typing import Any
 
 import jax
 import numpy as np
 from jax.sharding import NamedSharding, PartitionSpec
 
-from ringlet._core import Communicator, Request
-from ringlet._errors import InvalidArgument
-from ringlet.aggregation import Codecs
-from ringlet.compression import ErrorFeedback
+from ringlet._core import Communicator
+from ringlet._core.consensus import decide, text_from
+from ringlet._errors import InvalidArgument, attempt
+from ringlet.aggregation import Aggregator, Codecs
 from ringlet.jax import _layout
-from ringlet.jax._layout import Layout, Piece, Tree, agreed_layout, confirm
+from ringlet.jax._layout import Piece, Tree, agreed_layout, confirm
 from ringlet.jax._slices import Slices
 from ringlet.jax._staging import HostStaging, Values, empty, pieces_from, tree_from
-from ringlet.jax._votes import attempt, decide, text_from
 
-_IN_FLIGHT = 3
+_PIECES_AHEAD = 2  # Whole ones, or as many elements in smaller ones.
 _STATE_VERSION = 1
-
-
-@dataclass
-class _Bundle:
-    """Pieces that travel in one call."""
-
-    dtype: np.dtype[Any]
-    codec: str
-    pieces: list[Piece] = field(default_factory=list)
-    size: int = 0
-    feedback: ErrorFeedback | None = None
-
-    def split(self, values: Values) -> list[tuple[Piece, Values]]:
-        ends = itertools.accumulate(piece.size for piece in self.pieces)
-        return [(p, values[end - p.size : end]) for p, end in zip(self.pieces, ends, strict=True)]
-
-
-def _bundles(layout: Layout) -> list[_Bundle]:
-    bundles = []
-    filling: dict[tuple[np.dtype[Any], str], _Bundle] = {}
-    for piece in layout.pieces:
-        kind = layout.leaves[piece.leaf].dtype, layout.codecs[piece.leaf]
-        if kind not in filling or filling[kind].size + piece.size > _layout.PIECE:
-            filling[kind] = _Bundle(*kind)
-            bundles.append(filling[kind])
-        filling[kind].pieces.append(piece)
-        filling[kind].size += piece.size
-    return bundles
+_NOTHING = {"nothing": np.zeros(0, np.float32)}  # The core needs a tensor.
 
 
 def _stream(
     comm: Communicator,
     staging: HostStaging,
-    bundles: list[_Bundle],
-    start: Callable[[int, Values], Request],
-    arrived: Callable[[_Bundle, Values], object] = lambda *_: None,
+    groups: Iterable[list[Piece]],
+    start: Callable[[Piece, Values], Callable[[], object]],
 ) -> None:
-    """While a bundle is on the links, the next ones are read and the last one is written."""
-    flights: collections.deque[tuple[_Bundle, Values, Request]] = collections.deque()
+    """While pieces are on the links, the next ones are read and the last ones are written.
 
-    def land() -> None:
-        bundle, values, request = flights.popleft()
-        request.wait()
-        arrived(bundle, values)
-        for piece, part in bundle.split(values):
-            staging.write(piece, part)
-
+    `start` returns the wait for a piece, which is called only once its whole group has started.
+    """
+    flights: collections.deque[tuple[Piece, Values, Callable[[], object]]] = collections.deque()
+    elements = 0
     try:
-        for number, bundle in enumerate(bundles):
-            values = empty(bundle.size, bundle.dtype)
-            for piece, part in bundle.split(values):
-                part[:] = staging.read(piece)
-            flights.append((bundle, values, start(number, values)))
-            if len(flights) == _IN_FLIGHT:
-                land()
-        while flights:
-            land()
+        for group in [*groups, []]:
+            for piece in group:
+                given = staging.read(piece)
+                values = empty(piece.size, given.dtype)
+                values[:] = given
+                flights.append((piece, values, start(piece, values)))
+                elements += piece.size
+            while elements > (_PIECES_AHEAD * _layout.PIECE if group else 0):
+                piece, values, wait = flights.popleft()
+                wait()
+                staging.write(piece, values)
+                elements -= piece.size
     except BaseException as error:
         comm.abort(str(error))  # The others would wait for calls that will not come.
-        for bundle, values, request in flights:
-            if not attempt(request.wait):
-                arrived(bundle, values)
         raise
 
 
@@ -124,10 +90,11 @@ def broadcast(tree: Tree, slices: Slices, root: int = 0) -> Tree:
     staging = HostStaging(layout, layout.arrays_of(plain))
     comm = slices._across.duplicate()
 
-    def start(_: int, values: Values) -> Request:
-        return comm.start.broadcast(values.view(np.uint8), root)
+    def start(_: Piece, values: Values) -> Callable[[], object]:
+        return comm.start.broadcast(values.view(np.uint8), root).wait
 
-    decide(slices._world, attempt(lambda: _stream(comm, staging, _bundles(layout), start)))
+    groups = ([piece] for piece in layout.pieces)
+    decide(slices._world, attempt(lambda: _stream(comm, staging, groups, start)))
     return jax.tree.map(restore, tree, staging.tree())
 
 
@@ -137,7 +104,6 @@ class _Round:
     thread: threading.Thread | None = None
     error: Exception | None = None
     finite: bool = True
-    fed_back: list[ErrorFeedback] = field(default_factory=list)
 
 
 class Averager:
@@ -158,14 +124,16 @@ class Averager:
     ) -> None:
         self._layout = agreed_layout(slices, like, codec)
         self._layout.expect_reals()
-        self._bundles = _bundles(self._layout)
-        self._seed, self._donate, self._rounds = seed, donate, 0
+        self._donate = donate
         self._round: _Round | None = None
-        for bundle in self._bundles:
-            if feedback and bundle.codec not in ("", "none"):
-                bundle.feedback = ErrorFeedback()
-        self._feeds_back = any(bundle.feedback for bundle in self._bundles)
-        self._meet(slices)
+        forms, codecs = self._layout.for_core()
+        self._feeds_back = feedback and not {"", "none"}.issuperset(codecs.values())
+
+        def make(comm: Communicator) -> None:
+            options: Any = {"codec": codecs, "feedback": feedback, "seed": seed % 2**64}
+            self._core = Aggregator(comm, forms or _NOTHING, weighted=False, **options)
+
+        self._meet(slices, make)
 
     def average(self, tree: Tree) -> Tree:
         self._exchange(this := self._begin(tree))
@@ -199,25 +167,22 @@ class Averager:
             self._round = None
             self._take_back(this)
         confirm(slices, self._layout)
-        self._meet(slices)
+        self._meet(slices, self._core.join)
 
     def state_dict(self) -> dict[str, Any]:
         """A pytree. With error feedback, "own" has this slice's residual, sharded like the tree."""
         self._expect_idle()
-        shared = {"version": np.array(_STATE_VERSION), "rounds": np.array(self._rounds)}
-        residuals = (
-            pair
-            for bundle in self._bundles
-            if bundle.feedback and bundle.feedback.size
-            for pair in bundle.split(bundle.feedback.residual())
-        )
+        flat = self._core.state_dict()
+        shared = {"version": np.array(_STATE_VERSION), "rounds": np.array(int(_rounds_in(flat)[1]))}
+        names = ((piece, f"own/residual/{piece.name}") for piece in self._layout.pieces)
+        residuals = ((piece, flat.pop(name)) for piece, name in names if name in flat)
         own = {"residual": tree_from(self._layout, residuals)} if self._feeds_back else {}
         return {"shared": shared, "own": own}
 
     def load_state_dict(self, state: Mapping[str, Any]) -> None:
         """Collective. If any host's is refused, nothing changes on any."""
         self._expect_idle()
-        residuals: dict[Piece, Values] = {}
+        flat = self._core.state_dict()
 
         def read() -> None:
             shared, own = state.get("shared", {}), state.get("own", {})
@@ -225,30 +190,21 @@ class Averager:
                 raise InvalidArgument(f"this is no Averager's state of version {_STATE_VERSION}")
             if ("residual" in own) != self._feeds_back:
                 raise InvalidArgument("the state and the Averager differ in error feedback")
-            residuals.update(pieces_from(self._layout, own["residual"]) if own else {})
-            for piece, values in residuals.items():
+            _rounds_in(flat)[:] = int(shared["rounds"])
+            for piece, values in pieces_from(self._layout, own["residual"]).items() if own else ():
                 if not np.isfinite(values).all():
                     name = self._layout.leaves[piece.leaf].name
                     raise InvalidArgument(f'the residual of "{name}" is not finite')
+                if (path := f"own/residual/{piece.name}") in flat:
+                    flat[path].flat = values
 
         decide(self._slices._world, attempt(read))
-        self._rounds = int(state["shared"]["rounds"])
-        for bundle in self._bundles:
-            if bundle.feedback:
-                parts = [residuals.pop(piece) for piece in bundle.pieces]
-                bundle.feedback.set_residual(np.concatenate(parts, dtype=np.float32))
+        decide(self._slices._world, attempt(lambda: self._core.load_state_dict(flat)))
 
-    def _meet(self, slices: Slices) -> None:
+    def _meet(self, slices: Slices, move: Callable[[Communicator], None]) -> None:
         comm = slices._across.duplicate()
-        rounds = np.array([self._rounds])
-
-        def meet() -> None:
-            comm.allreduce(rounds, "max")
-            for codec in sorted(set(self._layout.codecs)):  # Refused now, not in mid-round.
-                comm.allreduce(np.zeros(1, np.float32), codec=codec)
-
-        decide(slices._world, attempt(meet))
-        self._slices, self._comm, self._rounds = slices, comm, int(rounds[0])
+        decide(slices._world, attempt(lambda: move(comm)))
+        self._slices, self._comm = slices, comm
 
     def _expect_idle(self) -> None:
         if self._round:
@@ -259,40 +215,40 @@ class Averager:
         return _Round(HostStaging(self._layout, self._layout.arrays_of(tree), self._donate))
 
     def _exchange(self, this: _Round) -> None:
-        def start(number: int, values: Values) -> Request:
-            bundle = self._bundles[number]
-            draw = (self._seed << 40) + self._rounds * len(self._bundles) + number
-            seed = draw % (2**64 - 1) + 1 if bundle.codec else 0
-            return self._comm.start.allreduce(
-                values, "avg", codec=bundle.codec, feedback=bundle.feedback, seed=seed
-            )
+        def start(piece: Piece, values: Values) -> Callable[[], None]:
+            def wait() -> None:
+                self._core._release([piece.name])
+                this.finite &= not self._feeds_back or bool(np.isfinite(values).all())
 
-        def arrived(bundle: _Bundle, values: Values) -> None:
-            if bundle.feedback:
-                this.fed_back.append(bundle.feedback)
-            if self._feeds_back:
-                this.finite &= bool(np.isfinite(values).all())
+            self._core.submit(piece.name, values)
+            return wait
 
-        this.error = attempt(
-            lambda: _stream(self._comm, this.staging, self._bundles, start, arrived)
-        )
+        def exchange() -> None:
+            if pieces := {piece.name: piece for piece in self._layout.pieces}:
+                groups = ([pieces[name] for name in x.tensors] for x in self._core.buckets)
+                _stream(self._comm, this.staging, groups, start)
+                self._core.wait()
+
+        this.error = attempt(exchange)
 
     def _end(self, this: _Round) -> Tree:
+        """The core knows only this host's like in the other slices. All must have succeeded."""
         world = self._slices._world
         try:
             decide(world, this.error)
             # The caller will skip a step that is not finite, so the next is as if it had not been.
-            counts = not self._feeds_back or world.agree(this.finite)
+            if self._feeds_back and not world.agree(this.finite):
+                self._take_back(this)
         except BaseException:
             self._take_back(this)
             raise
-        if counts:
-            self._rounds += 1
-        else:
-            self._take_back(this)
         return this.staging.tree()
 
-    @staticmethod
-    def _take_back(this: _Round) -> None:
-        for feedback in this.fed_back:
-            feedback.undo()
+    def _take_back(self, this: _Round) -> None:
+        if not this.error:  # Else the core has, or will when it joins.
+            self._core.undo()
+
+
+def _rounds_in(state: Mapping[str, Values]) -> Values:
+    """A view of the core's first two counters: its rounds, and those that were not undone."""
+    return state["shared/counters"].view(np.uint64)[:2]

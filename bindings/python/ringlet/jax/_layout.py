@@ -5,7 +5,6 @@ element leaves a slice once, and all hosts send equally much. A share crosses th
 """
 
 import itertools
-import json
 import math
 from collections.abc import Iterator, Mapping
 from typing import Any, NamedTuple
@@ -16,10 +15,10 @@ import numpy as np
 from jax.sharding import NamedSharding, SingleDeviceSharding
 
 from ringlet._core import Communicator
-from ringlet._errors import InvalidArgument, Mismatch
+from ringlet._core.consensus import decide, expect_same
+from ringlet._errors import InvalidArgument, attempt
 from ringlet.aggregation import Codecs, _codecs
 from ringlet.jax._slices import Slices
-from ringlet.jax._votes import attempt, decide, text_from
 from ringlet.team import Team
 
 Tree = Any
@@ -131,22 +130,26 @@ class Layout:
         }
         forms_order = {name: f"leaf number {number}" for number, name in enumerate(forms)}
         holdings = {leaf.name: leaf.holding() for leaf in self.leaves}
-        host = slices._mates.rank
-        here = f"host {host} of slice {slices.index}"
+        names = [f"host {host} of slice {member}" for member, host in slices._seats]
+        column = names[slices._mates.rank :: slices._mates.size]
 
-        def compare(comm: Communicator, ours: Mapping[str, str], first_host: int) -> None:
-            theirs = json.loads(text_from(comm, 0, json.dumps(ours)))
-            for name in [*theirs, *ours]:
-                if theirs.get(name) != ours.get(name):
-                    raise Mismatch(
-                        f'the leaf "{name}" is {theirs.get(name, "missing")} on host {first_host} '
-                        f"of slice {slices.members[0]}, but {ours.get(name, 'missing')} on {here}"
-                    )
+        def compare(comm: Communicator, ours: Mapping[str, str], names: list[str]) -> None:
+            terms = {f'the leaf "{name}"': text for name, text in ours.items()}
+            decide(
+                slices._world, attempt(lambda: expect_same(comm, "the trees differ", terms, names))
+            )
 
-        world = slices._world
-        decide(world, attempt(lambda: compare(world, forms, 0)))
-        decide(world, attempt(lambda: compare(world, forms_order, 0)))
-        decide(world, attempt(lambda: compare(slices._across, holdings, host)))
+        compare(slices._world, forms, names)
+        compare(slices._world, forms_order, names)
+        compare(slices._across, holdings, column)
+
+    def for_core(self) -> tuple[dict[str, Any], dict[str, str]]:
+        """Each piece as a tensor without memory, and its codec."""
+        forms = {
+            p.name: np.broadcast_to(np.zeros((), self.leaves[p.leaf].dtype), p.size)
+            for p in self.pieces
+        }
+        return forms, {piece.name: self.codecs[piece.leaf] for piece in self.pieces}
 
     def arrays_of(self, tree: Tree, any_type: bool = False) -> list[jax.Array]:
         """The leaves of another such tree. Those that jit has sharded otherwise are moved back."""

@@ -10,13 +10,13 @@ import jax
 import numpy as np
 
 from ringlet import aggregation
-from ringlet._errors import InvalidArgument
+from ringlet._core.consensus import decide, share
+from ringlet._errors import InvalidArgument, attempt
 from ringlet.aggregation import _OVERWRITE, _READ, Codecs, Statistics
 from ringlet.jax._layout import Layout, Piece, Tree, agreed_layout, confirm
 from ringlet.jax._slices import Slices
 from ringlet.jax._staging import HostStaging, Values, empty, pieces_from, tree_from
 from ringlet.jax._team import CarriedState
-from ringlet.jax._votes import attempt, decide, share
 from ringlet.team import Team
 
 
@@ -95,11 +95,7 @@ class LocalSGD:
         self._layout = layout
         layout.expect_reals()
         self._lender = _Lender(layout)
-        forms = {
-            p.name: np.broadcast_to(np.zeros((), layout.leaves[p.leaf].dtype), p.size)
-            for p in layout.pieces
-        }
-        codecs = {piece.name: layout.codecs[piece.leaf] for piece in layout.pieces}
+        forms, codecs = layout.for_core()
         made = []
 
         def make() -> None:

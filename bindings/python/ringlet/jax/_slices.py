@@ -14,9 +14,9 @@ import numpy as np
 
 from ringlet import _core
 from ringlet._core import Communicator
-from ringlet._errors import Error, InvalidArgument, Mismatch, OutcomeUnknown
+from ringlet._core.consensus import decide, text_from
+from ringlet._errors import Error, InvalidArgument, Mismatch, OutcomeUnknown, attempt
 from ringlet.jax._peers import Peers
-from ringlet.jax._votes import attempt, decide, text_from
 from ringlet.team import _free_address
 
 Seat = tuple[int, int]  # A slice's index, and a process's in that slice.

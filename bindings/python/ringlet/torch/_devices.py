@@ -34,11 +34,16 @@ def settle(tensors: Sequence[torch.Tensor]) -> None:
 
 
 def to_host(tensors: Sequence[torch.Tensor]) -> list[torch.Tensor]:
-    """In one transfer, where the device can. Those on the host stay where they are."""
-    if all(tensor.is_cpu for tensor in tensors):
-        return list(tensors)
+    """Those on the host stay where they are."""
     with torch.no_grad():
-        return [copy.detach() for copy in torch.ops.aten._to_cpu(tensors)]
+        if any(map(is_xla, tensors)):  # One transfer, unless torch's upper layers split the list.
+            keys = torch.DispatchKeySet(torch.DispatchKey.XLA)  # type: ignore[attr-defined]
+            return [x.detach() for x in torch.ops.aten._to_cpu.default.redispatch(keys, tensors)]
+        return [x if x.is_cpu else _room_for(x).copy_(x) for x in tensors]
+
+
+def _room_for(tensor: torch.Tensor) -> torch.Tensor:
+    return torch.empty(tensor.shape, dtype=tensor.dtype, device="cpu", pin_memory=tensor.is_cuda)
 
 
 def to_device(tensors: Sequence[torch.Tensor], copies: Sequence[torch.Tensor]) -> None:

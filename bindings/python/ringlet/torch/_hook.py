@@ -1,9 +1,11 @@
 """Passes DDP's gradients through an Aggregator."""
 
+import collections
 import contextlib
 import functools
+import itertools
 from collections.abc import Iterator, Mapping
-from typing import Any
+from typing import Any, NamedTuple
 
 import torch
 import torch.distributed as dist
@@ -13,12 +15,25 @@ from torch.nn.parallel import DistributedDataParallel
 from ringlet._errors import InvalidArgument
 from ringlet.aggregation import Aggregator, Codecs, Statistics
 from ringlet.team import Team
-from ringlet.torch._devices import form_of, settle, to_host
+from ringlet.torch._devices import form_of, settle, to_device, to_host
 from ringlet.torch._state import Member, load
 from ringlet.torch._team_gradients import TeamGradients, sparse_parameters
 
 # A long run of NaN can take a scale beyond these, where its inverse is too extreme for a weight.
 _LEAST_SCALE, _MOST_SCALE = 2.0**-96, 2.0**120
+
+STAGED_BYTES = (
+    56 << 20
+)  # Of a device's gradients on the host. The aggregator's buckets come on top.
+
+
+class _Promise(NamedTuple):
+    """One of DDP's buckets."""
+
+    future: torch.futures.Future[torch.Tensor]
+    buffer: torch.Tensor
+    on_host: torch.Tensor
+    names: list[str]
 
 
 class DDPHook:
@@ -75,9 +90,7 @@ class DDPHook:
             op="avg" if scaler is None else "sum",
             **options,
         )
-        self._promised: list[
-            tuple[torch.futures.Future[torch.Tensor], torch.Tensor, torch.device]
-        ] = []
+        self._promised: collections.deque[_Promise] = collections.deque()
         model.register_comm_hook(self, DDPHook._reduce)
         self._order = _Order(parameters)
 
@@ -122,42 +135,60 @@ class DDPHook:
 
     def _reduce(self, bucket: dist.GradBucket) -> torch.futures.Future[torch.Tensor]:
         """The aggregator has buckets of its own, so that nothing depends on how DDP's change."""
-        if bucket.index() == 0 and self._scaler is not None:
-            self._aggregator.set_weight(1 / self._scale())
-        buffer = bucket.buffer()
-        device = buffer.device
+        if bucket.index() == 0:
+            self._promised.clear()  # Of a pass that failed.
+            if self._scaler is not None:
+                self._aggregator.set_weight(1 / self._scale())
+        buffer = on_host = bucket.buffer()
+        gradients = {}
         if buffer.is_sparse:
             dist.all_reduce(buffer.div_(self._group.size()), group=self._group)
         else:
+            if not buffer.is_cpu:
+                self._make_room(buffer.nbytes)
             settle([buffer])
-            (buffer,) = to_host([buffer])
+            (on_host,) = to_host([buffer])
             parameters = bucket.parameters()
-            parts = torch.split(buffer, [parameter.numel() for parameter in parameters])
-            gradients = {
-                self._names[parameter]: part.view(parameter.shape)
-                for parameter, part in zip(parameters, parts, strict=True)
-            }
+            parts = torch.split(on_host, [parameter.numel() for parameter in parameters])
+            for parameter, part in zip(parameters, parts, strict=True):
+                gradients[self._names[parameter]] = part.view(parameter.shape)
             for name in sorted(gradients, key=self._order.position):
                 self._aggregator.submit(name, gradients[name])
         future: torch.futures.Future[torch.Tensor] = torch.futures.Future()
-        self._promised.append((future, buffer, device))
+        self._promised.append(_Promise(future, buffer, on_host, [*gradients]))
         if bucket.is_last():
             self._finish()
         return future
 
+    def _make_room(self, needed: int) -> None:
+        """Hands back the oldest buckets, as far as the aggregator has started all their tensors."""
+        started = itertools.takewhile(lambda x: x.fill == "full", self._aggregator.buckets)
+        names = {name for bucket in started for name in bucket.tensors}
+        while self._promised and names.issuperset(self._promised[0].names):
+            if needed + sum(x.on_host.nbytes for x in self._promised if x.names) <= STAGED_BYTES:
+                return
+            self._keep(self._promised.popleft())
+
     def _finish(self) -> None:
         """DDP would wait next anyway. Here Ctrl-C works, and errors keep their type."""
-        promised, self._promised = self._promised, []
+        while self._promised and not self._promised[0].buffer.is_cpu:
+            self._keep(self._promised.popleft())
         self._aggregator.wait()
         self._order.stop()
         if not self._ordered:
             self._aggregator.rebuild()
             self._ordered = True
-        for future, buffer, device in promised:
-            # Each rank puts back its own scale. That of a rank that has joined falls behind.
-            if self._scaler is not None and not buffer.is_sparse:
-                buffer.div_(self._group.size() / self._scale())
-            future.set_result(buffer.to(device))
+        while self._promised:
+            self._keep(self._promised.popleft())
+
+    def _keep(self, promise: _Promise) -> None:
+        if promise.on_host is not promise.buffer:
+            self._aggregator._release(promise.names)
+        # Each rank puts back its own scale. That of a rank that has joined falls behind.
+        if self._scaler is not None and promise.names:
+            promise.on_host.div_(self._group.size() / self._scale())
+        to_device([promise.buffer], [promise.on_host])
+        promise.future.set_result(promise.buffer)
 
     def _scale(self) -> float:
         assert self._scaler is not None

@@ -6,6 +6,7 @@ from collections.abc import Callable, Mapping
 from typing import Any, NoReturn
 
 import torch
+from torch.distributed import ProcessGroup
 from torch.optim import SGD, Optimizer
 from torch.utils._pytree import tree_map_only
 
@@ -14,6 +15,7 @@ from ringlet._errors import InvalidArgument
 from ringlet.team import Team
 from ringlet.torch._device_steps import DeviceSteps
 from ringlet.torch._devices import is_xla, to_host
+from ringlet.torch._replicas import Replicas, ReplicatedSteps
 from ringlet.torch._shards import shard_of
 from ringlet.torch._state import Group, Member, load
 from ringlet.torch._tensor_state import local, placed_like
@@ -26,6 +28,7 @@ class LocalSGD(Optimizer):
 
     `group` is a process group, a communicator or a team. `options` are those of ringlet.LocalSGD,
     and `sync` is that object. Parameters have the optimizer's `param_names`, or else numbers.
+    `replicas` are this slice's ranks that hold the same parameters, and then share the sending.
     """
 
     _method: type[aggregation.LocalSGD] = aggregation.LocalSGD
@@ -34,7 +37,13 @@ class LocalSGD(Optimizer):
     _step_supports_amp_scaling = True
 
     def __init__(
-        self, optimizer: Optimizer, local_steps: int, *, group: Group = None, **options: Any
+        self,
+        optimizer: Optimizer,
+        local_steps: int,
+        *,
+        group: Group = None,
+        replicas: ProcessGroup | None = None,
+        **options: Any,
     ) -> None:
         # Optimizer's own constructor would make a second set of groups and state.
         if not isinstance(optimizer, Optimizer):
@@ -49,6 +58,8 @@ class LocalSGD(Optimizer):
         make: Any = self._method
         if not all(tensor.is_cpu for tensor in self._tensors.values()):
             make = functools.partial(DeviceSteps, self._method)
+        if replicas is not None:
+            make = functools.partial(ReplicatedSteps, make, Replicas(self._parameters(), replicas))
         self.sync: aggregation.LocalSGD = make(
             self._member.comm, self._tensors, local_steps, **options
         )

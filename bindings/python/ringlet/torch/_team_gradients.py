@@ -15,6 +15,7 @@ from ringlet._errors import InvalidArgument
 from ringlet.aggregation import Aggregator, Codecs, _codecs
 from ringlet.team import Team
 from ringlet.torch._devices import form_of, settle, to_device, to_host
+from ringlet.torch._replicas import Replicas
 from ringlet.torch._tensor_state import local
 
 _USED = ".used"  # No parameter's name begins with a dot.
@@ -38,7 +39,12 @@ class TeamGradients:
         team.register("model", module)
         like = {name: form_of(local(x)) for name, x in self._parameters.items()}
         codecs = _codecs(codec, like)
-        like[_USED] = torch.zeros(len(like))
+        self._replicas = None
+        if isinstance(model, DistributedDataParallel) and not model.parameters_to_ignore:
+            self._replicas = Replicas(self._parameters, model.process_group)
+            like, codecs = self._replicas.own(like), self._replicas.own(codecs)
+        self._sent = [*like]
+        like[_USED] = torch.zeros(len(self._parameters))
         self.aggregator = Aggregator(team, like, codec=codecs, **options)
         self.is_on = True
         self.weight = 1.0
@@ -91,13 +97,15 @@ class TeamGradients:
             else x.grad
             for name, x in self._parameters.items()
         }
-        shards = [local(grad) for grad in dense.values()]
+        shards = [local(dense[name]) for name in self._sent]
         settle(shards)
-        gradients = dict(zip(dense, to_host(shards), strict=True))
+        gradients = dict(zip(self._sent, to_host(shards), strict=True))
         self._rescale(gradients, -1)
         self.aggregator.aggregate(gradients | {_USED: used}, self.weight)
         self._rescale(gradients, 1)
         to_device(shards, list(gradients.values()))
+        if self._replicas:
+            self._replicas.spread({name: local(grad) for name, grad in dense.items()})
         for (name, parameter), share in zip(self._parameters.items(), used.tolist(), strict=True):
             grad = dense[name].to_sparse(1) if parameter in self._sparse else dense[name]
             parameter.grad = grad if share > 0 else None

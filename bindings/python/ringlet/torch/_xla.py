@@ -1,4 +1,4 @@
-"""Takes torch.distributed's calls on XLA tensors through host memory.
+"""Leads torch.distributed's calls on XLA tensors to the backend.
 
 torch has no kernels for them. XLA's fallback makes the call on copies, and throws the result away.
 """
@@ -7,16 +7,16 @@ import functools
 from typing import Any, NoReturn
 
 import torch
-from torch.utils._pytree import tree_leaves, tree_map_only
+from torch.utils._pytree import tree_leaves
 
-from ringlet.torch._devices import settle, to_device, to_host
+from ringlet.torch._devices import settle
 
 _COLLECTIVES = """
     allreduce_ allreduce_coalesced_ broadcast_ reduce_ gather_ scatter_ alltoall_ alltoall_base_
     allgather_ _allgather_base_ allgather_coalesced_ allgather_into_tensor_coalesced_
     reduce_scatter_ _reduce_scatter_base_ reduce_scatter_tensor_coalesced_ barrier
 """.split()  # noqa: SIM905
-# A receive that blocked until it could be copied back would hold up the send that follows it.
+# A receive ends on another thread, and XLA's tensors may not be written from there.
 _MESSAGES = ["send", "recv_", "recv_any_source_"]
 
 
@@ -31,7 +31,7 @@ def register() -> torch.library.Library:
 
     for name in _COLLECTIVES:
         # Below autograd, a tensor has lost the wrapper through which its views learn of a change.
-        add(name, "AutogradXLA", _through_host)
+        add(name, "AutogradXLA", _to_backend)
         add(name, "XLA", _refuse, "XLA tensors in inference mode; use torch.no_grad()")
     for name in _MESSAGES:
         add(name, "XLA", _refuse, "XLA tensors; pass a tensor on the CPU")
@@ -41,18 +41,11 @@ def register() -> torch.library.Library:
     return library
 
 
-def _through_host(name: str, *arguments: Any) -> Any:
-    operator = getattr(torch.ops.c10d, name).default
-    tensors = _tensors(arguments)
-    settle(tensors)
-    copies = dict(zip(tensors, to_host(tensors), strict=True))
-    result = operator(*tree_map_only(torch.Tensor, copies.__getitem__, arguments))
-    work = result[-1] if isinstance(result, tuple) else result
-    work.wait()
-    named = zip(operator._schema.arguments, arguments, strict=False)
-    outputs = _tensors([value for formal, value in named if not formal.name.startswith("input")])
-    to_device(outputs, [copies[tensor] for tensor in outputs])
-    return result
+def _to_backend(name: str, *arguments: Any) -> Any:
+    """The CPU's kernel only passes its tensors on to the group's backend."""
+    settle(_tensors(arguments))
+    keys = torch.DispatchKeySet(torch.DispatchKey.CPU)  # type: ignore[attr-defined]
+    return getattr(torch.ops.c10d, name).default.redispatch(keys, *arguments)
 
 
 def _refuse(name: str, case: str, *_arguments: Any) -> NoReturn:

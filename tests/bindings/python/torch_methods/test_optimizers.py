@@ -7,6 +7,7 @@ import torch.distributed as dist
 from torch import nn
 from torch.distributed.device_mesh import init_device_mesh
 from torch.distributed.fsdp import fully_shard
+from torch.distributed.tensor import DTensor, Replicate, Shard
 from torch.nn.parallel import DistributedDataParallel as DDP
 from torch.optim import SGD, AdamW
 from training import Network, assert_same, flat, is_replicated, loss_of, train
@@ -129,6 +130,47 @@ def test_a_rank_that_overflows_alone_keeps_up_with_the_rounds(method, unscale_fi
     assert optimizer.sync.rounds == 3
     assert is_replicated(flat(model))
     assert_same(flat(model), flat(plain))
+
+
+@pytest.mark.parametrize("method", [DiLoCo, Scaffold])
+def test_replicas_share_the_sending_and_change_no_result(method, rank):
+    mesh = init_device_mesh("cpu", (2, 2), mesh_dim_names=("slice", "host"))
+    across, mates = mesh.get_group("slice"), mesh.get_group("host")
+
+    def make(replicas):
+        model = DDP(Network(seed=rank), process_group=mates)
+        return model, method(SGD(model.parameters(), lr=0.05), 3, group=across, replicas=replicas)
+
+    def bytes_for_two_rounds(model, optimizer):
+        before = optimizer.sync.statistics.bytes_sent
+        train(model, optimizer, range(7))
+        sent = torch.tensor(optimizer.sync.statistics.bytes_sent - before)
+        dist.all_reduce(sent, group=mates)
+        return sent
+
+    alone, shared = make(None), make(mates)
+    assert bytes_for_two_rounds(*shared) < 0.6 * bytes_for_two_rounds(*alone)
+    assert_same(flat(shared[0]), flat(alone[0]))
+
+    for saved, resumed in (shared, make(None)), (alone, make(mates)):
+        resumed[1].load_state_dict(saved[1].state_dict())
+        for run in saved, resumed:
+            train(*run, range(7, 11))
+        assert_same(flat(resumed[0]), flat(saved[0]))
+
+
+def test_replicas_each_send_their_own_shard(rank):
+    mesh = init_device_mesh("cpu", (2, 2), mesh_dim_names=("slice", "host"))
+    placements = [Shard(0), Replicate(), Replicate()]
+    parameters = [
+        nn.Parameter(DTensor.from_local(torch.zeros(3), mesh["host"], [x])) for x in placements
+    ]
+    across, mates = mesh.get_group("slice"), mesh.get_group("host")
+    optimizer = LocalSGD(SGD(parameters), 1, group=across, replicas=mates)
+    for x, change in zip(parameters, (rank, rank // 2, rank // 2), strict=True):
+        x.detach().to_local().add_(change)
+    optimizer.step()
+    assert [x.to_local()[0].item() for x in parameters] == [1 + rank % 2, 0.5, 0.5]
 
 
 def test_slices_may_train_with_ddp_or_fsdp2():

@@ -6,7 +6,7 @@ from torch import nn
 from torch.nn.parallel import DistributedDataParallel
 from torch_xla.debug import metrics
 
-from ringlet.torch import DDPHook, DiLoCo, LocalSGD, Scaffold, _device_steps
+from ringlet.torch import DDPHook, DiLoCo, LocalSGD, Scaffold, _device_steps, _hook
 
 WRAPPERS = {
     "local_sgd": lambda inner: LocalSGD(inner, 2),
@@ -66,6 +66,25 @@ def test_a_state_goes_on_with_either_device(first, second):
     saved, resumed = Run(first, "scaffold").train(3), Run(second, "scaffold", seed=5)
     resumed.optimizer.load_state_dict(saved.optimizer.state_dict())
     torch.testing.assert_close(resumed.train(3, 7).values(), saved.train(3, 7).values())
+
+
+def test_the_hook_hands_buckets_back_while_the_backward_pass_goes_on(monkeypatch, rank):
+    monkeypatch.setattr(_hook, "STAGED_BYTES", 3000)
+
+    def gradients(device):
+        torch.manual_seed(0)
+        layers = nn.Sequential(*(nn.Linear(16, 16, bias=False) for _ in range(8))).to(device)
+        model = DistributedDataParallel(layers, bucket_cap_mb=0.0005)
+        hook, held = DDPHook(model, "int8:links=all", bucket_bytes=1024), []
+        layers[0].weight.register_hook(lambda _: held.append(len(hook._promised)))
+        for _ in range(3):
+            model.zero_grad()
+            model(torch.full((1, 16), 1.0 + rank, device=device)).sum().backward()
+        return [x.grad.cpu() for x in layers.parameters()], held[-1]
+
+    (on_xla, held), (on_cpu, all_held) = gradients("xla"), gradients("cpu")
+    torch.testing.assert_close(on_xla, on_cpu, atol=1e-3, rtol=0)
+    assert held == 2 < all_held
 
 
 def test_a_refused_state_leaves_the_parameters(rank):
