@@ -26,6 +26,7 @@ core_dependencies = [
   dependency('dl'),
   dependency('hwloc', version: '>= 2.5', include_type: 'system'),
   dependency('libhwy', include_type: 'system'),
+  dependency('libzstd', version: '>= 1.5.1', include_type: 'system'),
   dependency('nlohmann_json', include_type: 'system'),
   # A shared OpenSSL, once loaded, would displace a newer one that the program needs, as conda's JAX does.
   dependency('openssl', version: '>= 3.0', static: true, include_type: 'system'),

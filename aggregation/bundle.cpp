@@ -1,6 +1,51 @@
 #include "aggregation/bundle.hpp"
 
+#include "compression/checksum.hpp"
+#include "compression/registry.hpp"
+#include "compression/residual.hpp"
+
 namespace ringlet::aggregation {
+
+bool is_lossy(const std::string& codec) {
+  return !codec.empty() && compression_named(codec).is_lossy();
+}
+
+std::size_t state_size(const Tensor& tensor) {
+  const TensorCodec* codec = compression_named(tensor.codec).for_tensors;
+  return codec != nullptr ? codec->sizes(tensor.shape).state : 0;
+}
+
+Call Bundle::sum(void* values, ErrorFeedback* feedback, std::uint64_t seed) const {
+  Call call = allreduce(values, values, count, type);
+  call.codec = codec;
+  if (!is_lossy(codec)) return call;
+  call.feedback = feedback;
+  call.seed = seed | 1;
+  return call;
+}
+
+Call Bundle::sum_bucket(void* values, ErrorFeedback& memory, std::uint64_t seed) const {
+  const Residual& kept = *Residual::of(memory);
+  return sum(values, kept.feeds_back || !kept.tensors.empty() ? &memory : nullptr, seed);
+}
+
+ErrorFeedback Bundle::new_memory(std::span<const Tensor> tensors,
+                                 const AggregatorOptions& options) const {
+  ErrorFeedback memory;
+  Residual& kept = *Residual::of(memory);
+  kept.feeds_back = options.feedback;
+  const TensorCodec* const shaped = compression_named(codec).for_tensors;
+  if (shaped == nullptr) return memory;
+  std::size_t state = 0;
+  for (const Range& range : ranges) {
+    const Tensor& tensor = tensors[range.tensor];
+    kept.tensors.push_back({tensor.shape, range.count, shaped->sizes(tensor.shape),
+                            mix(options.seed, checksum_of(tensor.name))});
+    state += kept.tensors.back().sizes.state;
+  }
+  kept.set_state(std::vector<float>(state));
+  return memory;
+}
 
 std::vector<Bundle> form_buckets(std::span<const Tensor> tensors,
                                  std::span<const std::uint32_t> order, std::size_t limit,

@@ -1,6 +1,8 @@
 // Ranges of tensors, laid end to end so that they travel in one call.
 #pragma once
 
+#include <ringlet/codec.hpp>
+
 #include <cstdlib>
 
 #include "aggregation/tensor.hpp"
@@ -35,6 +37,11 @@ class Values {
   std::unique_ptr<std::byte, Free> memory_;
 };
 
+/// It refuses a text that names no codec.
+bool is_lossy(const std::string& codec);
+/// How many values a TensorCodec keeps for the tensor. Zero for other codecs.
+std::size_t state_size(const Tensor& tensor);
+
 struct Range {
   std::size_t tensor;  ///< An index.
   std::size_t first;
@@ -43,9 +50,9 @@ struct Range {
 };
 
 struct Bundle {
-  /// Unless it `widens` them, 16-bit tensors without a codec stay as they are.
+  /// Unless it `widens` them, 16-bit tensors without a lossy codec stay as they are.
   explicit Bundle(const Tensor& like, bool widens = true)
-      : type(widens || !like.codec.empty() ? value_type(like.type) : like.type),
+      : type(widens || is_lossy(like.codec) ? value_type(like.type) : like.type),
         codec(like.codec) {}
 
   bool is_like(const Bundle& other) const { return type == other.type && codec == other.codec; }
@@ -60,14 +67,12 @@ struct Bundle {
   }
 
   /// Sums it over the ranks, in place. Equal seeds give equal random choices.
-  Call sum(void* values, ErrorFeedback* feedback, std::uint64_t seed) const {
-    Call call = allreduce(values, values, count, type);
-    if (codec.empty()) return call;
-    call.codec = codec;
-    call.feedback = feedback;
-    call.seed = seed | 1;
-    return call;
-  }
+  Call sum(void* values, ErrorFeedback* feedback, std::uint64_t seed) const;
+  /// The same for a bucket, whose `memory` is from the function below.
+  Call sum_bucket(void* values, ErrorFeedback& memory, std::uint64_t seed) const;
+  /// What its codec keeps from round to round, as at first: the residual, and a TensorCodec's
+  /// state.
+  ErrorFeedback new_memory(std::span<const Tensor> tensors, const AggregatorOptions& options) const;
 
   DataType type;
   std::string codec;

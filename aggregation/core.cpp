@@ -1,10 +1,11 @@
 #include "aggregation/core.hpp"
 
-#include <ringlet/codec.hpp>
+#include "aggregation/bundle.hpp"
 
 namespace ringlet::aggregation {
 
-Core::Core(std::string name, std::span<const Tensor> tensors, const std::string& codec)
+Core::Core(std::string name, std::span<const Tensor> tensors, const std::string& codec,
+           std::size_t call_bytes)
     : tensors_(tensors.begin(), tensors.end()), meter_(name), name_(std::move(name)) {
   if (tensors_.empty()) refuse("there are no tensors");
   std::ranges::sort(tensors_, {}, &Tensor::name);
@@ -14,11 +15,11 @@ Core::Core(std::string name, std::span<const Tensor> tensors, const std::string&
     check_tensor(tensor);
     if (tensor.codec.empty()) tensor.codec = codec;
     if (tensor.codec == "none") tensor.codec.clear();
-    if (tensor.codec.empty()) continue;
-    codec_named(tensor.codec);
-    if (tensor.type == DataType::f64)
-      refuse("the tensor \"{}\" is f64, which no codec takes; give it \"none\"", tensor.name);
+    if (is_lossy(tensor.codec) && tensor.type == DataType::f64)
+      refuse("the tensor \"{}\" is f64, which no codec but lossless takes; give it \"none\"",
+             tensor.name);
   }
+  choice_ = std::make_shared<CodecChoice>(tensors_, call_bytes);
 }
 
 void Core::check_tensor(const Tensor& tensor) const {

@@ -1,6 +1,7 @@
 // What stands behind a Synchroniser's handle, on a communicator or on a team.
 #pragma once
 
+#include "aggregation/codec_choice.hpp"
 #include "aggregation/consensus.hpp"
 #include "aggregation/meter.hpp"
 #include "aggregation/tensor.hpp"
@@ -12,6 +13,8 @@ namespace ringlet::aggregation {
 inline const std::string kShared = "shared/";
 inline const std::string kParameters = "own/parameters/";
 inline const std::string kResidual = "own/residual/";
+/// All ranks hold the same, but a meeting takes the leader's without comparing.
+inline const std::string kCodecState = "own/codec/";
 inline const std::string kSharedCounters = "shared/counters";
 inline const std::string kOwnCounters = "own/counters";
 inline const std::string kPosition = "own/seat";
@@ -37,6 +40,7 @@ class Core {
   virtual void restore(const std::function<std::span<const Tensor>()>& read) = 0;
 
   const Meter& meter() const { return meter_; }
+  const CodecChoice& choice() const { return *choice_; }
   const std::vector<Tensor>& tensors() const { return tensors_; }
   std::size_t index_of(std::string_view name) const;
   /// Refuses a tensor that cannot be a gradient or a parameter.
@@ -50,7 +54,9 @@ class Core {
   }
 
  protected:
-  Core(std::string name, std::span<const Tensor> tensors, const std::string& codec);
+  /// A call carries up to `call_bytes`.
+  Core(std::string name, std::span<const Tensor> tensors, const std::string& codec,
+       std::size_t call_bytes);
 
   /// Adds each tensor's form and codec.
   Terms with_tensors(Terms terms) const;
@@ -58,6 +64,7 @@ class Core {
   std::vector<Tensor> tensors_;  ///< Sorted by name. Each has its codec, which is empty for none.
   Meter meter_;
   const std::string name_;
+  std::shared_ptr<CodecChoice> choice_;
 };
 
 /// For each of our arrays, the saved one of its name. It refuses a state that has other arrays.

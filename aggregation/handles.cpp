@@ -26,6 +26,7 @@ aggregation::Core& Synchroniser::core() const {
 
 Synchroniser::State Synchroniser::state() const { return core().meter().state(); }
 Statistics Synchroniser::statistics() const { return core().meter().statistics(); }
+std::string_view Synchroniser::chosen_codec() const { return core().choice().latest(); }
 void Synchroniser::join(Communicator& communicator) { core().join(communicator); }
 
 void Synchroniser::arrays_sized(std::size_t size,

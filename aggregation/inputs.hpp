@@ -12,6 +12,6 @@ RINGLET_FIELDS(AggregatorOptions, op, mode, staleness, exchange, bucket_bytes, a
                feedback, seed, name, weighted)
 RINGLET_FIELDS(LocalOptions, local_steps, outer_lr, outer_momentum, controls, warmup_steps,
                max_rounds, participation, fragments, overlap, blend, part_bytes, codec, feedback,
-               seed, name, borrow)
+               seed, name, borrow, keep, error_decay)
 
 }  // namespace ringlet

@@ -2,6 +2,7 @@ parts += {
   'aggregation': files(
     'balancer.cpp',
     'bundle.cpp',
+    'codec_choice.cpp',
     'communicator_core.cpp',
     'consensus.cpp',
     'core.cpp',
@@ -16,5 +17,6 @@ parts += {
     'local/local_turns.cpp',
     'local/outer.cpp',
     'local/schedule.cpp',
+    'local/sparse_drift.cpp',
   ),
 }

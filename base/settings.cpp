@@ -56,6 +56,13 @@ constexpr Setting kSettings[] = {
      "On tries the likeliest algorithms on the job's own calls, and keeps the fastest.",
      [](Text text, Settings& s) { s.tune = parse_switch(text); }, "",
      [](const Settings& s) { return std::string(s.tune ? "on" : "off"); }},
+    {"RINGLET_SUMS", "fastest",
+     "With `invariant`, a sum depends only on the ranks' values, and not on sizes or placement.",
+     [](Text text, Settings& s) {
+       constexpr Text kNames[] = {"fastest", "invariant"};
+       s.invariant_sums = parse_choice(text, kNames, "value") == 1;
+     },
+     "", [](const Settings& s) { return std::string(s.invariant_sums ? "invariant" : "fastest"); }},
     {"RINGLET_TOPOLOGY", "from the environment",
      "A topology file, or a pod's shape such as 4x4. All ranks need the same contents.",
      [](Text text, Settings& s) { s.topology = text; }, "none"},
@@ -148,6 +155,7 @@ Settings Settings::read(const Options& options, std::string* problem) {
   Settings settings;
   settings.timeout = options.timeout;
   settings.peer_timeout = options.peer_timeout;
+  settings.invariant_sums = options.invariant_sums;
   settings.heartbeat = 1s;
   for (const Setting& setting : kSettings) {
     std::string value = environment(setting.name).value_or("");

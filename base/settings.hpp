@@ -21,6 +21,7 @@ struct Settings {
   bool for_team = false;
   std::string algorithm;
   bool tune = false;
+  bool invariant_sums = false;
   std::string topology;
   std::string profile;
   MemoryPolicy memory;

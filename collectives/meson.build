@@ -6,6 +6,7 @@ parts += {
     'plan/algorithms/dissemination.cpp',
     'plan/algorithms/double_tree.cpp',
     'plan/algorithms/doubling.cpp',
+    'plan/algorithms/fixed.cpp',
     'plan/algorithms/hierarchical.cpp',
     'plan/algorithms/hierarchical_all_to_all.cpp',
     'plan/algorithms/leaders.cpp',
@@ -32,6 +33,7 @@ parts += {
     'call/signature.cpp',
     'call/compressed/scripts.cpp',
     'call/compressed/sparse.cpp',
+    'call/compressed/tensors.cpp',
   ),
   'control': files(
     'control/agreement.cpp',
@@ -55,6 +57,7 @@ parts += {
     'exec/framed.cpp',
     'exec/matcher.cpp',
     'exec/operation.cpp',
+    'exec/packed.cpp',
     'exec/resolve.cpp',
     'exec/stepper.cpp',
     'exec/workers.cpp',

@@ -2,6 +2,8 @@
 
 #include <array>
 #include <mutex>
+#include <set>
+#include <variant>
 
 #include "base/error.hpp"
 #include "compression/checksum.hpp"
@@ -10,6 +12,7 @@
 #include "compression/convert.hpp"
 #include "compression/default_mode.hpp"
 #include "compression/parameters.hpp"
+#include "compression/planes.hpp"
 
 namespace ringlet {
 namespace {
@@ -65,9 +68,15 @@ class GuardedCodec final : public Codec {
   CodecTraits traits_;
 };
 
+constexpr std::array<std::string_view, 3> kLinkNames{"hosts", "slices", "all"};
+
+/// A monostate stands for auto.
+using Factory = std::variant<CodecFactory, TensorCodecFactory, std::monostate>;
+
 struct NamedCodec {
   std::unique_ptr<Codec> codec;
   std::unique_ptr<Codec> for_tiles;  ///< If there is one, an Operation uses it instead.
+  std::unique_ptr<TensorCodec> for_tensors;
   Compression compression;
 };
 
@@ -79,11 +88,18 @@ class CodecRegistry {
     return *registry;
   }
 
-  void add(std::string_view name, CodecFactory factory) {
-    const std::lock_guard lock(mutex_);
-    if (!factories_.emplace(name, std::move(factory)).second) {
-      fail(ErrorCode::invalid_argument, "there is already a codec named '{}'", name);
+  template <class Function>
+  void add(std::string_view name, Function factory) {
+    if (name.empty() ||
+        name.find_first_not_of("abcdefghijklmnopqrstuvwxyz0123456789_") != std::string_view::npos) {
+      fail(ErrorCode::invalid_argument,
+           "'{}' cannot name a codec: use lower-case letters, digits and underscores", name);
     }
+    if (!factory) fail(ErrorCode::invalid_argument, "the factory of codec '{}' is empty", name);
+    const std::lock_guard lock(mutex_);
+    if (factories_.contains(name) && replaceable_.erase(name) == 0)
+      fail(ErrorCode::invalid_argument, "there is already a codec named '{}'", name);
+    factories_[std::string(name)] = std::move(factory);
   }
 
   const NamedCodec& find(std::string_view text) {
@@ -101,7 +117,7 @@ class CodecRegistry {
   }
 
  private:
-  const CodecFactory& factory_of(const std::string& name) {
+  Factory factory_of(const std::string& name) {
     const std::lock_guard lock(mutex_);
     if (const auto found = factories_.find(name); found != factories_.end()) return found->second;
     std::vector<std::string_view> names;
@@ -111,36 +127,59 @@ class CodecRegistry {
   }
 
   NamedCodec make(std::string_view text) {
-    static constexpr std::array<std::string_view, 3> kLinks{"hosts", "slices", "all"};
     const DefaultFloatMode mode;
     ParsedParameters parameters(text);
-    std::unique_ptr<Codec> codec = factory_of(parameters.name())(parameters);
-    if (!codec) fail(ErrorCode::invalid_argument, "its factory made nothing");
-    const auto links = static_cast<Compression::Links>(parameters.choice("links", kLinks));
-    const std::string canonical = parameters.canonical();
-    const auto* sparsifier = dynamic_cast<const Sparsifier*>(codec.get());
-    codec = std::make_unique<GuardedCodec>(std::move(codec), canonical);
-    if (parameters.name() == "none") return {std::move(codec), {}, {}};
-    std::unique_ptr<Codec> tiled = sparsifier != nullptr ? sparsifier->for_tiles() : nullptr;
-    if (tiled) tiled = std::make_unique<GuardedCodec>(std::move(tiled), canonical);
-    Compression compression{(tiled ? tiled : codec).get(), sparsifier, links, canonical,
-                            checksum_of(canonical) | 1};
-    return {std::move(codec), std::move(tiled), std::move(compression)};
+    const Factory factory = factory_of(parameters.name());
+    NamedCodec named;
+    Compression& made = named.compression;
+    if (const auto* plain = std::get_if<CodecFactory>(&factory)) named.codec = (*plain)(parameters);
+    if (const auto* shaped = std::get_if<TensorCodecFactory>(&factory))
+      made.for_tensors = (named.for_tensors = (*shaped)(parameters)).get();
+    if (std::holds_alternative<std::monostate>(factory))
+      made.allowed_error = parameters.number("error", 0.05, 0, 1);
+    if (!named.codec && !made.is_lossy())
+      fail(ErrorCode::invalid_argument, "its factory made nothing");
+    made.links = static_cast<Compression::Links>(parameters.choice("links", kLinkNames));
+    made.text = parameters.canonical();
+    made.digest = checksum_of(made.text) | 1;
+    if (!named.codec) return named;
+
+    made.is_lossless = dynamic_cast<const LosslessCodec*>(named.codec.get()) != nullptr;
+    made.sparsifier = dynamic_cast<const Sparsifier*>(named.codec.get());
+    named.codec = std::make_unique<GuardedCodec>(std::move(named.codec), made.text);
+    if (auto tiled = made.sparsifier != nullptr ? made.sparsifier->for_tiles() : nullptr)
+      named.for_tiles = std::make_unique<GuardedCodec>(std::move(tiled), made.text);
+    if (!made.is_lossless) made.codec = (named.for_tiles ? named.for_tiles : named.codec).get();
+    if (parameters.name() == "none") made = {};
+    return named;
   }
 
   std::mutex mutex_;
-  std::map<std::string, CodecFactory, std::less<>> factories_{
+  std::map<std::string, Factory, std::less<>> factories_{
       {"none", [](CodecParameters&) { return make_cast(DataType::f32); }},
       {"bf16", [](CodecParameters&) { return make_cast(DataType::bf16); }},
       {"f16", [](CodecParameters&) { return make_cast(DataType::f16); }},
       {"int16", [](CodecParameters& parameters) { return make_quantiser(16, parameters); }},
       {"int8", [](CodecParameters& parameters) { return make_quantiser(8, parameters); }},
-      {"int4", [](CodecParameters& parameters) { return make_quantiser(4, parameters); }},
+      {"int4",
+       [](CodecParameters& parameters) {
+         return with_rotation(make_quantiser(4, parameters), parameters);
+       }},
+      {"int2",
+       [](CodecParameters& parameters) {
+         return with_rotation(make_int2(parameters), parameters);
+       }},
+      {"lossless", [](CodecParameters&) { return std::make_unique<LosslessCodec>(); }},
+      {"blocktopk", make_block_topk},
+      {"powersgd", make_powersgd},
+      {"auto", std::monostate()},
       {"dynamic", make_dynamic},
       {"topk", make_topk},
       {"threshold", make_threshold},
       {"randomk", make_randomk},
   };
+  // A program for release 0.1.0 may have given these names to codecs of its own.
+  std::set<std::string_view> replaceable_{"auto", "blocktopk", "int2", "lossless", "powersgd"};
   std::map<std::string, NamedCodec, std::less<>> made_;
 };
 
@@ -154,17 +193,25 @@ void Codec::decode_add(std::span<const std::byte> payload, std::span<float> valu
 }
 
 void register_codec(std::string_view name, CodecFactory factory) {
-  if (name.empty() ||
-      name.find_first_not_of("abcdefghijklmnopqrstuvwxyz0123456789_") != std::string_view::npos) {
-    fail(ErrorCode::invalid_argument,
-         "'{}' cannot name a codec: use lower-case letters, digits and underscores", name);
-  }
-  if (!factory) fail(ErrorCode::invalid_argument, "the factory of codec '{}' is empty", name);
+  CodecRegistry::instance().add(name, std::move(factory));
+}
+
+void register_tensor_codec(std::string_view name, TensorCodecFactory factory) {
   CodecRegistry::instance().add(name, std::move(factory));
 }
 
 const Codec& codec_named(std::string_view text) {
-  return *CodecRegistry::instance().find(text).codec;
+  const NamedCodec& named = CodecRegistry::instance().find(text);
+  if (!named.codec) named.compression.refuse_outside_aggregation();
+  return *named.codec;
+}
+
+std::string_view name_of(Compression::Links links) { return kLinkNames[static_cast<int>(links)]; }
+
+void Compression::refuse_outside_aggregation() const {
+  fail(ErrorCode::invalid_argument, "codec '{}' is for {}", text,
+       allowed_error ? "an Aggregator or local steps"
+                     : "an Aggregator, which knows the tensors' shapes");
 }
 
 const Compression& compression_named(std::string_view text) {

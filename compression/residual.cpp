@@ -51,10 +51,22 @@ std::vector<float> Residual::begin(std::span<float> values) {
   return std::move(before_);
 }
 
-void Residual::commit(std::vector<float> next) {
+void Residual::commit(std::vector<float> next, std::vector<float> state) {
   const std::lock_guard lock(mutex_);
   before_ = std::exchange(values_, std::move(next));
+  state_before_ = std::exchange(state_, std::move(state));
   can_undo_ = true;
+}
+
+std::vector<float> Residual::state() {
+  const std::lock_guard lock(mutex_);
+  return state_;
+}
+
+void Residual::set_state(std::vector<float> state) {
+  const std::lock_guard lock(mutex_);
+  state_ = std::move(state);
+  can_undo_ = false;
 }
 
 void Residual::note_failure() {
@@ -87,6 +99,7 @@ void ErrorFeedback::undo() {
   const std::lock_guard lock(Residual::of(*this)->mutex_);
   if (!std::exchange(residual_->can_undo_, false)) return;
   residual_->values_.swap(residual_->before_);
+  residual_->state_.swap(residual_->state_before_);
   residual_->claim_.reset();
 }
 

@@ -16,9 +16,22 @@ class Residual {
   std::shared_ptr<const std::size_t> claim(std::size_t count);
   /// Adds the residual to `values`, and returns as many zeros, to collect the next one in.
   std::vector<float> begin(std::span<float> values);
-  void commit(std::vector<float> next);
+  void commit(std::vector<float> next, std::vector<float> state = {});
   /// For a call that has failed, perhaps before it began.
   void note_failure();
+
+  // An aggregator sets these before the first call, if its codec is a TensorCodec.
+  struct Tensor {
+    std::vector<std::size_t> shape;
+    std::size_t count;
+    TensorCodec::Sizes sizes;
+    std::uint64_t seed;
+  };
+  std::vector<Tensor> tensors;
+  bool feeds_back = true;
+  /// Those tensors' states, one after the other. They are committed and undone with the residual.
+  std::vector<float> state();
+  void set_state(std::vector<float> state);
 
  private:
   friend class ErrorFeedback;
@@ -27,6 +40,8 @@ class Residual {
   std::weak_ptr<const std::size_t> claim_;  ///< A failure, an undo or a new residual voids it.
   std::vector<float> values_;
   std::vector<float> before_;  ///< What undo goes back to. Otherwise, memory for the next call.
+  std::vector<float> state_;
+  std::vector<float> state_before_;
   bool can_undo_ = false;
 };
 

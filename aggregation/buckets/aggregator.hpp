@@ -94,7 +94,7 @@ class AggregatorCore final : public CommunicatorCore, public AggregatorCalls {
   Round& open_round();
   void fill(std::size_t index, bool zeros);
   void complete(std::size_t buckets, bool with_zeros);
-  Call call_for(std::size_t bucket, void* values);
+  Call call_for(Communicator& communicator, std::size_t bucket, void* values);
 
   // aggregator_results.cpp
   void summarise(Round& round);
@@ -119,8 +119,8 @@ class AggregatorCore final : public CommunicatorCore, public AggregatorCalls {
   Progress check(std::span<const Tensor> saved) const override;
   void resume(const Meeting& meeting) override;
   void expect_between_rounds(std::string_view call) const;
-  bool is_fed_back(const std::string& codec) const { return options_.feedback && !codec.empty(); }
-  void copy_out_residuals();
+  bool is_fed_back(const std::string& codec) const { return options_.feedback && is_lossy(codec); }
+  void copy_out_memories();
   void arrange();
 
   const AggregatorOptions options_;
@@ -132,6 +132,7 @@ class AggregatorCore final : public CommunicatorCore, public AggregatorCalls {
   std::vector<Place> places_;             // By tensor.
   std::vector<ErrorFeedback> feedback_;   // By bucket.
   std::vector<Values> listed_residuals_;  // By tensor: copies, from list until the next round.
+  std::vector<std::vector<float>> listed_states_;  // With those, the codec's.
 
   Note note_;
   Clock::time_point last_hand_over_ = Clock::now();

@@ -145,7 +145,7 @@ void AggregatorCore::fill(std::size_t index, bool zeros) {
     for (; round.started < buckets_.size(); ++round.started) {
       Flight& next = round.flights[round.started];
       if (next.missing > 0) return;
-      next.request = communicator_.start(call_for(round.started, next.values));
+      next.request = communicator_.start(call_for(communicator_, round.started, next.values));
     }
   } catch (const Error& error) {
     round.failure = error;
@@ -168,11 +168,12 @@ void AggregatorCore::complete(std::size_t buckets, bool with_zeros) {
   for (const std::size_t index : missing) fill(index, true);
 }
 
-Call AggregatorCore::call_for(std::size_t bucket, void* values) {
+Call AggregatorCore::call_for(Communicator& communicator, std::size_t bucket, void* values) {
   const std::uint64_t seed = mix(mix(counters_.seed, counters_.draws + counters_.pending), bucket);
-  Call call = buckets_[bucket].sum(values, options_.feedback ? &feedback_[bucket] : nullptr, seed);
+  Call call = buckets_[bucket].sum_bucket(values, feedback_[bucket], seed);
   if (buckets_[bucket].is_narrow()) call.op = options_.op;  // So that it is rounded once.
   call.algorithm = algorithm_of(options_.exchange);
+  choice_->apply(communicator, call);
   return call;
 }
 

@@ -2,6 +2,7 @@
 #include <cstring>
 
 #include "aggregation/buckets/aggregator.hpp"
+#include "compression/residual.hpp"
 
 namespace ringlet::aggregation {
 namespace {
@@ -53,7 +54,7 @@ Bucket describe_bucket(const Core& core, std::size_t id, const Bundle& bundle,
 
 AggregatorCore::AggregatorCore(Communicator& communicator, std::span<const Tensor> gradients,
                                const AggregatorOptions& options)
-    : CommunicatorCore(options.name, gradients, options.codec),
+    : CommunicatorCore(options.name, gradients, options.codec, options.bucket_bytes),
       options_(options),
       held_(most_held_back(options)) {
   check_options(*this, options);
@@ -65,7 +66,7 @@ AggregatorCore::AggregatorCore(Communicator& communicator, std::span<const Tenso
 
 void AggregatorCore::check_calls(Communicator& communicator) {
   for (std::size_t bucket = 0; bucket < buckets_.size(); ++bucket)
-    communicator.algorithm_for(call_for(bucket, nullptr));
+    communicator.algorithm_for(call_for(communicator, bucket, nullptr));
 }
 
 void AggregatorCore::expect_between_rounds(std::string_view call) const {
@@ -96,7 +97,8 @@ void AggregatorCore::rebuild() {
 void AggregatorCore::reset() {
   counters_ = {.seed = options_.seed};
   listed_residuals_.clear();
-  feedback_ = std::vector<ErrorFeedback>(buckets_.size());
+  for (std::size_t bucket = 0; bucket < buckets_.size(); ++bucket)
+    feedback_[bucket] = buckets_[bucket].new_memory(tensors_, options_);
 }
 
 void AggregatorCore::settle(bool agreed) {
@@ -126,10 +128,17 @@ void AggregatorCore::leave(bool failed) {
   }
 }
 
-void AggregatorCore::copy_out_residuals() {
+void AggregatorCore::copy_out_memories() {
   if (!listed_residuals_.empty()) return;
   listed_residuals_.resize(tensors_.size());
+  listed_states_.clear();
+  for (const Tensor& tensor : tensors_) listed_states_.emplace_back(state_size(tensor));
   for (std::size_t bucket = 0; bucket < buckets_.size(); ++bucket) {
+    const std::vector<float> state = Residual::of(feedback_[bucket])->state();
+    for (auto next = state.begin(); const Range& range : buckets_[bucket].ranges) {
+      std::vector<float>& copy = listed_states_[range.tensor];
+      next = std::ranges::copy_n(next, std::ssize(copy), copy.begin()).in;
+    }
     if (!is_fed_back(buckets_[bucket].codec)) continue;
     const std::vector<float> residual = feedback_[bucket].residual();
     for (const Range& range : buckets_[bucket].ranges) {
@@ -143,10 +152,13 @@ void AggregatorCore::copy_out_residuals() {
 std::vector<Tensor> AggregatorCore::list() {
   std::vector<Tensor> arrays = {view_of(kSharedCounters, counters_),
                                 {kOrder, order_.data(), DataType::u32, {order_.size()}}};
-  copy_out_residuals();
+  copy_out_memories();
   for (std::size_t index = 0; index < tensors_.size(); ++index) {
     if (is_fed_back(tensors_[index].codec))
       arrays.push_back(listed_residuals_[index].view(kResidual, tensors_[index]));
+    if (std::vector<float>& state = listed_states_[index]; !state.empty())
+      arrays.push_back(
+          {kCodecState + tensors_[index].name, state.data(), DataType::f32, {state.size()}});
   }
   // The list has one form whatever is pending, so that it can be a framework's template.
   for (std::size_t position = 0; position < held_; ++position) {
@@ -179,7 +191,7 @@ CommunicatorCore::Progress AggregatorCore::check(std::span<const Tensor> saved) 
       std::ranges::sort(order);
       if (order.back() >= order.size() || std::ranges::adjacent_find(order) != order.end())
         refuse("the saved order of the tensors is damaged");
-    } else if (array.name.starts_with(kResidual)) {
+    } else if (array.name.starts_with(kResidual) || array.name.starts_with(kCodecState)) {
       std::vector<float> residual(array.count());
       read_elements(array, 0, residual.size(), residual.data());
       if (!are_finite(array.type, residual.data(), residual.size()))
@@ -189,30 +201,38 @@ CommunicatorCore::Progress AggregatorCore::check(std::span<const Tensor> saved) 
   return {counters.delivered, counters.pending};
 }
 
-void AggregatorCore::resume(const Meeting& /*meeting*/) {
+// After a failure, some ranks may have got further with a codec's state than others.
+void AggregatorCore::resume(const Meeting& meeting) {
+  copy_out_memories();
+  for (std::vector<float>& state : listed_states_) {
+    if (!state.empty()) copy_from_rank(communicator_, meeting.leader, std::span(state));
+  }
   if (options_.mode != AggregatorOptions::Mode::adaptive) counters_.bound = held_;
   arrange();
 }
 
 /// Forms the buckets from the order. Residuals and pending results follow their tensors.
 void AggregatorCore::arrange() {
-  copy_out_residuals();
+  copy_out_memories();
   std::vector<Bundle> buckets =
       form_buckets(tensors_, order_, options_.bucket_bytes, options_.weighted);
   std::vector<Place> places(tensors_.size());
-  std::vector<ErrorFeedback> feedback(buckets.size());
+  std::vector<ErrorFeedback> feedback;
   std::vector<Round> rounds(held_ + 1);
   for (Round& round : rounds) round.flights.resize(buckets.size());
 
   for (std::size_t bucket = 0; bucket < buckets.size(); ++bucket) {
     const Bundle& bundle = buckets[bucket];
-    std::vector<float> residual;
+    std::vector<float> residual, state;
     for (const Range& range : bundle.ranges) {
+      state.insert(state.end(), listed_states_[range.tensor].begin(),
+                   listed_states_[range.tensor].end());
       places[range.tensor] = {bucket, range.offset};
       if (const Values& own = listed_residuals_[range.tensor])
         residual.insert(residual.end(), own.at<float>(), own.at<float>(range.count));
     }
-    feedback[bucket].set_residual(residual);
+    feedback.emplace_back(bundle.new_memory(tensors_, options_)).set_residual(residual);
+    Residual::of(feedback.back())->set_state(std::move(state));
 
     for (std::size_t position = 0; position < counters_.pending; ++position) {
       rounds[position].summary = rounds_[position].summary;

@@ -5,15 +5,20 @@ namespace ringlet::aggregation {
 
 LocalCore::LocalCore(Communicator& communicator, std::span<const Tensor> parameters,
                      const LocalOptions& options)
-    : CommunicatorCore(options.name, parameters, options.codec),
+    : CommunicatorCore(options.name, parameters, options.codec, options.part_bytes),
       schedule_(*this, options),
-      outer_(tensors_, options_) {
+      outer_(tensors_, options_, choice_) {
   join(communicator);
 }
 
 void LocalCore::check_calls(Communicator& communicator) {
-  for (const Tensor& tensor : tensors_)
-    communicator.algorithm_for(Bundle(tensor).sum(nullptr, nullptr, 0));
+  ErrorFeedback feedback;
+  for (const Tensor& tensor : tensors_) {
+    const Bundle bundle(tensor);
+    Call call = bundle.sum(nullptr, options_.feedback ? &feedback : nullptr, 0);
+    choice_->apply(communicator, call);
+    communicator.algorithm_for(call);
+  }
 }
 
 void LocalCore::correct(std::span<const Tensor> gradients) {

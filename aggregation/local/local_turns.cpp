@@ -47,7 +47,7 @@ void LocalCore::launch() {
     Transfer& transfer = turn_->transfers[position];
     if (transfer.started || idle) continue;
     const std::uint64_t seed = mix(mix(shared_.seed, shared_.turns), shared_.parts + position);
-    transfer.request = communicator_.start(outer_.calls_for(transfer.parcels, seed));
+    transfer.request = communicator_.start(outer_.calls_for(communicator_, transfer.parcels, seed));
     transfer.started = true;
   }
 }

@@ -33,8 +33,12 @@ Tensor reach(const Tensor& parameter, const LocalOptions& options, Access access
   return reached;
 }
 
-Outer::Outer(std::span<const Tensor> parameters, const LocalOptions& options)
-    : parameters_(parameters), options_(options), arrays_(parameters.size()) {}
+Outer::Outer(std::span<const Tensor> parameters, const LocalOptions& options,
+             std::shared_ptr<CodecChoice> choice)
+    : parameters_(parameters),
+      choice_(std::move(choice)),
+      options_(options),
+      arrays_(parameters.size()) {}
 
 void Outer::clear_own(std::size_t index) {
   const Tensor& y = parameters_[index];
@@ -43,7 +47,7 @@ void Outer::clear_own(std::size_t index) {
   arrays.control = zeros_if(options_.controls != Controls::off);
   arrays.own_control = zeros_if(options_.controls != Controls::off);
   arrays.next_control = zeros_if(options_.controls == Controls::option_1);
-  arrays.residual = zeros_if(options_.feedback && !y.codec.empty());
+  arrays.residual = zeros_if(options_.feedback && (is_lossy(y.codec) || options_.keep > 0));
 }
 
 void Outer::reset() {
@@ -135,6 +139,9 @@ Parcel Outer::pack(const Bundle& bundle, const Agenda& agenda) const {
   parcel.bundle = &bundle;
   if (agenda.common_rate_sum == 0) parcel.drift = Values(bundle.type, bundle.count);
   if (options_.controls != Controls::off) parcel.change = Values(bundle.type, bundle.count);
+  const bool is_sparse = options_.keep > 0 && !agenda.warming_up;
+  // A rank that sits a round of SparseLoCo out sends nothing, and keeps its residual as it is.
+  const double decay = !is_sparse ? 1 : agenda.own.takes_part ? options_.error_decay : 0;
   with_value_type(bundle.type, [&]<class T>(T) {
     for (const Range& range : bundle.ranges) {
       if (parcel.change) find_change(range, agenda.own, parcel.change.at<T>(range.offset));
@@ -143,18 +150,25 @@ Parcel Outer::pack(const Bundle& bundle, const Agenda& agenda) const {
       if (agenda.own.takes_part) find_drift(range, drift);
       if (agenda.share != 1) loops::multiply<T>(drift, agenda.share, range.count);
       if (const Values& residual = arrays_[range.tensor].residual)
-        loops::combine<T>(1, drift, 1, residual.at<T>(range.first), range.count);
+        loops::combine<T>(1, drift, decay, residual.at<T>(range.first), range.count);
     }
   });
+  if (is_sparse) parcel.sparse.emplace(parameters_, bundle, parcel.drift, options_.keep);
   return parcel;
 }
 
-std::vector<Call> Outer::calls_for(std::span<Parcel> parcels, std::uint64_t seed) const {
+std::vector<Call> Outer::calls_for(Communicator& communicator, std::span<Parcel> parcels,
+                                   std::uint64_t seed) const {
   std::vector<Call> calls;
   for (Parcel& parcel : parcels) {
+    if (parcel.sparse) {
+      calls.push_back(parcel.sparse->gather(communicator.size()));
+      continue;
+    }
     const auto add = [&](const Values& values, ErrorFeedback* dropped) {
-      if (values)
-        calls.push_back(parcel.bundle->sum(values.at(), dropped, mix(seed, calls.size())));
+      if (!values) return;
+      calls.push_back(parcel.bundle->sum(values.at(), dropped, mix(seed, calls.size())));
+      choice_->apply(communicator, calls.back());
     };
     add(parcel.drift, options_.feedback ? &parcel.drift_dropped : nullptr);
     add(parcel.change, &parcel.change_dropped);
@@ -214,8 +228,22 @@ void Outer::apply_as(const Parcel& parcel, const Agenda& agenda) {
   }
 }
 
+template <class T>
+void Outer::apply_sparse(const Parcel& parcel, const Agenda& agenda) {
+  const Values sum = parcel.sparse->take_sent(parcel.drift);
+  for (const Range& range : parcel.bundle->ranges) {
+    move_model(range, agenda, sum.at<T>(range.offset), 1.0 / agenda.participants);
+    const T* const unsent = parcel.drift.at<T>(range.offset);
+    const Values& residual = arrays_[range.tensor].residual;
+    if (residual && agenda.own.takes_part && are_finite(parcel.bundle->type, unsent, range.count))
+      std::copy_n(unsent, range.count, residual.at<T>(range.first));
+  }
+}
+
 void Outer::apply(const Parcel& parcel, const Agenda& agenda) {
-  with_value_type(parcel.bundle->type, [&]<class T>(T) { apply_as<T>(parcel, agenda); });
+  with_value_type(parcel.bundle->type, [&]<class T>(T) {
+    parcel.sparse ? apply_sparse<T>(parcel, agenda) : apply_as<T>(parcel, agenda);
+  });
 }
 
 void Outer::land(const Bundle& bundle, double share) const {

@@ -1,4 +1,5 @@
-// The maths of local SGD, SCAFFOLD and DiLoCo, and the arrays that it needs. It makes no calls.
+// The maths of local SGD, SCAFFOLD, DiLoCo and SparseLoCo, and the arrays that it needs. It makes
+// no calls.
 //
 // x is the shared model and y this rank's parameters. T is the sum of its step sizes in the round,
 // S the ranks that take part, of N. A round sums two vectors over the ranks:
@@ -9,11 +10,14 @@
 // If all of S share T, then x - y = T·(change + c), and option II sends the change alone. What a
 // codec drops from a change is left out of c_i too, so c stays the mean of the c_i, and the next
 // change makes up for it.
+//
+// SparseLoCo adds the drift to its decayed residual, sends the largest values, and keeps the rest.
 #pragma once
 
 #include <ringlet/codec.hpp>
 
-#include "aggregation/bundle.hpp"
+#include "aggregation/codec_choice.hpp"
+#include "aggregation/local/sparse_drift.hpp"
 
 namespace ringlet::aggregation {
 
@@ -45,6 +49,8 @@ struct Parcel {
   // They begin empty, so after the call they hold what the codec dropped.
   ErrorFeedback drift_dropped;
   ErrorFeedback change_dropped;
+  std::optional<SparseDrift>
+      sparse;  ///< If there is one, it travels, and the drift stays as it is.
 };
 
 /// A parameter, whose data may last only until the next call if it is borrowed.
@@ -62,8 +68,9 @@ class Outer {
     Values residual;
   };
 
-  /// Both must outlive it.
-  Outer(std::span<const Tensor> parameters, const LocalOptions& options);
+  /// The first two must outlive it.
+  Outer(std::span<const Tensor> parameters, const LocalOptions& options,
+        std::shared_ptr<CodecChoice> choice);
 
   /// x becomes y, and all else zero.
   void reset();
@@ -77,7 +84,8 @@ class Outer {
 
   Parcel pack(const Bundle& bundle, const Agenda& agenda) const;
   /// They sum the parcels in place.
-  std::vector<Call> calls_for(std::span<Parcel> parcels, std::uint64_t seed) const;
+  std::vector<Call> calls_for(Communicator& communicator, std::span<Parcel> parcels,
+                              std::uint64_t seed) const;
   /// Moves all but y, by a parcel that has been summed.
   void apply(const Parcel& parcel, const Agenda& agenda);
   /// Moves y this share of the way to x.
@@ -101,8 +109,11 @@ class Outer {
   void move_model(const Range& range, const Agenda& agenda, const T* sum, double scale);
   template <class T>
   void apply_as(const Parcel& parcel, const Agenda& agenda);
+  template <class T>
+  void apply_sparse(const Parcel& parcel, const Agenda& agenda);
 
   std::span<const Tensor> parameters_;
+  std::shared_ptr<CodecChoice> choice_;
   const LocalOptions& options_;
   std::vector<Arrays> arrays_;
 };

@@ -3,6 +3,7 @@
 #include <cmath>
 
 #include "base/hash.hpp"
+#include "compression/registry.hpp"
 
 namespace ringlet::aggregation {
 
@@ -51,6 +52,15 @@ void Schedule::check_options(const Core& core) const {
          "overlap must be from 0 to local_steps / fragments", o.overlap);
   expect(o.blend > 0 && o.blend <= 1, "blend must be above 0 and up to 1", o.blend);
   expect(o.part_bytes >= sizeof(double), "part_bytes must be 8 or more", o.part_bytes);
+  expect(o.keep >= 0 && o.keep <= 1024, "keep must be from 0 to 1024", o.keep);
+  expect(o.error_decay >= 0 && o.error_decay <= 1, "error_decay must be from 0 to 1",
+         o.error_decay);
+  for (const Tensor& tensor : core.tensors()) {
+    if (const Compression& codec = compression_named(tensor.codec); codec.for_tensors != nullptr)
+      codec.refuse_outside_aggregation();
+    if (o.keep > 0 && (!tensor.codec.empty() || o.controls != LocalOptions::Controls::off))
+      core.refuse("SparseLoCo takes neither a codec nor control variates");
+  }
   if (o.controls > LocalOptions::Controls::option_2) core.refuse("SCAFFOLD's options are 1 and 2");
   if (o.controls != LocalOptions::Controls::off && (o.fragments > 1 || o.overlap > 0))
     core.refuse("control variates need each round to begin at x, so without fragments or overlap");
@@ -66,6 +76,8 @@ Terms Schedule::terms() const {
           {"fragments", fmt::to_string(options.fragments)},
           {"overlap", fmt::to_string(options.overlap)},
           {"part_bytes", fmt::to_string(options.part_bytes)},
+          {"keep", fmt::to_string(options.keep)},
+          {"error_decay", fmt::to_string(options.error_decay)},
           {"feedback", fmt::to_string(options.feedback)}};
 }
 

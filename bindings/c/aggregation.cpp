@@ -89,6 +89,8 @@ LocalOptions options_from(const ringlet_local_options* given, std::size_t size) 
   set_unless_zero(options.fragments, from.fragments);
   set_unless_zero(options.blend, from.blend);
   set_unless_zero(options.part_bytes, from.part_bytes);
+  set_unless_zero(options.keep, from.keep);
+  set_unless_zero(options.error_decay, from.error_decay);
   return options;
 }
 
@@ -164,7 +166,8 @@ ringlet_code ringlet_sync_statistics_sized(const ringlet_sync* sync, ringlet_sta
                                     s.mean_seconds,
                                     s.waited_seconds,
                                     s.bytes_sent,
-                                    s.bytes_received};
+                                    s.bytes_received,
+                                    as(sync).chosen_codec().data()};
     write_sized(all, required(statistics, "place for the statistics"), statistics_size);
   });
 }

@@ -15,6 +15,10 @@ struct ringlet_codec_parameters {
 namespace ringlet::c {
 namespace {
 
+void check(const char* function, int status) {
+  if (status != 0) fail(ErrorCode::system, "its {} returned {}", function, status);
+}
+
 class CodecInC final : public Codec {
  public:
   explicit CodecInC(const ringlet_codec& codec) : c_(codec) {
@@ -52,12 +56,42 @@ class CodecInC final : public Codec {
   }
 
  private:
-  static void check(const char* function, int status) {
-    if (status != 0) fail(ErrorCode::system, "its {} returned {}", function, status);
-  }
-
   ringlet_codec c_;
 };
+
+class TensorCodecInC final : public TensorCodec {
+ public:
+  explicit TensorCodecInC(const ringlet_tensor_codec& codec) : c_(codec) {
+    required(c_.sizes, "function sizes");
+    required(c_.advance, "function advance");
+  }
+
+  Sizes sizes(std::span<const std::size_t> shape) const override {
+    Sizes sizes;
+    c_.sizes(c_.user, shape.data(), shape.size(), &sizes.message, &sizes.state, &sizes.scratch);
+    return sizes;
+  }
+  std::size_t advance(const TensorStage& t) const override {
+    const ringlet_tensor_stage stage{
+        t.stage,        t.shape.size(),   t.shape.data(),
+        t.seed,         t.values.data(),  t.dropped.empty() ? nullptr : t.dropped.data(),
+        t.state.data(), t.message.data(), t.scratch.data()};
+    std::size_t count = 0;
+    check("advance", c_.advance(c_.user, &stage, &count));
+    return count;
+  }
+
+ private:
+  ringlet_tensor_codec c_;
+};
+
+template <class Factory, class Made>
+void run_factory(Factory factory, void* user, CodecParameters& given, Made* codec) {
+  ringlet_codec_parameters parameters{given};
+  const int status = factory(user, &parameters, codec);
+  if (parameters.failure) std::rethrow_exception(parameters.failure);
+  check("factory", status);
+}
 
 /// Keeps a failure, so that it counts even if the factory ignores it.
 template <class Read>
@@ -99,12 +133,21 @@ ringlet_code ringlet_register_codec_sized(const char* name, ringlet_codec_factor
     required(factory, "factory");
     check_size<ringlet_codec>(codec_size);
     register_codec(required(name, "codec's name"), [=](CodecParameters& given) {
-      ringlet_codec_parameters parameters{given};
       std::vector<ringlet_codec> room = room_for<ringlet_codec>(codec_size);
-      const int status = factory(user, &parameters, room.data());
-      if (parameters.failure) std::rethrow_exception(parameters.failure);
-      if (status != 0) fail(ErrorCode::invalid_argument, "its factory returned {}", status);
+      run_factory(factory, user, given, room.data());
       return std::make_unique<CodecInC>(read_sized(room.data(), codec_size));
+    });
+  });
+}
+
+ringlet_code ringlet_register_tensor_codec(const char* name, ringlet_tensor_codec_factory factory,
+                                           void* user) {
+  return guarded([&] {
+    required(factory, "factory");
+    register_tensor_codec(required(name, "codec's name"), [=](CodecParameters& given) {
+      ringlet_tensor_codec codec{};
+      run_factory(factory, user, given, &codec);
+      return std::make_unique<TensorCodecInC>(codec);
     });
   });
 }

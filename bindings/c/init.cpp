@@ -14,6 +14,7 @@ Options to_options(const ringlet_options* pointer, std::size_t size) {
   if (given.name != nullptr) options.name = given.name;
   set_limit(options.timeout, given.timeout_ms, "timeout_ms");
   set_limit(options.peer_timeout, given.peer_timeout_ms, "peer_timeout_ms");
+  options.invariant_sums = given.invariant_sums;
   if (given.while_waiting != nullptr) {
     options.while_waiting = [given] {
       check_hook(given.while_waiting(given.user), ErrorCode::aborted, "while_waiting");

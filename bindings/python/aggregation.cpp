@@ -197,6 +197,8 @@ std::unique_ptr<PythonLocalSteps> make_local_steps(nb::handle place, const nb::d
   read_option(given, "overlap", options.overlap);
   read_option(given, "blend", options.blend);
   read_option(given, "part_bytes", options.part_bytes);
+  read_option(given, "keep", options.keep);
+  read_option(given, "error_decay", options.error_decay);
   auto self = std::make_unique<PythonLocalSteps>();
   self->borrow = given["borrow"];
   if (self->borrow.is_none()) {
@@ -300,6 +302,7 @@ void define_synchronisers(nb::module_& module) {
              return nb::make_tuple(s.rounds, s.gradients, s.mean_seconds, s.waited_seconds,
                                    s.bytes_sent, s.bytes_received);
            })
+      .def("chosen_codec", [](PythonSync& self) { return std::string(self.core->chosen_codec()); })
       .def("join", method(+[](Synchroniser& core, const PythonCommunicator& to) {
              core.join(*to.communicator->use());
            }))

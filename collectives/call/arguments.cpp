@@ -2,6 +2,7 @@
 
 #include "collectives/call/host_memory.hpp"
 #include "compression/convert.hpp"
+#include "compression/residual.hpp"
 
 namespace ringlet {
 namespace {
@@ -23,14 +24,14 @@ void check_length(std::size_t length, int size, std::string_view what) {
     refuse("there are {} {} for {} ranks", length, what, size);
 }
 
-bool is_lossy(const Call& call) {
-  return call.feedback != nullptr || (!call.codec.empty() && compression_of(call).codec != nullptr);
+bool is_coded(const Call& call) {
+  return call.feedback != nullptr || (!call.codec.empty() && compression_of(call).digest != 0);
 }
 
 /// Sums and codecs work on elements. All else moves bytes.
-bool is_typed(const Call& call) { return shape_of(call.collective).reduces || is_lossy(call); }
+bool is_typed(const Call& call) { return shape_of(call.collective).reduces || is_coded(call); }
 
-void sign_codec(const Call& call, Signature& signature) {
+void check_lossy(const Call& call) {
   const Shape& shape = shape_of(call.collective);
   if (!takes_codec(call.collective))
     refuse("it takes no codec; allreduce, reduce_scatter, all_gather, all_to_all and broadcast do");
@@ -39,7 +40,17 @@ void sign_codec(const Call& call, Signature& signature) {
   if (shape.reduces && call.op != Op::sum && call.op != Op::average && call.op != Op::scaled_sum) {
     refuse("a codec takes the operators sum, avg and scaled_sum, not {}", name_of(call.op));
   }
+}
+
+void sign_codec(const Call& call, Signature& signature) {
   const Compression& compression = compression_of(call);
+  const bool is_aggregators =
+      call.feedback != nullptr && !Residual::of(*call.feedback)->tensors.empty();
+  if (compression.allowed_error || (compression.for_tensors != nullptr && !is_aggregators))
+    compression.refuse_outside_aggregation();
+  if (!compression.is_lossless || call.feedback != nullptr) check_lossy(call);
+  if (is_tagged(call.collective) || call.collective == Collective::barrier)
+    refuse("it takes no codec");
   signature.codec = mix(mix(compression.digest, call.seed), call.feedback != nullptr ? 1 : 0) | 1;
   compression.text.copy(signature.codec_text.data(), signature.codec_text.size());
 }
@@ -182,7 +193,7 @@ Signature signature_of(const Call& call, int size) {
   Signature signature{.collective = call.collective};
   if (!call.algorithm.empty() && call.algorithm != kAdaptive)
     signature.algorithm = number_of(algorithm_named(call.collective, call.algorithm));
-  if (is_lossy(call)) sign_codec(call, signature);
+  if (is_coded(call)) sign_codec(call, signature);
   if (call.collective == Collective::barrier) return signature;
 
   if (typed) signature.type = call.type;

@@ -9,7 +9,7 @@ Preparer::Preparer(const Members& members, const Settings& settings, const Overr
     : members_(members),
       overrides_(overrides),
       surroundings_{members.topology, members.rank, buffers},
-      selector_(members.topology, members.rank, members.tile, overrides) {
+      selector_(members.topology, members.rank, members.tile, overrides, settings.invariant_sums) {
   if (settings.tune) tuner_.emplace();
 }
 
@@ -65,7 +65,8 @@ Selector& Preparer::selector_for(std::span<const int> ranks) {
   if (const auto found = groups_.find(key); found != groups_.end()) return found->second;
   const auto position = static_cast<int>(std::ranges::find(key, members_.rank) - key.begin());
   return groups_
-      .try_emplace(key, members_.topology.subset(ranks), position, members_.tile, overrides_, key)
+      .try_emplace(key, members_.topology.subset(ranks), position, members_.tile, overrides_, false,
+                   key)
       .first->second;
 }
 

@@ -45,8 +45,9 @@ inline std::span<const std::byte> take_frame(std::span<const std::byte>& unread,
 /// Checks the operands of one step. It throws unless they, and so the result, fit their places.
 struct OperandCheck {
   void add(const Frame& frame) {
+    const std::size_t whole = frame.terms > 1 ? partial_bytes : plain_bytes;
     require_whole(frame.is_encoded == 0
-                      ? frame.length == (frame.terms > 1 ? partial_bytes : plain_bytes)
+                      ? frame.length == whole || (may_be_packed && frame.length < whole)
                       : frame.length >= sizeof(std::uint64_t) && frame.length <= most_encoded);
     add_own(frame.terms);
   }
@@ -68,6 +69,7 @@ struct OperandCheck {
   std::size_t partial_bytes;  ///< Of a value of two terms or more.
   std::size_t most_encoded;   ///< Zero without a codec.
   int all_terms;              ///< The number of ranks in a reduction, and otherwise zero.
+  bool may_be_packed = false;
   int operands = 0;
   int terms = 0;
   bool has_final = false;

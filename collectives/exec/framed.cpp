@@ -39,7 +39,8 @@ int Stepper::gather_frames(const ReadyStep& part) {
       Frame frame;
       const auto value = take_frame(unread_[i], frame);
       check.add(frame);
-      operands_[i] = {value.data(), frame.terms > 1};
+      operands_[i] = run_.prepared->packs_from ? unpacked(value, part.items, frame.terms)
+                                               : Operand{value.data(), frame.terms > 1};
       if (frame.is_encoded != 0) payloads_[i] = value;
     } else if (coder_ && part.origins[i].area != Place::input) {
       const auto& [buffer, length] = pass_->encodings[block_number(part.step->sources[i].place)];
@@ -66,6 +67,8 @@ Frame Stepper::compute_frame(const ReadyStep& part, int terms, std::byte* room) 
     if (room != nullptr && room != payload.data())
       std::memcpy(room, payload.data(), payload.size());
     if (step.store.area == Place::output) coder_->decode(payload, items, store_of(part));
+  } else if (items > 0 && room != nullptr && packs(part)) {
+    return {static_cast<std::uint32_t>(combine_packed(part, terms, room)), terms_out};
   } else if (items > 0) {
     if (!std::ranges::all_of(payloads, &Payload::empty)) {
       operands_[0] = {

@@ -25,7 +25,9 @@ void Operation::begin(const Run& run) {
 std::size_t Operation::threads_worth_using() {
   constexpr std::size_t kPassesToShare = 8;
   constexpr std::size_t kMemoryForOne = std::size_t{16} << 20;  // Well above what it takes.
-  if (workers_ == nullptr || all_passes_ < (run_.prepared->codec != nullptr ? 2 : kPassesToShare))
+  if (workers_ == nullptr ||
+      all_passes_ <
+          (run_.prepared->codec != nullptr || run_.prepared->packs_from ? 2 : kPassesToShare))
     return 1;
   const std::size_t wanted =
       std::min({members_[members_.rank].workers, buffers_.cap() / kMemoryForOne,

@@ -54,6 +54,7 @@ void Stepper::begin(const Run& run) {
 
 void Stepper::end() {
   coder_.reset();
+  unpacked_.clear();
   rooms_ = {};
 }
 
@@ -121,7 +122,7 @@ bool Stepper::gather(const ReadyStep& ready, Value& value) {
   value.terms = framed ? 0 : check.finish(ready.step->store.area == Place::output);
   value.bytes = framed ? ready.room : ready.items * width(terms_after(value.terms));
   const Place kept = ready.step->lendable[run_.binding->in_place ? 1 : 0];
-  if (!kShort && !framed && value.bytes >= kLongTile && kept.area != Place::none)
+  if (!kShort && !framed && value.bytes >= kLongTile && kept.area != Place::none && !packs(ready))
     value.lendable = bases_[kept.area] + offset_of(ready, kept);
   value.has_rooms = value.bytes > kInlineBytes && !ready.outs.empty();
   return !value.has_rooms || acquire(ready, value.bytes, value.lendable, terms_after(value.terms));
@@ -132,12 +133,14 @@ bool Stepper::gather(const ReadyStep& ready, Value& value) {
   const std::size_t bytes = ready.items * width(0);
   Channel* in = ready.origins[0].channel;
   if (bytes >= kLongTile && ready.room == 0 && ready.origins.size() == 1 &&
-      ready.step->store.area == Place::output && !in->flow().is_neighbour) {
+      !run_.prepared->packs_from && ready.step->store.area == Place::output &&
+      !in->flow().is_neighbour) {
     in->expect(label_of(ready), {store_of(ready), bytes});
   }
 }
 
 void Stepper::compute() {
+  unpacked_.clear();
   if (!pass_->next.passes_on_input) compute<false>(pass_->next, value_);
 }
 
@@ -149,8 +152,13 @@ void Stepper::compute(const ReadyStep& ready, Value& value) {
     if (room == nullptr && !ready.outs.empty()) room = inline_room_.data();
     value.bytes = compute_frames(ready, room);
     value.data = room;
-  } else if (kShort || fetch_loans(ready)) {
-    value.data = combine<kShort>(ready, ready.origins.size(), value.terms, room);
+  } else if (kShort || fetch_operands(ready)) {
+    if (!kShort && room != nullptr && packs(ready)) {
+      value.bytes = combine_packed(ready, value.terms, room);
+      value.data = room;
+    } else {
+      value.data = combine<kShort>(ready, ready.origins.size(), value.terms, room);
+    }
   }
   if (remote != nullptr && remote != room && value.data != nullptr)
     copy_bytes(value.data, value.bytes, remote);
@@ -197,7 +205,8 @@ template <bool kShort>
 OperandCheck Stepper::gather_own(const ReadyStep& ready) {
   OperandCheck check{ready.items * width(1), ready.items * width(2),
                      !kShort && coder_ ? longest_payload(*run_.prepared->codec, ready.items) : 0,
-                     run_.prepared->reducer.combine != nullptr ? run_.prepared->ranks : 0};
+                     run_.prepared->reducer.combine != nullptr ? run_.prepared->ranks : 0,
+                     !kShort && run_.prepared->packs_from};
   for (Operand* operand = operands_.data();
        const auto& [channel, area, terms, offset] : ready.origins) {
     if (channel == nullptr) {
@@ -233,14 +242,19 @@ bool Stepper::release(const ReadyStep& ready) {
   return true;
 }
 
-// Private memory is lent only as a final value, which can go straight to where it is stored.
-bool Stepper::fetch_loans(const ReadyStep& ready) {
+// Fetches loans, and unpacks. Private memory is lent only as a final value, which can go straight
+// to where it is stored.
+bool Stepper::fetch_operands(const ReadyStep& ready) {
   for (std::size_t i = 0; i < ready.origins.size(); ++i) {
     Channel* in = ready.origins[i].channel;
-    if (in == nullptr || messages_[i]->header.kind != Kind::loan) continue;
-    operands_[i].data =
-        in->fetch(*messages_[i], messages_[i]->header.terms == 0 ? store_of(ready) : nullptr);
-    if (operands_[i].data == nullptr) return false;
+    if (in == nullptr) continue;
+    const Header& header = messages_[i]->header;
+    if (header.kind == Kind::loan) {
+      operands_[i].data = in->fetch(*messages_[i], header.terms == 0 ? store_of(ready) : nullptr);
+      if (operands_[i].data == nullptr) return false;
+    }
+    if (run_.prepared->packs_from)
+      operands_[i] = unpacked({operands_[i].data, header.length}, ready.items, header.terms);
   }
   return true;
 }

@@ -29,7 +29,7 @@ class Stepper {
   /// False if the step has to wait.
   bool gather();
   /// Whether the gathered step is to be computed without the lock.
-  bool is_long() const { return value_.bytes >= kLongTile || coder_; }
+  bool is_long() const { return value_.bytes >= kLongTile || coder_ || run_.prepared->packs_from; }
   void compute();
   /// Drops the step's messages. False if one was withdrawn.
   bool release() { return release(pass_->next); }
@@ -75,7 +75,7 @@ class Stepper {
   void expect(const ReadyStep& ready);
   void explain_length(const ReadyStep& ready, std::size_t source) const;
   bool acquire(const ReadyStep& ready, std::size_t bytes, const std::byte* lendable, int terms);
-  bool fetch_loans(const ReadyStep& ready);
+  bool fetch_operands(const ReadyStep& ready);
   bool release(const ReadyStep& ready);
   void send(const ReadyStep& ready, const Value& value);
 
@@ -94,6 +94,13 @@ class Stepper {
   std::size_t block_number(Place place) const {
     return (place.area == Place::output ? run_.prepared->plan->scratch_blocks : 0) + place.block;
   }
+
+  // For the codec lossless, in packed.cpp.
+  bool packs(const ReadyStep& ready) const;
+  /// It lasts until the next step is computed.
+  Operand unpacked(std::span<const std::byte> value, std::size_t items, int terms);
+  /// As `combine`, but it packs the value into `room`, and returns its length there.
+  std::size_t combine_packed(const ReadyStep& ready, int terms, std::byte* room);
 
   Members& members_;
   BufferPool& buffers_;
@@ -115,6 +122,7 @@ class Stepper {
   std::vector<std::span<const std::byte>> unread_;  // Of messages of frames.
   std::vector<Operand> operands_;
   std::vector<Payload> payloads_;  // Empty for an operand that is not encoded.
+  std::vector<Buffer> unpacked_;
   std::vector<bool> lends_;
   std::array<Region, 2> rooms_;  // For other hosts, and for neighbours.
   std::array<std::byte, kInlineBytes> inline_room_;

@@ -94,6 +94,37 @@ void direct_permute(Plan& plan, const Task& task) {
 
 constexpr Stage* tree_allreduce = then<tree_reduce, tree_broadcast>;
 
+RankGroup in_rank_order(const Task& task) {
+  return {counting_to(task.topology.size()), task.rank, task.topology};
+}
+
+template <Stage* stage>
+void fixed(Plan& plan, const Task& task) {
+  stage(plan, in_rank_order(task), {{0}});
+}
+
+void fixed_tree_reduce(Plan& plan, const Task& task) {
+  const Blocks x{{0}};
+  tree_reduce(plan, in_rank_order(task), task.root == 0 ? x : x.writing(Place::scratch));
+  if (task.root == 0) return;
+  if (task.rank == 0) plan.take(x.scratch(0)).send({task.root});
+  if (task.rank == task.root) plan.take(Rank{0}).store(x.out(0));
+}
+
+template <Collective family>
+void fixed_direct(Plan& plan, const Task& task) {
+  const RankGroup g = in_rank_order(task);
+  plan.blocks = g.size;
+  fixed_reduce_scatter(
+      plan, g,
+      {g.ranks, Place::input, family == Collective::reduce ? Place::scratch : Place::output});
+  if (family == Collective::allreduce)
+    hierarchical_all_gather(plan, hierarchy(task, by_host), g.ranks, direct_all_gather,
+                            Place::output);
+  if (const RankGroup from_root = everyone(task); family == Collective::reduce)
+    direct_gather(plan, from_root, {from_root.ranks, Place::scratch});
+}
+
 // clang-format off
 // Sorted by collective.
 constexpr Algorithm kAlgorithms[] = {
@@ -115,6 +146,9 @@ constexpr Algorithm kAlgorithms[] = {
     {Collective::allreduce, "nested", rails<by_level, direct_reduce_scatter, direct_all_gather>},
     {Collective::allreduce, "torus", rails<by_axis, ring_reduce_scatter, ring_all_gather>},
     {Collective::allreduce, "weighted", weighted},
+    {Collective::allreduce, "fixed_one_shot", fixed<fixed_one_shot_allreduce>, Algorithm::lossless_only, true},
+    {Collective::allreduce, "fixed_direct", fixed_direct<Collective::allreduce>, Algorithm::lossless_only, true},
+    {Collective::allreduce, "fixed_tree", fixed<tree_allreduce>, Algorithm::lossless_only, true},
 
     {Collective::reduce, "one_shot", one_block<one_shot_reduce>},
     {Collective::reduce, "direct", block_per_rank<then<direct_reduce_scatter, direct_gather, Place::scratch>>},
@@ -122,6 +156,8 @@ constexpr Algorithm kAlgorithms[] = {
     {Collective::reduce, "tree", one_block<tree_reduce>},
     {Collective::reduce, "hierarchical_tree", leaders<by_level, tree_reduce, tree_reduce, nullptr>},
     {Collective::reduce, "pipelined", leaders<by_level, ring_reduce, ring_reduce, nullptr>},
+    {Collective::reduce, "fixed_direct", fixed_direct<Collective::reduce>, Algorithm::lossless_only, true},
+    {Collective::reduce, "fixed_tree", fixed_tree_reduce, Algorithm::lossless_only, true},
 
     {Collective::broadcast, "one_shot", one_block<one_shot_broadcast>},
     {Collective::broadcast, "ring", one_block<ring_broadcast>},
@@ -145,6 +181,7 @@ constexpr Algorithm kAlgorithms[] = {
     {Collective::reduce_scatter, "circulant", rails<by_host, circulant_reduce_scatter, nullptr>},
     {Collective::reduce_scatter, "nested", rails<by_level, direct_reduce_scatter, nullptr>},
     {Collective::reduce_scatter, "torus", rails<by_axis, ring_reduce_scatter, nullptr>},
+    {Collective::reduce_scatter, "fixed_direct", fixed_direct<Collective::reduce_scatter>, Algorithm::lossless_only, true},
 
     {Collective::all_to_all, "direct", block_per_rank<direct_all_to_all>},
     {Collective::all_to_all, "pairwise", block_per_rank<pairwise_all_to_all>},

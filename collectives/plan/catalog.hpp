@@ -20,6 +20,7 @@ struct Algorithm {
   enum Limit : std::uint8_t {
     none,
     /// Every rank finishes the sum for itself, so under a codec they would get different bits.
+    /// Or else its whole point is to lose nothing.
     lossless_only,
     /// Blocks pass through ranks that know no counts but their own.
     equal_blocks_only,
@@ -29,6 +30,8 @@ struct Algorithm {
   std::string_view name;
   void (*write)(Plan& plan, const Task& task);
   Limit limit = none;
+  /// Its sums follow the one tree of fixed.cpp. The cost model picks it for invariant sums alone.
+  bool has_fixed_order = false;
 
   Plan plan(Task task) const;
 };

@@ -3,6 +3,8 @@
 
 #include <ringlet/codec.hpp>
 
+#include <cmath>
+
 #include "base/error.hpp"
 
 namespace ringlet {
@@ -23,6 +25,24 @@ class BuiltInCodec : public Codec {
   virtual void read(Bytes payload, std::span<float> values, std::uint64_t seed, bool add) const = 0;
 };
 
+template <class T>
+std::span<T> block_at(std::span<T> values, std::size_t at, std::size_t block) {
+  return values.subspan(at, std::min(block, values.size() - at));
+}
+
+inline std::size_t whole_number(CodecParameters& parameters, std::string_view key, double fallback,
+                                double least, double most) {
+  const double number = parameters.number(key, fallback, least, most);
+  if (number != std::floor(number)) fail(ErrorCode::invalid_argument, "{} is no whole number", key);
+  return static_cast<std::size_t>(number);
+}
+
+inline constexpr std::size_t kTopBlock = 4096;  ///< blocktopk keeps some of every so many values.
+
+std::unique_ptr<Codec> make_int2(CodecParameters& parameters);
+std::unique_ptr<Codec> with_rotation(std::unique_ptr<Codec> quantiser, CodecParameters& parameters);
+std::unique_ptr<Codec> make_block_topk(CodecParameters& parameters);
+std::unique_ptr<TensorCodec> make_powersgd(CodecParameters& parameters);
 std::unique_ptr<Codec> make_cast(DataType type);
 std::unique_ptr<Codec> make_quantiser(int bits, CodecParameters& parameters);
 std::unique_ptr<Codec> make_dynamic(CodecParameters& parameters);

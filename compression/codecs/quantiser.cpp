@@ -60,16 +60,9 @@ class BlockFormat {
 /// What the two codecs below share.
 class BlockCodec : public BuiltInCodec {
  protected:
-  explicit BlockCodec(CodecParameters& parameters) {
-    const double block = parameters.number("block", 128, 2, 1 << 16);
-    block_ = static_cast<std::size_t>(block);
-    if (block != std::floor(block)) fail(ErrorCode::invalid_argument, "block is no whole number");
-  }
+  explicit BlockCodec(CodecParameters& parameters)
+      : block_(whole_number(parameters, "block", 128, 2, 1 << 16)) {}
 
-  template <class T>
-  std::span<T> block_at(std::span<T> values, std::size_t at) const {
-    return values.subspan(at, std::min(block_, values.size() - at));
-  }
   double ratio_of(std::size_t block_bytes) const {
     return static_cast<double>(block_bytes) / static_cast<double>(block_ * sizeof(float));
   }
@@ -102,14 +95,14 @@ class Quantiser final : public BlockCodec {
     const CodecLoops& loops = codec_loops();
     const BlockFormat format(bits_, loops);
     const auto step_at = [&](std::size_t at) {
-      return at < values.size() ? format.step_for(loops.peak(block_at(values, at))) : 0;
+      return at < values.size() ? format.step_for(loops.peak(block_at(values, at, block_))) : 0;
     };
     std::byte* out = payload;
     float next_step = step_at(0);
     for (std::size_t at = 0; at < values.size(); at += block_) {
       // A step takes long to arrive, so it is found a block ahead.
       const float step = std::exchange(next_step, step_at(at + block_));
-      const auto block = block_at(values, at);
+      const auto block = block_at(values, at, block_);
       std::optional<std::uint32_t> key;
       if (stochastic_) key = mix(seed, at);  // With seed_at, it is the same in any tile.
       format.write(block, step, out, key);
@@ -125,7 +118,7 @@ class Quantiser final : public BlockCodec {
     const BlockFormat format(bits_, codec_loops());
     const std::byte* in = payload.data();
     for (std::size_t at = 0; at < values.size(); at += block_) {
-      const auto block = block_at(values, at);
+      const auto block = block_at(values, at, block_);
       format.read(in, block, add);
       in += format.bytes(block.size());
     }
@@ -158,7 +151,7 @@ class DynamicQuantiser final : public BlockCodec {
     const CodecLoops& loops = codec_loops();
     std::size_t bytes = 0;
     for (std::size_t at = 0; at < values.size(); at += block_) {
-      bytes += write(loops, block_at(values, at), payload + bytes);
+      bytes += write(loops, block_at(values, at, block_), payload + bytes);
     }
     return bytes;
   }
@@ -187,7 +180,7 @@ class DynamicQuantiser final : public BlockCodec {
       return std::exchange(payload, payload.subspan(bytes)).data();
     };
     for (std::size_t at = 0; at < values.size(); at += block_) {
-      const auto block = block_at(values, at);
+      const auto block = block_at(values, at, block_);
       const int bits = std::to_integer<int>(*take(1));
       if (bits == 4 || bits == 8 || bits == 16) {
         const BlockFormat format(bits, loops);

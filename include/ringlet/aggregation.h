@@ -68,7 +68,7 @@ typedef struct ringlet_aggregator_options {
   const char* name;
 } ringlet_aggregator_options;
 
-/// DiLoCo has an outer_lr of 0.7 and an outer_momentum of 0.9.
+/// DiLoCo has an outer_lr of 0.7 and an outer_momentum of 0.9. SparseLoCo has a keep of 64.
 typedef struct ringlet_local_options {
   int local_steps;
   int controls;  ///< A ringlet_controls.
@@ -85,6 +85,8 @@ typedef struct ringlet_local_options {
   const char* codec;
   uint64_t seed;
   const char* name;
+  int keep;
+  double error_decay;
 } ringlet_local_options;
 
 typedef struct ringlet_statistics {
@@ -95,6 +97,7 @@ typedef struct ringlet_statistics {
   double waited_seconds;
   uint64_t bytes_sent;
   uint64_t bytes_received;
+  const char* codec;  ///< What auto has chosen, or an empty text. It lasts as long as the process.
 } ringlet_statistics;
 
 /// Is shown each array of the state, which it may read until it returns.

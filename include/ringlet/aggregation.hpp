@@ -77,6 +77,9 @@ class RINGLET_EXPORT Synchroniser {
 
   State state() const;
   Statistics statistics() const;
+  /// What the codec auto stands for on the present links, such as "int8". Empty if it has not
+  /// chosen. The text ends in a null, and lasts as long as the process.
+  std::string_view chosen_codec() const;
 
   /// Collective. Moves to another communicator, such as the result of shrink. A rank that has no
   /// such object yet calls the constructor instead. New ranks, and those that have missed rounds,
@@ -241,6 +244,12 @@ struct LocalOptions {
   /// no strides, and the state leaves them out. It gives a tensor's address, which is used
   /// until it is called again or the call returns. Before `overwrite`, the contents do not matter.
   std::function<void*(std::string_view name, Access access)> borrow = {};
+
+  /// SparseLoCo, in place of a codec: a rank sends so many of every 4096 values, up to 1024, in two
+  /// bits each. Zero is off.
+  int keep = 0;
+  double error_decay =
+      0.95;  ///< The share of what it has not sent that a rank takes to the next round.
 };
 
 inline LocalOptions local_sgd(int local_steps) { return {.local_steps = local_steps}; }
@@ -250,11 +259,14 @@ inline LocalOptions scaffold(int local_steps) {
 inline LocalOptions diloco(int local_steps) {
   return {.local_steps = local_steps, .outer_lr = 0.7, .outer_momentum = 0.9};
 }
+inline LocalOptions sparse_loco(int local_steps) {
+  return {.local_steps = local_steps, .keep = 64};
+}
 
 }  // namespace RINGLET_INPUTS
 
-/// Local SGD, SCAFFOLD and DiLoCo. Parameters are read and written only during calls, and change
-/// only once the ranks have agreed that a round succeeded.
+/// Local SGD, SCAFFOLD, DiLoCo and SparseLoCo. Parameters are read and written only during calls,
+/// and change only once the ranks have agreed that a round succeeded.
 class RINGLET_EXPORT LocalSteps : public Synchroniser {
  public:
   /// Collective. The parameters must outlive it. All ranks start from rank 0's.

@@ -42,6 +42,34 @@ static inline ringlet_code ringlet_register_codec(const char* name, ringlet_code
   return ringlet_register_codec_sized(name, factory, user, sizeof(ringlet_codec));
 }
 
+/// An array's length is that of ringlet_tensor_codec's `sizes`, or else the product of the shape.
+typedef struct ringlet_tensor_stage {
+  int stage;
+  size_t ndim;
+  const size_t* shape;
+  uint64_t seed;
+  float* values;
+  float* dropped;  ///< Null without error feedback.
+  float* state;
+  float* message;
+  float* scratch;
+} ringlet_tensor_stage;
+
+/// A codec with shapes and state. The three sizes arrive as zeros. `advance` returns 0 on success.
+typedef struct ringlet_tensor_codec {
+  void* user;
+  void (*sizes)(void* user, const size_t* shape, size_t ndim, size_t* message, size_t* state,
+                size_t* scratch);
+  int (*advance)(void* user, const ringlet_tensor_stage* tensor, size_t* values_to_sum);
+} ringlet_tensor_codec;
+
+typedef int (*ringlet_tensor_codec_factory)(void* user, ringlet_codec_parameters* parameters,
+                                            ringlet_tensor_codec* codec);
+
+RINGLET_EXPORT ringlet_code ringlet_register_tensor_codec(const char* name,
+                                                          ringlet_tensor_codec_factory factory,
+                                                          void* user);
+
 /// For use inside a factory. If one fails, so does the call that named the codec, with its message.
 RINGLET_EXPORT ringlet_code ringlet_codec_number(ringlet_codec_parameters* parameters,
                                                  const char* key, double fallback, double least,

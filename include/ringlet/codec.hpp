@@ -1,10 +1,11 @@
-// Lossy compression inside the collectives. A call names its codec by a short text:
+// Compression inside the collectives. A call names its codec by a short text:
 //
 //   ringlet::Call call = ringlet::allreduce(x, x, n, ringlet::DataType::f32);
 //   call.codec = "topk:ratio=0.01";
 //   call.feedback = &feedback;
 //
-// Built in: none, bf16, f16, int16, int8, int4, dynamic, topk, threshold and randomk. Every codec
+// Built in: none, lossless, bf16, f16, int16, int8, int4, int2, dynamic, topk, blocktopk, threshold
+// and randomk; for an Aggregator powersgd; and for that and local steps auto. Every codec
 // takes `links=hosts` (the default), `links=slices` or `links=all`: the links that it compresses.
 #pragma once
 
@@ -48,6 +49,40 @@ class RINGLET_EXPORT Codec {
                           std::uint64_t seed) const;
 };
 
+/// One tensor of an Aggregator, on its way through a TensorCodec. Later versions may add fields.
+struct TensorStage {
+  int stage;  ///< From 0 in each round.
+  std::span<const std::size_t> shape;
+  std::uint64_t seed;  ///< The tensor's own. It is the same on all ranks, and in all rounds.
+  /// This rank's, with its residual. The last stage replaces them by the sum over the ranks.
+  std::span<float> values;
+  /// Zeros, for what the sum lacks of this rank's values. Empty without error feedback.
+  std::span<float> dropped;
+  /// As the last round that succeeded left it, and at first zeros. It must end alike on all ranks.
+  std::span<float> state;
+  std::span<float> message;  ///< Between two stages, its beginning is summed over the ranks.
+  std::span<float> scratch;  ///< It lasts for the round.
+};
+
+/// A codec that knows a tensor's shape and keeps a state, for an Aggregator. That keeps the state
+/// only if the round succeeds with a finite result, saves it, and gives it to new ranks. Any thread
+/// may call, several at once. All ranks must get the same bits, and a value that is not finite must
+/// leave one that is not.
+class RINGLET_EXPORT TensorCodec {
+ public:
+  /// In values. With no message, the tensor travels as it is.
+  struct Sizes {
+    std::size_t message = 0;
+    std::size_t state = 0;
+    std::size_t scratch = 0;
+  };
+
+  virtual ~TensorCodec() = default;
+  virtual Sizes sizes(std::span<const std::size_t> shape) const = 0;
+  /// Returns how many values of the message to sum before the next stage, or 0 after the last.
+  virtual std::size_t advance(const TensorStage& tensor) const = 0;
+};
+
 /// What follows the colon in "name:key=value,key=value". A key that is never asked for is an error.
 class RINGLET_EXPORT CodecParameters {
  public:
@@ -65,6 +100,10 @@ using CodecFactory = std::function<std::unique_ptr<Codec>(CodecParameters&)>;
 /// For the whole process, and on every rank that will use it. A name has lower-case letters, digits
 /// and underscores, and is given once.
 RINGLET_EXPORT void register_codec(std::string_view name, CodecFactory factory);
+
+using TensorCodecFactory = std::function<std::unique_ptr<TensorCodec>(CodecParameters&)>;
+/// As register_codec. The two kinds share their names.
+RINGLET_EXPORT void register_tensor_codec(std::string_view name, TensorCodecFactory factory);
 
 /// The codec that Call::codec would use for this text. It lasts as long as the process.
 RINGLET_EXPORT const Codec& codec_named(std::string_view text);

@@ -127,6 +127,7 @@ typedef struct ringlet_options {
   /// Called now and then by a thread that waits. Anything but 0 aborts the communicator.
   int (*while_waiting)(void* user);
   void* user;
+  bool invariant_sums;
 } ringlet_options;
 
 /// What a receive matched. Wherever one is asked for, null will do.

@@ -166,6 +166,8 @@ struct Options {
   /// Called now and then by a thread that waits. If it throws, the communicator is aborted and the
   /// exception passes on to the caller.
   std::function<void()> while_waiting = {};
+  /// The default for RINGLET_SUMS. An element's sum then depends only on the ranks' values.
+  bool invariant_sums = false;
 };
 
 /// A key-value store that the ranks share. `get` waits for its key. Each init needs unused keys.

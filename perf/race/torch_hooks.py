@@ -36,7 +36,7 @@ CONTENDERS: dict[str, tuple[str, Callable[[DDP], object]]] = {
     "gloo": ("gloo", lambda _: None),
     "gloo fp16": ("gloo", fp16),
     "gloo powersgd": ("gloo", power_sgd),
-    "ringlet powersgd": ("ringlet", power_sgd),
+    "ringlet powersgd": ("ringlet", lambda model: DDPHook(model, "powersgd:rank=4")),
     "ringlet": ("ringlet", lambda _: None),
     "ringlet int8": ("ringlet", lambda model: DDPHook(model, "int8")),
     "ringlet top 1%": ("ringlet", lambda model: DDPHook(model, "topk:ratio=0.01")),

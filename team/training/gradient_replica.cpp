@@ -5,6 +5,7 @@
 #include "aggregation/loops.hpp"
 #include "base/hash.hpp"
 #include "base/wire.hpp"
+#include "compression/residual.hpp"
 
 namespace ringlet::team {
 
@@ -20,12 +21,14 @@ std::vector<std::uint32_t> first_numbers(std::size_t count) {
 
 }  // namespace
 
-GradientReplica::GradientReplica(std::span<const Tensor> gradients, AggregatorOptions options)
+GradientReplica::GradientReplica(std::span<const Tensor> gradients, AggregatorOptions options,
+                                 std::shared_ptr<CodecChoice> choice)
     : order(first_numbers(gradients.size())),
       buckets(form_buckets(gradients, order, options.bucket_bytes)),
       inputs(make_buffers()),
-      options_(std::move(options)) {
-  for (const Tensor& gradient : gradients) types_.push_back(gradient.type);
+      options_(std::move(options)),
+      forms_(gradients.begin(), gradients.end()),
+      choice_(std::move(choice)) {
   restart({.seed = options_.seed});
 }
 
@@ -38,15 +41,35 @@ GradientReplica::Buffers GradientReplica::make_buffers() const {
 void GradientReplica::restart(AggregatorCounters from) {
   counters = {from.delivered, from.draws, from.seed};
   backlog_.clear();
-  feedback_ = std::vector<ErrorFeedback>(buckets.size());
+  feedback_.clear();
+  for (const Bundle& bucket : buckets) feedback_.push_back(bucket.new_memory(forms_, options_));
+}
+
+// The one piece is the counters and the codecs' states.
+std::size_t GradientReplica::piece_bytes(std::size_t /*piece*/) const {
+  std::size_t bytes = sizeof counters;
+  for (const Tensor& form : forms_) bytes += state_size(form) * sizeof(float);
+  return bytes;
 }
 
 void GradientReplica::read_piece(std::size_t /*piece*/, char* bytes) const {
   std::memcpy(bytes, &counters, sizeof counters);
+  auto* next = reinterpret_cast<std::byte*>(bytes + sizeof counters);
+  for (const ErrorFeedback& memory : feedback_) {
+    const std::vector<float> state = Residual::of(memory)->state();
+    next = std::ranges::copy(std::as_bytes(std::span(state)), next).out;
+  }
 }
 
 void GradientReplica::write_piece(std::size_t /*piece*/, const char* bytes) {
   restart(unpack<AggregatorCounters>({bytes, sizeof counters}));
+  const auto* next = reinterpret_cast<const std::byte*>(bytes + sizeof counters);
+  for (const ErrorFeedback& memory : feedback_) {
+    std::vector<float> state = Residual::of(memory)->state();
+    const std::span<std::byte> room = std::as_writable_bytes(std::span(state));
+    next = std::ranges::copy_n(next, std::ssize(room), room.begin()).in;
+    Residual::of(memory)->set_state(std::move(state));
+  }
 }
 
 void GradientReplica::install(std::span<const Tensor> arrays) {
@@ -66,11 +89,11 @@ const void* GradientReplica::weighted(std::size_t index, double weight) {
 std::function<void()> GradientReplica::exchange(Communicator& column, std::span<const Work> works) {
   if (sums_.empty()) sums_ = make_buffers();
   for (std::size_t index = 0; index < buckets.size(); ++index) {
-    Call call =
-        buckets[index].sum(sums_[index].at(), options_.feedback ? &feedback_[index] : nullptr,
-                           mix(mix(counters.seed, counters.draws), index));
+    Call call = buckets[index].sum_bucket(sums_[index].at(), feedback_[index],
+                                          mix(mix(counters.seed, counters.draws), index));
     call.input = weighted(index, works[column.rank()].weight);
     call.algorithm = algorithm_of(options_.exchange);
+    choice_->apply(column, call);
     requests_.push_back(column.start(call));
   }
   for (; summed_ < requests_.size(); ++summed_) requests_[summed_].wait();
@@ -93,7 +116,7 @@ void GradientReplica::apply(double weight) {
         loops::divide(sums_[index].at<T>(), static_cast<T>(weight), bucket.count);
     });
     for (const Range& range : bucket.ranges)
-      counts = counts && (!is_coded || stay_finite(types_[range.tensor],
+      counts = counts && (!is_coded || stay_finite(forms_[range.tensor].type,
                                                    sums_[index].at(range.offset), range.count));
   }
   counts ? void(++counters.draws) : drop_change();

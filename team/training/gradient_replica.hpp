@@ -1,5 +1,5 @@
 // The aggregator's rounds on a team. The model is the program's, so all that the replica holds is a
-// count of rounds, and the last results for a program that has missed them.
+// count of rounds, the codecs' states, and the last results for a program that has missed them.
 #pragma once
 
 #include <deque>
@@ -13,13 +13,14 @@ class GradientReplica final : public Method {
  public:
   using Buffers = std::vector<aggregation::Values>;  ///< By bucket.
 
-  GradientReplica(std::span<const Tensor> gradients, AggregatorOptions options);
+  GradientReplica(std::span<const Tensor> gradients, AggregatorOptions options,
+                  std::shared_ptr<aggregation::CodecChoice> choice);
 
   Traits traits() const override { return {.replays = true}; }
   std::uint64_t turn() const override { return counters.delivered; }
   std::uint64_t oldest_turn() const override { return turn() - backlog_.size(); }
   std::size_t pieces() const override { return 1; }
-  std::size_t piece_bytes(std::size_t /*piece*/) const override { return sizeof counters; }
+  std::size_t piece_bytes(std::size_t /*piece*/) const override;
   void read_piece(std::size_t piece, char* bytes) const override;
   void write_piece(std::size_t piece, const char* bytes) override;
   void install(std::span<const Tensor> arrays) override;
@@ -44,7 +45,8 @@ class GradientReplica final : public Method {
   void apply(double weight);
 
   const AggregatorOptions options_;
-  std::vector<DataType> types_;  // By tensor.
+  const std::vector<Tensor> forms_;
+  std::shared_ptr<aggregation::CodecChoice> choice_;
   Buffers sums_;
   std::deque<Buffers> backlog_;
   std::vector<ErrorFeedback> feedback_;

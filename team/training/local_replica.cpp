@@ -18,12 +18,13 @@ LocalOptions without_borrow(LocalOptions options) {
 
 }  // namespace
 
-LocalReplica::LocalReplica(std::span<const Tensor> parameters, Schedule schedule)
+LocalReplica::LocalReplica(std::span<const Tensor> parameters, Schedule schedule,
+                           std::shared_ptr<CodecChoice> choice)
     : mirror(parameters.begin(), parameters.end()),
       counters(schedule.first_counters()),
       schedule_(std::move(schedule)),
       options_(without_borrow(schedule_.options)),
-      outer_(mirror, options_),
+      outer_(mirror, options_, std::move(choice)),
       pieces_(form_fragments(parameters, 1, kPieceBytes).at(0)) {
   for (Tensor& tensor : mirror) {
     tensor.data = mirror_memory_.emplace_back().extend(tensor.count() * size_of(tensor.type));
@@ -109,7 +110,7 @@ void LocalReplica::start(Communicator& column, std::size_t position) {
   if (position >= transfers_.size() || transfers_[position]->request) return;
   const std::uint64_t seed = mix(mix(counters.seed, turn()), counters.parts + position);
   transfers_[position]->request =
-      column.start(outer_.calls_for(transfers_[position]->parcels, seed));
+      column.start(outer_.calls_for(column, transfers_[position]->parcels, seed));
 }
 
 // While a part is on the links, the one before it is committed and the one after it is packed.

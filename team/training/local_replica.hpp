@@ -13,7 +13,8 @@ using aggregation::Values;
 
 class LocalReplica final : public Method {
  public:
-  LocalReplica(std::span<const Tensor> parameters, aggregation::Schedule schedule);
+  LocalReplica(std::span<const Tensor> parameters, aggregation::Schedule schedule,
+               std::shared_ptr<aggregation::CodecChoice> choice);
 
   Traits traits() const override {
     return {.keeps_mean = options_.controls != LocalOptions::Controls::off};

@@ -30,8 +30,8 @@ class TeamCore : public aggregation::Core {
 
  protected:
   TeamCore(std::shared_ptr<Program> program, std::string name, std::span<const Tensor> tensors,
-           const std::string& codec)
-      : Core(std::move(name), tensors, codec), program_(std::move(program)) {}
+           const std::string& codec, std::size_t call_bytes)
+      : Core(std::move(name), tensors, codec, call_bytes), program_(std::move(program)) {}
 
   /// Calls `visit` with the state's arrays as they would be saved at this turn, under the replica's
   /// lock.

@@ -12,9 +12,9 @@ using Controls = LocalOptions::Controls;
 
 TeamLocalSteps::TeamLocalSteps(std::shared_ptr<Program> program, std::span<const Tensor> parameters,
                                const LocalOptions& options)
-    : TeamCore(std::move(program), options.name, parameters, options.codec),
+    : TeamCore(std::move(program), options.name, parameters, options.codec, options.part_bytes),
       schedule_(*this, options),
-      replica_(std::make_shared<LocalReplica>(tensors_, schedule_)) {
+      replica_(std::make_shared<LocalReplica>(tensors_, schedule_, choice_)) {
   attach(replica_, schedule_.terms());
 }
 

@@ -1,5 +1,6 @@
 // The C interface, on two ranks.
 #include <ringlet/aggregation.h>
+#include <ringlet/codec.h>
 
 #include <stdio.h>
 #include <stdlib.h>
@@ -114,6 +115,57 @@ static void balances(ringlet_communicator* world, int rank) {
   ringlet_balancer_free(balancer);
 }
 
+static void size_counting(void* user, const size_t* shape, size_t ndim, size_t* message,
+                          size_t* state, size_t* scratch) {
+  (void)user, (void)shape, (void)ndim;
+  *message = *state = 1;
+  *scratch = 0;
+}
+
+// It sends the value with its state added, which counts the rounds.
+static int advance_counting(void* user, const ringlet_tensor_stage* tensor, size_t* values_to_sum) {
+  (void)user;
+  if (tensor->stage == 0) tensor->message[0] = tensor->values[0] + ++tensor->state[0];
+  if (tensor->stage == 1) tensor->values[0] = tensor->message[0];
+  *values_to_sum = tensor->stage == 0 ? 1 : 0;
+  return 0;
+}
+
+static int make_counting(void* user, ringlet_codec_parameters* parameters,
+                         ringlet_tensor_codec* codec) {
+  (void)parameters;
+  *codec = (ringlet_tensor_codec){user, size_counting, advance_counting};
+  return 0;
+}
+
+static void compresses(ringlet_communicator* world, int rank) {
+  float x = 0;
+  const ringlet_tensor tensor = {.name = "x", .data = &x, .type = RINGLET_F32};
+  ringlet_sync* sync = NULL;
+  OK(ringlet_register_tensor_codec("counting", make_counting, NULL));
+  const ringlet_aggregator_options counting = {.codec = "counting:links=all"};
+  OK(ringlet_aggregator_create(world, &tensor, 1, &counting, &sync));
+  for (int round = 0; round < 2; ++round) {
+    OK(ringlet_aggregator_submit(sync, "x"));
+    OK(ringlet_aggregator_wait(sync, NULL));
+  }
+  CHECK(x == 3);
+  ringlet_sync_free(sync);
+
+  const ringlet_local_options methods[] = {{.keep = 64}, {.codec = "auto"}};
+  for (int method = 0; method < 2; ++method) {
+    x = 0;
+    OK(ringlet_local_steps_create(world, &tensor, 1, &methods[method], &sync));
+    x = rank == 0 ? 257 : 0;  // SparseLoCo's levels have eight bits.
+    OK(ringlet_local_steps_step(sync, 0, NULL));
+    CHECK(x == (method == 0 ? 129 : 128.5));
+    ringlet_statistics statistics;
+    OK(ringlet_sync_statistics(sync, &statistics));
+    CHECK(strcmp(statistics.codec, method == 0 ? "" : "none") == 0);
+    ringlet_sync_free(sync);
+  }
+}
+
 int main(void) {
   ringlet_communicator* world = NULL;
   int rank = 0;
@@ -122,6 +174,7 @@ int main(void) {
   aggregates(world, rank);
   gives_scaffolds_known_answer(world, rank);
   balances(world, rank);
+  compresses(world, rank);
   OK(ringlet_close(world));
   return 0;
 }

@@ -4,6 +4,8 @@ aggregation_test = executable('aggregation_test',
   'local_steps_test.cpp',
   'recovery_test.cpp',
   'saving_test.cpp',
+  'sparse_loco_test.cpp',
+  'tensor_codecs_test.cpp',
   cpp_args: '-DSAMPLES="@0@"'.format(meson.current_source_dir() / 'samples'),
   dependencies: [black_box, gtest_main],
   override_options: quick_build)

@@ -36,12 +36,15 @@ TEST(Saving, LocalStepsGoOnBitForBitFromMidRound) {
   LocalOptions streaming = diloco(8);
   streaming.fragments = 2;
   streaming.overlap = 3;
+  LocalOptions sparse = sparse_loco(8);
+  sparse.fragments = 2;
+  sparse.overlap = 3;
   LocalOptions drawn = scaffold(4);
   drawn.participation = 0.7;
   for (LocalOptions options :
-       {streaming, drawn,
+       {streaming, sparse, drawn,
         LocalOptions{.local_steps = 5, .controls = LocalOptions::Controls::option_1}}) {
-    options.codec = kChancy;
+    if (options.keep == 0) options.codec = kChancy;
     options.part_bytes = 400;
     expect_same_end(3, [&](Communicator& world, auto& middle, bool resumes, auto& end) {
       Floats y(301, resumes ? 9 : 0);

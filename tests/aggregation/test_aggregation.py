@@ -222,3 +222,19 @@ def test_one_ranks_unreadable_state_is_refused_by_all(comm):
     with pytest.raises(TypeError if comm.rank == 1 else ringlet.InvalidArgument):
         sync.load_state_dict(state)
     assert sync.step()
+
+
+def test_sparse_loco_finds_the_optimum(comm):
+    x = np.zeros(3)
+    sync = ringlet.SparseLoCo(comm, x, local_steps=1, keep=1024, error_decay=1.0)
+    descend(sync, x, comm.rank, 200)
+    np.testing.assert_allclose(x, 0.8, atol=0.05)
+    with pytest.raises(ringlet.InvalidArgument, match="keep"):
+        ringlet.SparseLoCo(comm, x, local_steps=1, keep=0)
+
+
+def test_the_statistics_name_autos_choice_and_stay_six_numbers(comm):
+    x = np.zeros(1 << 20, np.float32)
+    assert ringlet.Aggregator(comm, x, codec="auto:error=0").statistics.codec == "none"
+    statistics = ringlet.Aggregator(comm, x).statistics
+    assert (len(statistics), statistics.codec) == (6, "")

@@ -3,37 +3,10 @@
 #include "compression/convert.hpp"
 #include "kernels/float_mode.hpp"
 #include "kernels/targets.hpp"
-#include "tests/compression/samples.hpp"
+#include "tests/compression/payloads.hpp"
 
 namespace ringlet::test {
 namespace {
-
-using Payload = std::vector<std::byte>;
-
-/// It encodes at an odd address, and checks that nothing is written past max_bytes.
-Payload encoded(const std::string& text, const Floats& values, std::uint64_t seed = 1) {
-  const Codec& codec = codec_named(text);
-  Payload room(codec.max_bytes(values.size()) + 2, std::byte{0x5a});
-  const std::size_t bytes = codec.encode(values, &room[1], seed);
-  EXPECT_EQ(room.back(), std::byte{0x5a});
-  return {&room[1], &room[1] + bytes};
-}
-
-Floats decoded(const std::string& text, const Payload& payload, std::size_t count,
-               std::uint64_t seed = 1) {
-  Floats values(count, 99);
-  codec_named(text).decode(payload, values, seed);
-  return values;
-}
-
-Floats round_trip(const std::string& text, const Floats& values, std::uint64_t seed = 1) {
-  return decoded(text, encoded(text, values, seed), values.size(), seed);
-}
-
-Floats times(Floats values, float factor) {
-  for (float& value : values) value *= factor;
-  return values;
-}
 
 /// Blocks of every size of number, with ties for the rounding and values that are not finite.
 Floats awkward_values() {
@@ -180,7 +153,8 @@ TEST(Codecs, RefuseAPayloadOfAnotherLength) {
 }
 
 TEST(Codecs, RefuseImpossibleStepsWidthsAndIndices) {
-  for (const auto& [text, at] : {std::pair{"int8", 3}, {"dynamic", 0}, {"topk:ratio=0.1", 5}}) {
+  for (const auto& [text, at] :
+       {std::pair{"int8", 3}, {"int2", 1}, {"dynamic", 0}, {"topk:ratio=0.1", 5}}) {
     Payload payload = encoded(text, gaussian(100, 8));
     payload[at] = std::byte{0xff};
     const std::string name = text;

@@ -1,4 +1,4 @@
-codecs_test = executable('codecs_test', 'codecs_test.cpp', 'registry_test.cpp',
+codecs_test = executable('codecs_test', 'codecs_test.cpp', 'planes_test.cpp', 'registry_test.cpp', 'two_bits_test.cpp',
   cpp_args: '-DRINGLET_SOURCE="@0@"'.format(meson.project_source_root()),
   dependencies: [core_dep, gtest_main],
   override_options: quick_build)
@@ -6,7 +6,8 @@ test('codecs', codecs_test, suite: 'core', kwargs: side_by_side)
 
 # Every rank of one job runs these.
 compressed_test = executable('compressed_test',
-  'collectives_test.cpp', 'feedback_test.cpp', '../support/ranks.cpp',
+  'collectives_test.cpp', 'feedback_test.cpp', 'invariant_test.cpp', 'lossless_test.cpp',
+  '../support/ranks.cpp',
   dependencies: [black_box, gtest],
   override_options: quick_build)
 two_slices = ['sh', '-c', 'MEGASCALE_SLICE_ID=$((OMPI_COMM_WORLD_RANK / 3)) exec "$@"', 'sh']
@@ -14,7 +15,7 @@ compressed_runs = {
   '1 rank': {'placement': '0'},
   'hosts 2+1, small tiles': {'placement': '010', 'env': tiles, 'suite': 'core'},
   'slices of 2+1 and 1+1': {'placement': '01023', 'under': two_slices},
-  '16 ranks': {'placement': '0000000000000000', 'only': '*Int8Errs*:*SixK*'},
+  '16 ranks': {'placement': '0000000000000000', 'only': '*Int8Errs*:*SixK*:*OneTree*'},
 }
 foreach name, run : compressed_runs
   test('codecs, ' + name, launch,

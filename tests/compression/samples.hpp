@@ -24,6 +24,8 @@ inline const std::vector<std::string> kSparsifiers = {"topk:ratio=0.05", "thresh
 inline std::vector<std::string> all_codecs() {
   std::vector<std::string> texts = kQuantisers;
   texts.insert(texts.end(), kSparsifiers.begin(), kSparsifiers.end());
+  texts.insert(texts.end(),
+               {"int2", "int2:rotation=hadamard", "int4:rotation=hadamard", "blocktopk:keep=200"});
   return texts;
 }
 

@@ -8,6 +8,7 @@
 
 #include "compression/codecs/codecs.hpp"
 #include "compression/parameters.hpp"
+#include "compression/planes.hpp"
 #include "kernels/targets.hpp"
 
 namespace ringlet {
@@ -49,6 +50,24 @@ void damage_an_encoding(const Codec& codec, FuzzedDataProvider& input) {
   decodes(codec, payload, values.size(), add);
 }
 
+/// The items have few values, so that zstd gets to code them.
+void damage_packed_planes(FuzzedDataProvider& input) {
+  const std::size_t width = input.PickValueInArray({1, 2, 4, 8, 16});
+  Bytes items(width * input.ConsumeIntegralInRange(256, 600)), packed(items.size()),
+      back(items.size());
+  for (std::size_t i = 0; i < items.size(); ++i) items[i] = static_cast<std::byte>(i * i % 7);
+  packed = Bytes(packed.data(), packed.data() + pack_planes(items, width, packed.data()));
+  unpack_planes(packed, width, back);
+  assert(back == items && packed.size() < items.size());
+  for (int flips = 0; flips < 3; ++flips)
+    packed[input.ConsumeIntegral<std::uint16_t>() % packed.size()] ^=
+        std::byte{input.ConsumeIntegral<std::uint8_t>()};
+  try {
+    unpack_planes(packed, width, back);
+  } catch (const Error&) {
+  }
+}
+
 void try_a_text(const std::string& text) try {
   // Not through the registry, which would keep every text.
   ParsedParameters parameters(text);
@@ -77,14 +96,33 @@ extern "C" int LLVMFuzzerTestOneInput(const std::uint8_t* data, std::size_t size
   static const std::vector<std::int64_t> targets = hwy::SupportedAndGeneratedTargets();
   FuzzedDataProvider input(data, size);
   hwy::SetSupportedTargetsForTest(targets[input.ConsumeIntegral<std::uint8_t>() % targets.size()]);
-  const Codec& codec = codec_named(input.PickValueInArray(
-      {"none", "bf16", "f16", "int16", "int8", "int4", "int4:block=35,rounding=stochastic",
-       "int8:block=2,rounding=stochastic", "dynamic", "dynamic:block=3,error=1", "topk:ratio=0.1",
-       "topk:ratio=0.9", "threshold:tau=1", "threshold:tau=1e30", "randomk:ratio=0.3"}));
+  const Codec& codec = codec_named(input.PickValueInArray({"none",
+                                                           "bf16",
+                                                           "f16",
+                                                           "int16",
+                                                           "int8",
+                                                           "int4",
+                                                           "int4:block=35,rounding=stochastic",
+                                                           "int8:block=2,rounding=stochastic",
+                                                           "dynamic",
+                                                           "dynamic:block=3,error=1",
+                                                           "topk:ratio=0.1",
+                                                           "topk:ratio=0.9",
+                                                           "threshold:tau=1",
+                                                           "threshold:tau=1e30",
+                                                           "randomk:ratio=0.3",
+                                                           "int2",
+                                                           "int2:block=7",
+                                                           "int2:block=16,rotation=hadamard",
+                                                           "int4:block=8,rotation=hadamard",
+                                                           "blocktopk",
+                                                           "blocktopk:keep=1024",
+                                                           "blocktopk:keep=333",
+                                                           "lossless"}));
   switch (input.ConsumeIntegralInRange(0, 7)) {
     case 0: try_a_text(input.ConsumeRemainingBytesAsString()); break;
     case 1: try_a_state(input.ConsumeRemainingBytesAsString()); break;
-    case 2:
+    case 2: damage_packed_planes(input); break;
     case 3: {
       const auto count = input.ConsumeIntegralInRange<std::size_t>(0, 600);
       decodes(codec, input.ConsumeRemainingBytes<std::byte>(), count, count % 3 == 0);

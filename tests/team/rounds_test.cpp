@@ -17,7 +17,8 @@ TEST_F(Rounds, GiveTheBitsOfACommunicatorWhileNothingFails) {
   list(3);
   run_job({3, environment}, [&](int member) {
     Communicator world = init();
-    for (const LocalOptions& method : {streaming, coded, scaffold(2), first, drawn}) {
+    for (const LocalOptions& method :
+         {streaming, coded, scaffold(2), first, drawn, sparse_loco(2)}) {
       world.run(barrier());
       options.min_size = 3;
       Team team = join_as(member);
@@ -31,6 +32,36 @@ TEST_F(Rounds, GiveTheBitsOfACommunicatorWhileNothingFails) {
       EXPECT_TRUE(ours.w == plain.w);
     }
   });
+}
+
+TEST_F(Rounds, OfSparseLoCoAndPowerSgdOutliveAMemberAndTakeItBack) {
+  const Program power = [&](int member) {
+    Team team = join_as(member);
+    Model model(member);
+    team.register_state("model", std::as_writable_bytes(std::span(model.w)));
+    const Tensor matrix{"w", model.g.data(), DataType::f32, {50, 60}};
+    Aggregator aggregator(team, {&matrix, 1}, {.codec = "powersgd:links=all"});
+    while (!board->stops) {
+      sleep_for(2ms);
+      model.compute();
+      aggregator.submit("w");
+      aggregator.wait();
+      model.descend();
+      board->record(member, aggregator.rounds(), team.size(), model.w);
+    }
+  };
+  for (const Program& program : {trains(sparse_loco(2)), power}) {
+    list(3);
+    board->stops = false;
+    std::ranges::fill(board->results, 0);
+    start_all(3, program);
+    ASSERT_TRUE(train_together({0, 1, 2}));
+    signal(0, SIGKILL);
+    ASSERT_TRUE(train_together({1, 2}));
+    start(0, program);
+    ASSERT_TRUE(train_together({0, 1, 2}));
+    stop({0, 1, 2});
+  }
 }
 
 TEST_F(Rounds, CountMembersByTheirWeights) {

@@ -23,7 +23,7 @@ from ringlet._errors import (
     Timeout,
 )
 from ringlet._paths import include_dir, library_dir
-from ringlet.aggregation import Aggregator, Balancer, DiLoCo, LocalSGD, Scaffold
+from ringlet.aggregation import Aggregator, Balancer, DiLoCo, LocalSGD, Scaffold, SparseLoCo
 from ringlet.compression import ErrorFeedback
 from ringlet.sharding import (
     Mesh,
@@ -61,6 +61,7 @@ __all__ = [
     "Reshard",
     "Scaffold",
     "Sharding",
+    "SparseLoCo",
     "StartupError",
     "Status",
     "SystemFailure",

@@ -1,4 +1,4 @@
-"""For training loops: gradient buckets, local SGD, SCAFFOLD and DiLoCo.
+"""For training loops: gradient buckets, local SGD, SCAFFOLD, DiLoCo and SparseLoCo.
 
 A tree is an array, or dicts, lists and tuples of trees. None is left out. An array's name is its
 path, such as "layers/0/w", or "tensor" if it is the whole tree.
@@ -13,7 +13,7 @@ from ringlet._core import aggregation as _native
 from ringlet._errors import InvalidArgument
 from ringlet.team import Team
 
-__all__ = ["Aggregator", "Balancer", "DiLoCo", "LocalSGD", "Scaffold"]
+__all__ = ["Aggregator", "Balancer", "DiLoCo", "LocalSGD", "Scaffold", "SparseLoCo"]
 
 Tree = Any
 Codecs = str | Mapping[str, str] | None
@@ -51,19 +51,30 @@ def _codecs(codec: Codecs, named: dict[str, Any]) -> dict[str, str]:
     return {name: text or "" for name, text in codec.items()}
 
 
+def _is_lossy(codec: str) -> bool:
+    return codec.partition(":")[0].strip() not in ("", "none", "lossless")
+
+
 def _choice(what: str, text: str, choices: tuple[str, ...]) -> int:
     if text not in choices:
         raise InvalidArgument(f"the {what} must be one of {', '.join(choices)}, not {text!r}")
     return choices.index(text)
 
 
-class Statistics(NamedTuple):
+class _Counts(NamedTuple):
     rounds: int
     gradients: int
     mean_seconds: float
     waited_seconds: float
     bytes_sent: int
     bytes_received: int
+
+
+class Statistics(_Counts):
+    """A tuple of six numbers, with a name beside them."""
+
+    codec = ""
+    """What the codec auto stands for on the present links."""
 
 
 class Bucket(NamedTuple):
@@ -94,7 +105,9 @@ class Synchroniser:
 
     @property
     def statistics(self) -> Statistics:
-        return Statistics(*self._core.statistics())
+        statistics = Statistics(*self._core.statistics())
+        statistics.codec = self._core.chosen_codec()
+        return statistics
 
     def join(self, comm: Communicator) -> None:
         """Collective. Moves to a shrunk or grown communicator; new ranks call the constructor."""
@@ -225,6 +238,7 @@ class LocalSGD(Synchroniser):
 
     _core: _native.LocalSteps
     _controls = 0
+    _keep, _error_decay = 0, 0.95
 
     def __init__(
         self,
@@ -264,6 +278,8 @@ class LocalSGD(Synchroniser):
             blend=blend,
             part_bytes=part_bytes,
             borrow=_borrow,
+            keep=self._keep,
+            error_decay=self._error_decay,
             feedback=feedback,
             seed=seed,
             name=name,
@@ -341,6 +357,25 @@ class DiLoCo(LocalSGD):
         super().__init__(
             comm, params, local_steps, outer_lr=outer_lr, outer_momentum=outer_momentum, **options
         )
+
+
+class SparseLoCo(LocalSGD):
+    """Local SGD that sends `keep` of every 4096 values in two bits each, and the rest later."""
+
+    def __init__(
+        self,
+        comm: Communicator | Team,
+        params: Tree,
+        local_steps: int,
+        *,
+        keep: int = 64,
+        error_decay: float = 0.95,
+        **options: Any,
+    ) -> None:
+        if keep == 0:
+            raise InvalidArgument("keep must be from 1 to 1024, not 0")
+        self._keep, self._error_decay = keep, error_decay
+        super().__init__(comm, params, local_steps, **options)
 
 
 class Balancer:

@@ -6,6 +6,7 @@
 
 #include "base/error.hpp"
 #include "collectives/call/compressed/sparse.hpp"
+#include "collectives/call/compressed/tensors.hpp"
 #include "compression/convert.hpp"
 #include "compression/default_mode.hpp"
 #include "compression/entries.hpp"
@@ -149,6 +150,9 @@ Script script_for(const Call& call, const Surroundings& surroundings, Selector& 
          name_of(call.collective));
   }
   const Compression& compression = compression_of(call);
+  if (compression.for_tensors != nullptr && first_compressed(compression, surroundings.topology))
+    return script_for_tensors(call, compression);
+  if (compression.for_tensors != nullptr) return {};
   std::optional<SparseGroups> groups;
   if (call.collective == Collective::allreduce && compression.codec != nullptr &&
       compression.codec->traits().sparse) {

@@ -18,6 +18,7 @@ Stage circulant_reduce_scatter, circulant_all_gather;
 Stage doubling_allreduce, dissemination_allreduce;
 Stage double_tree_allreduce;     ///< On blocks 0 and 1.
 Stage scatter_gather_broadcast;  ///< On a block for each position but the root's.
+Stage fixed_one_shot_allreduce, fixed_reduce_scatter;  ///< On all ranks, in their order.
 Stage pairwise_all_to_all, bruck_all_to_all;
 
 /// All ranks in tiers of any depth, as seen by one of them.

@@ -15,19 +15,19 @@ std::uint64_t bytes_of(const Signature& signature, int size) {
   return signature.collective == Collective::all_to_all_v ? kUnknownBlock : bytes / size;
 }
 
+}  // namespace
+
 std::optional<Level> first_compressed(const Compression& compression, const Topology& topology) {
   const Level level = compression.links == Compression::Links::all     ? Level::cache
                       : compression.links == Compression::Links::hosts ? Level::slice
                                                                        : Level::cluster;
-  const bool used =
-      compression.codec != nullptr && topology.size() > 1 && topology.widest() >= level;
+  const bool used = compression.digest != 0 && topology.size() > 1 && topology.widest() >= level;
   return used ? std::optional(level) : std::nullopt;
 }
 
-}  // namespace
-
 Demand::Demand(const Signature& signature, const Compression& compression, const Topology& topology)
-    : collective(signature.collective), encodes_from(first_compressed(compression, topology)) {
+    : collective(signature.collective) {
+  if (compression.codec != nullptr) encodes_from = first_compressed(compression, topology);
   if (shape_of(collective).reduces) {
     reducer = find_reducer(signature.type, signature.op);
     if (reducer.combine == nullptr) {
@@ -59,6 +59,7 @@ std::vector<Price> CostModel::prices(const Demand& demand) {
   std::vector<Price> all;
   for (const Algorithm& algorithm : algorithms_for(demand.collective)) {
     if (demand.encodes_from && algorithm.limit == Algorithm::lossless_only) continue;
+    if (algorithm.has_fixed_order != demand.needs_fixed_order) continue;
     const Load& its = load(algorithm, demand);
     if (its.encodings() <= kMostEncodings)
       all.push_back({its.price(demand.priced, topology_.profile()), &algorithm, &its});

@@ -11,6 +11,9 @@
 
 namespace ringlet {
 
+/// The fastest links that the codec compresses. None if the ranks have no such link.
+std::optional<Level> first_compressed(const Compression& compression, const Topology& topology);
+
 /// A call, as far as its cost depends on it.
 struct Demand {
   /// Refuses an operator that the type lacks.
@@ -20,6 +23,7 @@ struct Demand {
   Reducer reducer;  ///< None for data movement.
   PricedSize priced;
   std::optional<Level> encodes_from;  ///< None if the codec has no link to compress.
+  bool needs_fixed_order = false;
 };
 
 struct Price : Cost {

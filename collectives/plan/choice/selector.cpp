@@ -29,10 +29,19 @@ std::size_t items_in_tile(const Demand& demand, DataType type, const Codec* code
 
 std::vector<Price> Selector::candidates(const Signature& signature, const Call& call) {
   const Compression& compression = compression_of(call);
-  const Demand demand(signature, compression, topology_);
+  if (invariant_sums_ && compression.is_lossy()) {
+    fail(ErrorCode::invalid_argument,
+         "invariant sums (RINGLET_SUMS) take no lossy codec, such as '{}'", compression.text);
+  }
+  Demand demand(signature, compression, topology_);
+  // Whole numbers give the same bits in any order.
+  demand.needs_fixed_order =
+      invariant_sums_ && shape_of(signature.collective).reduces && signature.type >= DataType::f16;
   const auto objection = [&](const Price& price) -> std::string_view {
     if (demand.encodes_from && price.algorithm->limit == Algorithm::lossless_only)
-      return "takes no codec, since each rank would round the sum in its own way";
+      return price.algorithm->has_fixed_order
+                 ? "takes no codec but lossless"
+                 : "takes no codec, since each rank would round the sum in its own way";
     if (items_in_tile(demand, signature.type, compression.codec, *price.load, longest_message_) ==
         0)
       return "needs longer messages than there is room for (RINGLET_TILE)";
@@ -42,7 +51,7 @@ std::vector<Price> Selector::candidates(const Signature& signature, const Call& 
   const Algorithm* asked = signature.algorithm > 0
                                ? &all[signature.algorithm - 1]
                                : overridden(overrides_, signature.collective, demand.priced.bytes);
-  if (asked != nullptr) {
+  if (asked != nullptr && (asked->has_fixed_order || !demand.needs_fixed_order)) {
     const Price price{{}, asked, &model_.load(*asked, demand)};
     if (objection(price).empty()) return {price};
     // The setting is for calls that can take the algorithm.
@@ -72,7 +81,8 @@ const PreparedPlan& Selector::look_up(const Signature& signature, const Call& ca
         items_in_tile(demand, signature.type, compression.codec, *choice.load, longest_message_),
         size(),
         demand.encodes_from ? compression.codec : nullptr,
-        demand.encodes_from};
+        demand.encodes_from,
+        compression.is_lossless ? first_compressed(compression, topology_) : std::nullopt};
     if (prepared_.size() >= kMostPrepared) {
       prepared_.clear();
       last_ = {};

@@ -20,17 +20,19 @@ struct PreparedPlan {
   int ranks = 1;                 ///< Those that make the call.
   const Codec* codec = nullptr;  ///< Null also if it has no link to compress.
   std::optional<Level> encodes_from;
+  std::optional<Level> packs_from = {};  ///< Under the codec lossless.
 };
 
 class Selector {
  public:
   /// For some of a communicator's ranks, `ranks` gives their numbers there, and plans use those.
   Selector(Topology topology, int rank, std::size_t longest_message, Overrides overrides,
-           std::vector<int> ranks = {})
+           bool invariant_sums = false, std::vector<int> ranks = {})
       : topology_(std::move(topology)),
         rank_(rank),
         longest_message_(longest_message),
         overrides_(std::move(overrides)),
+        invariant_sums_(invariant_sums),
         ranks_(std::move(ranks)) {}
   Selector(const Selector&) = delete;
   Selector& operator=(const Selector&) = delete;
@@ -60,6 +62,7 @@ class Selector {
   int rank_;
   std::size_t longest_message_;
   Overrides overrides_;
+  bool invariant_sums_;
   std::vector<int> ranks_;
   CostModel model_{topology_};
   std::unordered_map<std::uint64_t, PreparedPlan> prepared_;  // By digest.

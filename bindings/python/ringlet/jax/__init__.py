@@ -17,7 +17,7 @@ from ringlet.jax._collectives import (
     psum,
     psum_scatter,
 )
-from ringlet.jax._local import DiLoCo, LocalSGD, Scaffold
+from ringlet.jax._local import DiLoCo, LocalSGD, Scaffold, SparseLoCo
 from ringlet.jax._slices import Slices, init, rejoin
 from ringlet.jax._team import join
 
@@ -27,6 +27,7 @@ __all__ = [
     "LocalSGD",
     "Scaffold",
     "Slices",
+    "SparseLoCo",
     "all_gather",
     "all_to_all",
     "broadcast",

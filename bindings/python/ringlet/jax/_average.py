@@ -13,7 +13,7 @@ from jax.sharding import NamedSharding, PartitionSpec
 from ringlet._core import Communicator
 from ringlet._core.consensus import decide, text_from
 from ringlet._errors import InvalidArgument, attempt
-from ringlet.aggregation import Aggregator, Codecs
+from ringlet.aggregation import Aggregator, Codecs, Statistics, _is_lossy
 from ringlet.jax import _layout
 from ringlet.jax._layout import Piece, Tree, agreed_layout, confirm
 from ringlet.jax._slices import Slices
@@ -40,7 +40,7 @@ def _stream(
         for group in [*groups, []]:
             for piece in group:
                 given = staging.read(piece)
-                values = empty(piece.size, given.dtype)
+                values = empty(piece.form, given.dtype)
                 values[:] = given
                 flights.append((piece, values, start(piece, values)))
                 elements += piece.size
@@ -127,7 +127,8 @@ class Averager:
         self._donate = donate
         self._round: _Round | None = None
         forms, codecs = self._layout.for_core()
-        self._feeds_back = feedback and not {"", "none"}.issuperset(codecs.values())
+        self._is_lossy = any(map(_is_lossy, codecs.values()))
+        self._feeds_back = feedback and self._is_lossy
 
         def make(comm: Communicator) -> None:
             options: Any = {"codec": codecs, "feedback": feedback, "seed": seed % 2**64}
@@ -169,14 +170,23 @@ class Averager:
         confirm(slices, self._layout)
         self._meet(slices, self._core.join)
 
+    @property
+    def statistics(self) -> Statistics:
+        """Of this host."""
+        return self._core.statistics
+
     def state_dict(self) -> dict[str, Any]:
-        """A pytree. With error feedback, "own" has this slice's residual, sharded like the tree."""
+        """A pytree. "own" has this slice's residual, sharded like the tree, and codec's state."""
         self._expect_idle()
         flat = self._core.state_dict()
         shared = {"version": np.array(_STATE_VERSION), "rounds": np.array(int(_rounds_in(flat)[1]))}
         names = ((piece, f"own/residual/{piece.name}") for piece in self._layout.pieces)
         residuals = ((piece, flat.pop(name)) for piece, name in names if name in flat)
         own = {"residual": tree_from(self._layout, residuals)} if self._feeds_back else {}
+        if states := _codec_states_in(flat):  # Each host has a row.
+            mates, ours = self._slices._mates, np.concatenate(states)
+            own["codec"] = np.empty((mates.size, ours.size), np.float32)
+            mates.all_gather(ours, own["codec"])
         return {"shared": shared, "own": own}
 
     def load_state_dict(self, state: Mapping[str, Any]) -> None:
@@ -190,13 +200,21 @@ class Averager:
                 raise InvalidArgument(f"this is no Averager's state of version {_STATE_VERSION}")
             if ("residual" in own) != self._feeds_back:
                 raise InvalidArgument("the state and the Averager differ in error feedback")
+            states, mates = _codec_states_in(flat), self._slices._mates
+            saved = np.asarray(own.get("codec", np.empty((mates.size, 0))))
+            if saved.shape != (mates.size, sum(map(len, states))):
+                raise InvalidArgument("the state is of another codec, or another number of hosts")
+            rest = saved[mates.rank]
+            for values in states:
+                values[:], rest = rest[: len(values)], rest[len(values) :]
             _rounds_in(flat)[:] = int(shared["rounds"])
-            for piece, values in pieces_from(self._layout, own["residual"]).items() if own else ():
+            residuals = pieces_from(self._layout, own["residual"]) if self._feeds_back else {}
+            for piece, values in residuals.items():
                 if not np.isfinite(values).all():
                     name = self._layout.leaves[piece.leaf].name
                     raise InvalidArgument(f'the residual of "{name}" is not finite')
                 if (path := f"own/residual/{piece.name}") in flat:
-                    flat[path].flat = values
+                    flat[path][:] = values
 
         decide(self._slices._world, attempt(read))
         decide(self._slices._world, attempt(lambda: self._core.load_state_dict(flat)))
@@ -218,7 +236,7 @@ class Averager:
         def start(piece: Piece, values: Values) -> Callable[[], None]:
             def wait() -> None:
                 self._core._release([piece.name])
-                this.finite &= not self._feeds_back or bool(np.isfinite(values).all())
+                this.finite &= not self._is_lossy or bool(np.isfinite(values).all())
 
             self._core.submit(piece.name, values)
             return wait
@@ -237,7 +255,7 @@ class Averager:
         try:
             decide(world, this.error)
             # The caller will skip a step that is not finite, so the next is as if it had not been.
-            if self._feeds_back and not world.agree(this.finite):
+            if self._is_lossy and not world.agree(this.finite):
                 self._take_back(this)
         except BaseException:
             self._take_back(this)
@@ -252,3 +270,7 @@ class Averager:
 def _rounds_in(state: Mapping[str, Values]) -> Values:
     """A view of the core's first two counters: its rounds, and those that were not undone."""
     return state["shared/counters"].view(np.uint64)[:2]
+
+
+def _codec_states_in(state: Mapping[str, Values]) -> list[Values]:
+    return [values for name, values in state.items() if name.startswith("own/codec/")]

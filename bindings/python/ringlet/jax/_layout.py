@@ -17,7 +17,7 @@ from jax.sharding import NamedSharding, SingleDeviceSharding
 from ringlet._core import Communicator
 from ringlet._core.consensus import decide, expect_same
 from ringlet._errors import InvalidArgument, attempt
-from ringlet.aggregation import Codecs, _codecs
+from ringlet.aggregation import Codecs, _codecs, _is_lossy
 from ringlet.jax._slices import Slices
 from ringlet.team import Team
 
@@ -83,6 +83,10 @@ class Leaf:
             shape = (*(1,) * axis, min(rows, share[axis] - row), *inner)
             yield (*outer, row, *(0,) * len(inner)), shape
 
+    def form_of(self, shape: Shape) -> Shape:
+        size, width = math.prod(shape), self.shard[-1] if len(self.shard) > 1 else 0
+        return (size // width, width) if width and size % width == 0 else (size,)
+
 
 class Piece(NamedTuple):
     name: str
@@ -91,6 +95,8 @@ class Piece(NamedTuple):
     copy: int
     corner: Shape
     shape: Shape
+    form: Shape
+    """As a codec sees it: rows of the shard, where it is made of whole ones."""
 
     @property
     def size(self) -> int:
@@ -107,7 +113,8 @@ class Layout:
         for number, leaf in enumerate(self.leaves):
             cuts = itertools.product(leaf.places.items(), leaf.boxes())
             for count, (((_, copy), device), box) in enumerate(cuts):
-                self.pieces.append(Piece(f"{leaf.name}#{count:06}", number, device, copy, *box))
+                name = f"{leaf.name}#{count:06}"
+                self.pieces.append(Piece(name, number, device, copy, *box, leaf.form_of(box[1])))
 
     def expect_reals(self) -> None:
         for leaf, codec in zip(self.leaves, self.codecs, strict=True):
@@ -115,8 +122,10 @@ class Layout:
                 raise InvalidArgument(
                     f'the leaf "{leaf.name}" is {leaf.dtype}, not one of {", ".join(_REALS)}'
                 )
-            if leaf.dtype == np.float64 and codec not in ("", "none"):
-                raise InvalidArgument(f'the leaf "{leaf.name}" is float64, which no codec takes')
+            if leaf.dtype == np.float64 and _is_lossy(codec):
+                raise InvalidArgument(
+                    f'the leaf "{leaf.name}" is float64, which takes only lossless'
+                )
 
     def require_of(self, team: Team) -> None:
         for leaf in self.leaves:
@@ -146,7 +155,7 @@ class Layout:
     def for_core(self) -> tuple[dict[str, Any], dict[str, str]]:
         """Each piece as a tensor without memory, and its codec."""
         forms = {
-            p.name: np.broadcast_to(np.zeros((), self.leaves[p.leaf].dtype), p.size)
+            p.name: np.broadcast_to(np.zeros((), self.leaves[p.leaf].dtype), p.form)
             for p in self.pieces
         }
         return forms, {piece.name: self.codecs[piece.leaf] for piece in self.pieces}
@@ -175,7 +184,7 @@ class Layout:
 def agreed_layout(slices: Slices, tree: Tree, codec: Codecs = None) -> Layout:
     """Collective. The hosts that join with a layout of their own call `confirm` instead."""
     if isinstance(slices, Team):
-        raise InvalidArgument("only LocalSGD, Scaffold and DiLoCo take a team; this needs Slices")
+        raise InvalidArgument("only local steps take a team; this needs Slices")
     made: list[Layout] = []
     decide(slices._world, attempt(lambda: made.append(Layout(tree, codec))))
     made[0].expect_same(slices)

@@ -1,4 +1,4 @@
-"""Local SGD, SCAFFOLD and DiLoCo for parameters that stay on their devices.
+"""Local SGD and its kin, for parameters that stay on their devices.
 
 The core does the maths. It takes each piece for a tensor, and borrows it when it needs it.
 """
@@ -12,7 +12,7 @@ import numpy as np
 from ringlet import aggregation
 from ringlet._core.consensus import decide, share
 from ringlet._errors import InvalidArgument, attempt
-from ringlet.aggregation import _OVERWRITE, _READ, Codecs, Statistics
+from ringlet.aggregation import _OVERWRITE, _READ, Codecs, Statistics, _is_lossy
 from ringlet.jax._layout import Layout, Piece, Tree, agreed_layout, confirm
 from ringlet.jax._slices import Slices
 from ringlet.jax._staging import HostStaging, Values, empty, pieces_from, tree_from
@@ -43,7 +43,7 @@ class _Lender:
                 self.staging.claim(piece)
             values = self.staging.read(piece)
         else:
-            values = empty(piece.size, self._layout.leaves[piece.leaf].dtype)
+            values = empty(piece.form, self._layout.leaves[piece.leaf].dtype)
             if access != _OVERWRITE:
                 values[:] = self.staging.read(piece)
         self._lent, self._written = (piece, values), access != _READ
@@ -171,7 +171,7 @@ class LocalSGD:
                         flat[f"{side}/{kind}"] = np.asarray(tree)
                         continue
                     for piece, values in pieces_from(layout, tree).items():
-                        if kind != "residual" or layout.codecs[piece.leaf] not in ("", "none"):
+                        if kind != "residual" or core._keep or _is_lossy(layout.codecs[piece.leaf]):
                             flat[f"{side}/{kind}/{piece.name}"] = values
 
         if isinstance(self._slices, Team):
@@ -272,7 +272,7 @@ class Scaffold(LocalSGD):
 
             def of(piece: Piece) -> Values:
                 wide = layout.leaves[piece.leaf].dtype == np.float64
-                zeros = np.zeros(piece.size, np.float64 if wide else np.float32)
+                zeros = np.zeros(piece.form, np.float64 if wide else np.float32)
                 core.correct({piece.name: zeros})
                 return zeros
 
@@ -305,6 +305,12 @@ class DiLoCo(LocalSGD):
     """Local SGD with Nesterov's method outside. `fragments` and `overlap` make it stream."""
 
     _method = aggregation.DiLoCo
+
+
+class SparseLoCo(LocalSGD):
+    """Local SGD that sends the largest changes only. It has ringlet.SparseLoCo's options."""
+
+    _method = aggregation.SparseLoCo
 
 
 def _add(grads: Tree, correction: Tree) -> Tree:

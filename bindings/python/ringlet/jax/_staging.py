@@ -43,10 +43,11 @@ class HostStaging:
                 )
 
     def read(self, piece: Piece) -> Values:
-        """Flat and read-only."""
+        """Read-only, in the piece's form."""
         with jax.set_mesh(None):
             share = self._share(piece.leaf, piece.device, piece.copy)
-            return np.asarray(_take(share, np.array(piece.corner, np.int32), piece.shape))
+            taken = _take(share, np.array(piece.corner, np.int32), piece.shape)
+            return np.asarray(taken).reshape(piece.form)
 
     def write(self, piece: Piece, values: Values) -> None:
         """The values are free again when it returns."""
@@ -115,11 +116,11 @@ class HostStaging:
         return _spreader(leaf.sharding, leaf.copy_axes, leaf.shard)(whole)
 
 
-def empty(size: int, dtype: DTypeLike) -> Values:
-    length = size * np.dtype(dtype).itemsize
+def empty(shape: Shape, dtype: DTypeLike) -> Values:
+    length = math.prod(shape) * np.dtype(dtype).itemsize
     memory = np.empty(length + _ALIGNMENT, np.uint8)
     first = -memory.ctypes.data % _ALIGNMENT
-    return memory[first : first + length].view(dtype)
+    return memory[first : first + length].view(dtype).reshape(shape)
 
 
 def tree_from(layout: Layout, pieces: Iterable[tuple[Piece, Values]]) -> Tree:

@@ -3,7 +3,16 @@
 from ringlet.torch._backend import communicator
 from ringlet.torch._checkpoint import load
 from ringlet.torch._hook import DDPHook
-from ringlet.torch._optimizers import DiLoCo, LocalSGD, Scaffold
+from ringlet.torch._optimizers import DiLoCo, LocalSGD, Scaffold, SparseLoCo
 from ringlet.torch._team import join
 
-__all__ = ["DDPHook", "DiLoCo", "LocalSGD", "Scaffold", "communicator", "join", "load"]
+__all__ = [
+    "DDPHook",
+    "DiLoCo",
+    "LocalSGD",
+    "Scaffold",
+    "SparseLoCo",
+    "communicator",
+    "join",
+    "load",
+]

@@ -192,6 +192,12 @@ class DiLoCo(LocalSGD):
     _method = aggregation.DiLoCo
 
 
+class SparseLoCo(LocalSGD):
+    """Local SGD that sends the largest changes only. `options` are those of ringlet.SparseLoCo."""
+
+    _method = aggregation.SparseLoCo
+
+
 class Scaffold(LocalSGD):
     """Local SGD that corrects the gradients at each step. `options` are ringlet.Scaffold's."""
 

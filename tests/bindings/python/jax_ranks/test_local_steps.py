@@ -151,3 +151,15 @@ def test_misuse_is_refused_and_the_run_goes_on(slices, place, expect):
     with pytest.raises(ringlet.InvalidArgument, match="size of each step"):
         sync.step(place(x))
     expect(sync.step(place(x), 0.5), np.full(8, 0.5, np.float32))
+
+
+def test_sparse_loco_descends_and_resumes_bit_for_bit(slices, sharded):
+    goal, first = sharded(values(10)), rjax.SparseLoCo(slices, 2, keep=512)
+    start = first.init(sharded(values(0)))
+    params = train(first, start, goal, 41)
+    assert abs(params["w"] - goal["w"]).mean() < 0.5 * abs(start["w"] - goal["w"]).mean()
+    second = rjax.SparseLoCo(slices, 2, keep=512)
+    second.init(sharded(values(1)))
+    resumed = second.load_state_dict(first.state_dict(), params)
+    ends = train(first, params, goal, 5), train(second, resumed, goal, 5)
+    assert jax.tree.all(jax.tree.map(jnp.array_equal, *ends))

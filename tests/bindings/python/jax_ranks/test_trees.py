@@ -194,3 +194,28 @@ def test_bad_leaves_are_named_and_nothing_is_lost(slices, place, expect):
 def test_processes_that_are_no_whole_slice_are_refused(slices):
     with pytest.raises(ringlet.Mismatch, match="slice 0 should be one JAX job"):
         rjax.Slices(slices._world, 0)
+
+
+def test_powersgd_sees_each_shard_as_a_matrix_and_resumes_bit_for_bit(slices, place, expect):
+    random = np.random.default_rng(0)
+    low = np.float32(random.normal(size=(2, 80, 1)) * random.normal(size=(2, 1, 60)))
+    full = np.float32(random.normal(size=(2, 80, 60)))
+
+    def tree(values):
+        return {"split": place(values, "data", "model"), "copied": place(values)}
+
+    def make():
+        return rjax.Averager(slices, tree(low[0]), codec="powersgd:rank=2,links=all")
+
+    first, second = make(), make()
+    before = first.statistics.bytes_sent
+    expect(first.average(tree(low[slices.rank])), dict.fromkeys(tree(low[0]), low.mean(0)), 1e-4)
+    assert first.statistics.bytes_sent - before < low[0].nbytes / 4
+    first.average(tree(full[slices.rank]))
+    second.load_state_dict(first.state_dict())
+    ours, theirs = (x.average(tree(full[slices.rank])) for x in (first, second))
+    assert jax.tree.all(jax.tree.map(jnp.array_equal, ours, theirs))
+
+
+def test_a_tree_with_no_elements_is_averaged(slices):
+    assert rjax.Averager(slices, {}).average({}) == {}

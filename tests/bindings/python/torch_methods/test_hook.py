@@ -209,3 +209,26 @@ def test_mistakes_are_named_and_leave_the_model_usable(pair, rank):
     DDPHook(model, "int8")
     train(model, sgd(model), range(2))
     assert is_replicated(flat(model))
+
+
+def test_powersgd_trains_with_any_buckets_and_resumes_bit_for_bit():
+    def make(bucket_bytes):
+        model = DDP(Network(), bucket_cap_mb=0.001)
+        return model, DDPHook(model, "powersgd:rank=2,links=all", bucket_bytes=bucket_bytes)
+
+    (whole, _), (apart, hook), (resumed, later), plain = (
+        make(1 << 20),
+        make(1),
+        make(1),
+        DDP(Network()),
+    )
+    for model in whole, apart, plain:
+        train(model, sgd(model), range(10))
+    torch.testing.assert_close(flat(apart), flat(whole))
+    moved = (flat(plain) - flat(Network())).norm()
+    assert 0 < (flat(apart) - flat(plain)).norm() < 0.1 * moved
+    resumed.load_state_dict(apart.state_dict())
+    later.load_state_dict(hook.state_dict())
+    for model in apart, resumed:
+        train(model, sgd(model), range(10, 13))
+    assert_same(flat(resumed), flat(apart))

@@ -13,7 +13,7 @@ from torch.optim import SGD, AdamW
 from training import Network, assert_same, flat, is_replicated, loss_of, train
 
 import ringlet
-from ringlet.torch import DiLoCo, LocalSGD, Scaffold
+from ringlet.torch import DiLoCo, LocalSGD, Scaffold, SparseLoCo
 
 
 @pytest.mark.parametrize("with_closure", [False, True])
@@ -132,7 +132,7 @@ def test_a_rank_that_overflows_alone_keeps_up_with_the_rounds(method, unscale_fi
     assert_same(flat(model), flat(plain))
 
 
-@pytest.mark.parametrize("method", [DiLoCo, Scaffold])
+@pytest.mark.parametrize("method", [DiLoCo, Scaffold, SparseLoCo])
 def test_replicas_share_the_sending_and_change_no_result(method, rank):
     mesh = init_device_mesh("cpu", (2, 2), mesh_dim_names=("slice", "host"))
     across, mates = mesh.get_group("slice"), mesh.get_group("host")
@@ -149,7 +149,9 @@ def test_replicas_share_the_sending_and_change_no_result(method, rank):
         return sent
 
     alone, shared = make(None), make(mates)
-    assert bytes_for_two_rounds(*shared) < 0.6 * bytes_for_two_rounds(*alone)
+    assert bytes_for_two_rounds(*shared) < (
+        0.9 if method is SparseLoCo else 0.6
+    ) * bytes_for_two_rounds(*alone)
     assert_same(flat(shared[0]), flat(alone[0]))
 
     for saved, resumed in (shared, make(None)), (alone, make(mates)):
