@@ -29,18 +29,18 @@ Call Bundle::sum_bucket(void* values, ErrorFeedback& memory, std::uint64_t seed)
   return sum(values, kept.feeds_back || !kept.tensors.empty() ? &memory : nullptr, seed);
 }
 
-ErrorFeedback Bundle::new_memory(std::span<const Tensor> tensors,
-                                 const AggregatorOptions& options) const {
+ErrorFeedback Bundle::new_memory(std::span<const Tensor> tensors, bool feeds_back,
+                                 std::uint64_t seed) const {
   ErrorFeedback memory;
   Residual& kept = *Residual::of(memory);
-  kept.feeds_back = options.feedback;
+  kept.feeds_back = feeds_back;
   const TensorCodec* const shaped = compression_named(codec).for_tensors;
   if (shaped == nullptr) return memory;
   std::size_t state = 0;
   for (const Range& range : ranges) {
     const Tensor& tensor = tensors[range.tensor];
     kept.tensors.push_back({tensor.shape, range.count, shaped->sizes(tensor.shape),
-                            mix(options.seed, checksum_of(tensor.name))});
+                            mix(seed, checksum_of(tensor.name))});
     state += kept.tensors.back().sizes.state;
   }
   kept.set_state(std::vector<float>(state));

@@ -72,7 +72,8 @@ struct Bundle {
   Call sum_bucket(void* values, ErrorFeedback& memory, std::uint64_t seed) const;
   /// What its codec keeps from round to round, as at first: the residual, and a TensorCodec's
   /// state.
-  ErrorFeedback new_memory(std::span<const Tensor> tensors, const AggregatorOptions& options) const;
+  ErrorFeedback new_memory(std::span<const Tensor> tensors, bool feeds_back,
+                           std::uint64_t seed) const;
 
   DataType type;
   std::string codec;

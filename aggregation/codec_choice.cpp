@@ -1,6 +1,7 @@
 #include "aggregation/codec_choice.hpp"
 
 #include <ringlet/cluster.hpp>
+#include <ringlet/codec.hpp>
 
 #include "base/error.hpp"
 #include "collectives/api/peers.hpp"
@@ -70,7 +71,8 @@ void CodecChoice::apply(Communicator& communicator, Call& call) {
             .first;
   }
   call.codec = found->second;
-  if (call.codec == "none") call.feedback = nullptr;
+  if (call.codec == "none" && call.feedback != nullptr)
+    std::exchange(call.feedback, nullptr)->set_residual({});
   const std::lock_guard lock(mutex_);
   latest_ = call.codec;
 }

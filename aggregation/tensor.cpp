@@ -6,6 +6,7 @@
 #include <cstring>
 
 #include "base/error.hpp"
+#include "collectives/call/host_memory.hpp"
 #include "compression/convert.hpp"
 #include "kernels/copy.hpp"
 
@@ -80,8 +81,11 @@ void check_view(const Tensor& tensor) {
 }
 
 void check_data(const Tensor& tensor) {
-  if (tensor.data == nullptr && tensor.count() > 0)
+  if (tensor.count() == 0) return;
+  if (tensor.data == nullptr)
     fail(ErrorCode::invalid_argument, "the tensor \"{}\" has no data", tensor.name);
+  if (!HostMemory::holds(tensor.data))
+    fail(ErrorCode::invalid_argument, "the tensor \"{}\" is not in host memory", tensor.name);
 }
 
 void claim(Claims& claims, std::string_view name, const Tensor& tensor) {

@@ -155,7 +155,7 @@ Settings Settings::read(const Options& options, std::string* problem) {
   Settings settings;
   settings.timeout = options.timeout;
   settings.peer_timeout = options.peer_timeout;
-  settings.invariant_sums = options.invariant_sums;
+  settings.invariant_sums = options.sums == Options::Sums::invariant;
   settings.heartbeat = 1s;
   for (const Setting& setting : kSettings) {
     std::string value = environment(setting.name).value_or("");

@@ -170,7 +170,10 @@ class CodecRegistry {
          return with_rotation(make_int2(parameters), parameters);
        }},
       {"lossless", [](CodecParameters&) { return std::make_unique<LosslessCodec>(); }},
-      {"blocktopk", make_block_topk},
+      {"blocktopk",
+       [](CodecParameters& parameters) {
+         return make_block_topk(whole_number(parameters, "keep", 64, 1, kMostKept));
+       }},
       {"powersgd", make_powersgd},
       {"auto", std::monostate()},
       {"dynamic", make_dynamic},

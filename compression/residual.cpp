@@ -53,6 +53,7 @@ std::vector<float> Residual::begin(std::span<float> values) {
 
 void Residual::commit(std::vector<float> next, std::vector<float> state) {
   const std::lock_guard lock(mutex_);
+  if (state.empty()) state = state_;
   before_ = std::exchange(values_, std::move(next));
   state_before_ = std::exchange(state_, std::move(state));
   can_undo_ = true;

@@ -16,6 +16,7 @@ class Residual {
   std::shared_ptr<const std::size_t> claim(std::size_t count);
   /// Adds the residual to `values`, and returns as many zeros, to collect the next one in.
   std::vector<float> begin(std::span<float> values);
+  /// With no state, that stays as it is.
   void commit(std::vector<float> next, std::vector<float> state = {});
   /// For a call that has failed, perhaps before it began.
   void note_failure();

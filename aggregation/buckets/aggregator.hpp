@@ -27,6 +27,9 @@ struct AggregatorCounters {
 };
 inline const std::string kOrder = "shared/order";
 
+constexpr bool is_weighted(const AggregatorOptions& options) {
+  return options.weights == AggregatorOptions::Weights::on;
+}
 void check_options(const Core& core, const AggregatorOptions& options);
 /// The options that all ranks must share.
 Terms terms_of(const AggregatorOptions& options);

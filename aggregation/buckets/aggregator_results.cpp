@@ -38,7 +38,7 @@ void AggregatorCore::settle(Round& round, std::size_t bucket) {
                     bundle.count);
     });
   }
-  const auto is_coded = [](const Bundle& other) { return !other.codec.empty(); };
+  const auto is_coded = [](const Bundle& other) { return is_lossy(other.codec); };
   if (held_ > 0 || std::ranges::none_of(buckets_, is_coded)) return;
   for (const Range& range : bundle.ranges) {
     const void* values = bundle.at(flight.values, range.offset);

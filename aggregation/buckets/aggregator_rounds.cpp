@@ -16,7 +16,7 @@ bool AggregatorCore::is_eager() const {
 
 void AggregatorCore::set_weight(double weight) {
   expect_between_rounds("set_weight");
-  if (!options_.weighted && weight != 1) refuse("it was made without weights");
+  if (!is_weighted(options_) && weight != 1) refuse("it was made without weights");
   note_.weight = weight;
 }
 
@@ -79,6 +79,8 @@ int AggregatorCore::drain() {
 
 void AggregatorCore::undo() {
   act([&] {
+    // After an abort this throws, which gives the open round up.
+    if (open_) communicator_.run(std::span<const Call>());
     expect_between_rounds("undo");
     if (held_ > 0) refuse("only a round of the synchronous or bulk mode can be undone");
     Round& round = rounds_.front();

@@ -23,7 +23,7 @@ void check_options(const Core& core, const AggregatorOptions& options) {
     core.refuse("the exchange is unknown");
   if (options.staleness < 1 || options.staleness > kMostStaleness)
     core.refuse("the staleness must be from 1 to {}, not {}", kMostStaleness, options.staleness);
-  if (!options.weighted && most_held_back(options) > 0)
+  if (!is_weighted(options) && most_held_back(options) > 0)
     core.refuse("without weights, the mode must be synchronous or bulk");
 }
 
@@ -34,7 +34,7 @@ Terms terms_of(const AggregatorOptions& options) {
           {"the exchange", fmt::to_string(static_cast<int>(options.exchange))},
           {"bucket_bytes", fmt::to_string(options.bucket_bytes)},
           {"agree", fmt::to_string(options.agree)},
-          {"weighted", fmt::to_string(options.weighted)},
+          {"weighted", fmt::to_string(is_weighted(options))},
           {"feedback", fmt::to_string(options.feedback)}};
 }
 
@@ -98,7 +98,7 @@ void AggregatorCore::reset() {
   counters_ = {.seed = options_.seed};
   listed_residuals_.clear();
   for (std::size_t bucket = 0; bucket < buckets_.size(); ++bucket)
-    feedback_[bucket] = buckets_[bucket].new_memory(tensors_, options_);
+    feedback_[bucket] = buckets_[bucket].new_memory(tensors_, options_.feedback, counters_.seed);
 }
 
 void AggregatorCore::settle(bool agreed) {
@@ -204,9 +204,12 @@ CommunicatorCore::Progress AggregatorCore::check(std::span<const Tensor> saved) 
 // After a failure, some ranks may have got further with a codec's state than others.
 void AggregatorCore::resume(const Meeting& meeting) {
   copy_out_memories();
-  for (std::vector<float>& state : listed_states_) {
-    if (!state.empty()) copy_from_rank(communicator_, meeting.leader, std::span(state));
-  }
+  std::vector<float> all;
+  for (const std::vector<float>& state : listed_states_)
+    all.insert(all.end(), state.begin(), state.end());
+  if (!all.empty()) copy_from_rank(communicator_, meeting.leader, std::span(all));
+  for (auto next = all.begin(); std::vector<float> & state : listed_states_)
+    next = std::ranges::copy_n(next, std::ssize(state), state.begin()).in;
   if (options_.mode != AggregatorOptions::Mode::adaptive) counters_.bound = held_;
   arrange();
 }
@@ -215,7 +218,7 @@ void AggregatorCore::resume(const Meeting& meeting) {
 void AggregatorCore::arrange() {
   copy_out_memories();
   std::vector<Bundle> buckets =
-      form_buckets(tensors_, order_, options_.bucket_bytes, options_.weighted);
+      form_buckets(tensors_, order_, options_.bucket_bytes, is_weighted(options_));
   std::vector<Place> places(tensors_.size());
   std::vector<ErrorFeedback> feedback;
   std::vector<Round> rounds(held_ + 1);
@@ -231,7 +234,8 @@ void AggregatorCore::arrange() {
       if (const Values& own = listed_residuals_[range.tensor])
         residual.insert(residual.end(), own.at<float>(), own.at<float>(range.count));
     }
-    feedback.emplace_back(bundle.new_memory(tensors_, options_)).set_residual(residual);
+    feedback.emplace_back(bundle.new_memory(tensors_, options_.feedback, counters_.seed))
+        .set_residual(residual);
     Residual::of(feedback.back())->set_state(std::move(state));
 
     for (std::size_t position = 0; position < counters_.pending; ++position) {

@@ -16,6 +16,7 @@ void LocalCore::check_calls(Communicator& communicator) {
   for (const Tensor& tensor : tensors_) {
     const Bundle bundle(tensor);
     Call call = bundle.sum(nullptr, options_.feedback ? &feedback : nullptr, 0);
+    if (options_.keep > 0) call.codec = "blocktopk", call.type = DataType::f32;
     choice_->apply(communicator, call);
     communicator.algorithm_for(call);
   }

@@ -86,6 +86,8 @@ void LocalCore::apply_parts() {
       pack_ahead(2);
       hear_of_work();
       turn_->transfers.front().request.wait();
+      if (turn_->agenda.participants > 0)
+        std::ranges::for_each(turn_->transfers.front().parcels, &Parcel::unpack);
     });
     const Transfer done = std::move(turn_->transfers.front());
     turn_->transfers.pop_front();

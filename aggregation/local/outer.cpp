@@ -230,7 +230,7 @@ void Outer::apply_as(const Parcel& parcel, const Agenda& agenda) {
 
 template <class T>
 void Outer::apply_sparse(const Parcel& parcel, const Agenda& agenda) {
-  const Values sum = parcel.sparse->take_sent(parcel.drift);
+  const Values& sum = parcel.sparse->sum();
   for (const Range& range : parcel.bundle->ranges) {
     move_model(range, agenda, sum.at<T>(range.offset), 1.0 / agenda.participants);
     const T* const unsent = parcel.drift.at<T>(range.offset);

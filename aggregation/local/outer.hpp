@@ -43,6 +43,11 @@ struct Agenda {
 
 /// A bundle's vectors in one round. Each is empty, or this rank's term and later the sum.
 struct Parcel {
+  /// Follows its calls, before the ranks vote on them.
+  void unpack() {
+    if (sparse) sparse->decode(drift);
+  }
+
   const Bundle* bundle = nullptr;
   Values drift;
   Values change;

@@ -1,6 +1,6 @@
 #include "aggregation/local/sparse_drift.hpp"
 
-#include <fmt/format.h>
+#include "compression/codecs/codecs.hpp"
 
 namespace ringlet::aggregation {
 namespace {
@@ -34,7 +34,7 @@ template <class Visit>
 void SparseDrift::for_ranges(const Visit& visit) const {
   std::size_t offset = 0;
   for (const Range& range : bundle_.ranges) {
-    const std::size_t bytes = codec_.max_bytes(range.count);
+    const std::size_t bytes = codec_->max_bytes(range.count);
     with_value_type(bundle_.type, [&]<class T>(T zero) { visit(zero, range, offset, bytes); });
     offset += bytes;
   }
@@ -42,9 +42,7 @@ void SparseDrift::for_ranges(const Visit& visit) const {
 
 SparseDrift::SparseDrift(std::span<const Tensor> tensors, const Bundle& bundle, const Values& drift,
                          int keep)
-    : tensors_(tensors),
-      bundle_(bundle),
-      codec_(codec_named(fmt::format("blocktopk:keep={}", keep))) {
+    : tensors_(tensors), bundle_(bundle), codec_(make_block_topk(keep)) {
   std::vector<float> ordered;
   for_ranges([&]<class T>(T, const Range& range, std::size_t offset, std::size_t bytes) {
     ordered.resize(range.count);
@@ -52,7 +50,7 @@ SparseDrift::SparseDrift(std::span<const Tensor> tensors, const Bundle& bundle, 
       std::copy_n(drift.at<T>(at), count, ordered.data() + place);
     });
     own_.resize(offset + bytes);
-    codec_.encode(ordered, &own_[offset], 0);
+    codec_->encode(ordered, &own_[offset], 0);
   });
 }
 
@@ -61,22 +59,21 @@ Call SparseDrift::gather(int ranks) {
   return all_gather(own_.data(), all_.data(), own_.size(), DataType::byte);
 }
 
-Values SparseDrift::take_sent(const Values& drift) const {
-  Values sum(bundle_.type, bundle_.count);
+void SparseDrift::decode(const Values& drift) {
+  sum_ = Values(bundle_.type, bundle_.count);
   std::vector<float> own, all;
   for_ranges([&]<class T>(T, const Range& range, std::size_t offset, std::size_t bytes) {
     own.resize(range.count);
     all.assign(range.count, 0);
-    codec_.decode({&own_[offset], bytes}, own, 0);
+    codec_->decode({&own_[offset], bytes}, own, 0);
     for (std::size_t at = offset; at < all_.size(); at += own_.size())
-      codec_.decode_add({&all_[at], bytes}, all, 0);
+      codec_->decode_add({&all_[at], bytes}, all, 0);
     in_squares(tensors_[range.tensor], range, [&](auto at, auto place, auto count) {
-      std::copy_n(all.data() + place, count, sum.at<T>(at));
+      std::copy_n(all.data() + place, count, sum_.at<T>(at));
       std::transform(drift.at<T>(at), drift.at<T>(at + count), own.data() + place, drift.at<T>(at),
                      std::minus());
     });
   });
-  return sum;
 }
 
 }  // namespace ringlet::aggregation

@@ -13,9 +13,10 @@ class SparseDrift {
   SparseDrift(std::span<const Tensor> tensors, const Bundle& bundle, const Values& drift, int keep);
 
   Call gather(int ranks);
-  /// After that call. Takes what this rank sent off its drift, and returns the sum of what all
-  /// sent.
-  Values take_sent(const Values& drift) const;
+  /// After that call, once. Takes what this rank sent off its drift, and sums what all sent. It
+  /// throws if a payload is damaged.
+  void decode(const Values& drift);
+  const Values& sum() const { return sum_; }
 
  private:
   /// Calls `visit(zero, range, offset, bytes)`, with a value's type and the payload's place.
@@ -24,7 +25,8 @@ class SparseDrift {
 
   std::span<const Tensor> tensors_;
   const Bundle& bundle_;
-  const Codec& codec_;
+  std::unique_ptr<Codec> codec_;
+  Values sum_;
   std::vector<std::byte> own_;
   std::vector<std::byte> all_;
 };

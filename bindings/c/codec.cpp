@@ -85,12 +85,20 @@ class TensorCodecInC final : public TensorCodec {
   ringlet_tensor_codec c_;
 };
 
-template <class Factory, class Made>
-void run_factory(Factory factory, void* user, CodecParameters& given, Made* codec) {
-  ringlet_codec_parameters parameters{given};
-  const int status = factory(user, &parameters, codec);
-  if (parameters.failure) std::rethrow_exception(parameters.failure);
-  check("factory", status);
+/// A factory for C++, which wraps the struct that the C factory fills in.
+template <class Wrapper, class Struct>
+auto factory_from(int (*factory)(void*, ringlet_codec_parameters*, Struct*), void* user,
+                  std::size_t size) {
+  required(factory, "factory");
+  check_size<Struct>(size);
+  return [=](CodecParameters& given) {
+    ringlet_codec_parameters parameters{given};
+    std::vector<Struct> room = room_for<Struct>(size);
+    const int status = factory(user, &parameters, room.data());
+    if (parameters.failure) std::rethrow_exception(parameters.failure);
+    check("factory", status);
+    return std::make_unique<Wrapper>(read_sized(room.data(), size));
+  };
 }
 
 /// Keeps a failure, so that it counts even if the factory ignores it.
@@ -130,25 +138,17 @@ using namespace ringlet::c;
 ringlet_code ringlet_register_codec_sized(const char* name, ringlet_codec_factory factory,
                                           void* user, size_t codec_size) {
   return guarded([&] {
-    required(factory, "factory");
-    check_size<ringlet_codec>(codec_size);
-    register_codec(required(name, "codec's name"), [=](CodecParameters& given) {
-      std::vector<ringlet_codec> room = room_for<ringlet_codec>(codec_size);
-      run_factory(factory, user, given, room.data());
-      return std::make_unique<CodecInC>(read_sized(room.data(), codec_size));
-    });
+    register_codec(required(name, "codec's name"),
+                   factory_from<CodecInC>(factory, user, codec_size));
   });
 }
 
-ringlet_code ringlet_register_tensor_codec(const char* name, ringlet_tensor_codec_factory factory,
-                                           void* user) {
+ringlet_code ringlet_register_tensor_codec_sized(const char* name,
+                                                 ringlet_tensor_codec_factory factory, void* user,
+                                                 size_t codec_size) {
   return guarded([&] {
-    required(factory, "factory");
-    register_tensor_codec(required(name, "codec's name"), [=](CodecParameters& given) {
-      ringlet_tensor_codec codec{};
-      run_factory(factory, user, given, &codec);
-      return std::make_unique<TensorCodecInC>(codec);
-    });
+    register_tensor_codec(required(name, "codec's name"),
+                          factory_from<TensorCodecInC>(factory, user, codec_size));
   });
 }
 

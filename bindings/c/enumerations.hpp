@@ -87,7 +87,7 @@ static_assert(RINGLET_ANY_SOURCE == kAnySource && RINGLET_ANY_TAG == kAnyTag &&
 
 /// Checks before it narrows, or 256 would pass for 0.
 template <class Enum>
-Enum enumerator(int value, Enum last, const char* what) {
+Enum enumerator(std::int64_t value, Enum last, const char* what) {
   if (value < 0 || value > static_cast<int>(last)) {
     fail(ErrorCode::invalid_argument, "{} is not a {}", value, what);
   }

@@ -1,5 +1,6 @@
 // The C interface: joining a job, and what belongs to the whole process.
 #include "bindings/c/arguments.hpp"
+#include "bindings/c/enumerations.hpp"
 #include "bindings/c/errors.hpp"
 
 using namespace ringlet;
@@ -14,7 +15,7 @@ Options to_options(const ringlet_options* pointer, std::size_t size) {
   if (given.name != nullptr) options.name = given.name;
   set_limit(options.timeout, given.timeout_ms, "timeout_ms");
   set_limit(options.peer_timeout, given.peer_timeout_ms, "peer_timeout_ms");
-  options.invariant_sums = given.invariant_sums;
+  options.sums = enumerator(given.sums, Options::Sums::invariant, "kind of sums");
   if (given.while_waiting != nullptr) {
     options.while_waiting = [given] {
       check_hook(given.while_waiting(given.user), ErrorCode::aborted, "while_waiting");

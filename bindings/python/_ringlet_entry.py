@@ -11,11 +11,13 @@ from typing import Any, NoReturn
 
 def register_torch_backend() -> None:
     """Called at the end of every `import torch`."""
+    import torch
     import torch.distributed as dist
 
     if dist.is_available():
+        devices = ["cpu", "cuda"] if torch.backends.cuda.is_built() else ["cpu"]  # type: ignore[no-untyped-call]
         dist.Backend.register_backend(
-            "ringlet", _create_backend, extended_api=True, devices=["cpu", "cuda"]
+            "ringlet", _create_backend, extended_api=True, devices=devices
         )
 
 

@@ -174,7 +174,7 @@ std::unique_ptr<PythonAggregator> make_aggregator(nb::handle place, const nb::di
   read_option(given, "exchange", options.exchange);
   read_option(given, "bucket_bytes", options.bucket_bytes);
   read_option(given, "agree", options.agree);
-  read_option(given, "weighted", options.weighted);
+  read_option(given, "weights", options.weights);
   const std::vector<Tensor> forms = forms_of(like, codecs);
   auto self = std::make_unique<PythonAggregator>();
   for (const Tensor& form : forms) self->forms.emplace(form.name, form);

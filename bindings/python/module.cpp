@@ -44,12 +44,14 @@ Store store_from(nb::handle store) {
 
 PythonCommunicator init(std::optional<int> rank, std::optional<int> size, nb::handle store,
                         const std::optional<std::string>& rendezvous, const std::string& name,
-                        double timeout, double peer_timeout, bool invariant_sums) {
-  const Options options{.name = name,
-                        .timeout = from_seconds<std::chrono::milliseconds>(timeout),
-                        .peer_timeout = from_seconds<std::chrono::milliseconds>(peer_timeout),
-                        .while_waiting = check_signals,
-                        .invariant_sums = invariant_sums};
+                        double timeout, double peer_timeout, std::string_view sums) {
+  if (sums != "fastest" && sums != "invariant") refuse("init: sums must be fastest or invariant");
+  const Options options{
+      .name = name,
+      .timeout = from_seconds<std::chrono::milliseconds>(timeout),
+      .peer_timeout = from_seconds<std::chrono::milliseconds>(peer_timeout),
+      .while_waiting = check_signals,
+      .sums = sums == "invariant" ? Options::Sums::invariant : Options::Sums::fastest};
   const bool by_store = !store.is_none();
   const bool numbered = by_store || rendezvous;
   if (rank.has_value() != numbered || size.has_value() != numbered || (by_store && rendezvous)) {
@@ -195,7 +197,7 @@ void define_module(nb::module_& module) {
   module.def("init", init, nb::kw_only(), "rank"_a = nb::none(), "size"_a = nb::none(),
              "store"_a = nb::none(), "rendezvous"_a = nb::none(), "name"_a = defaults.name,
              "timeout"_a = seconds(defaults.timeout),
-             "peer_timeout"_a = seconds(defaults.peer_timeout), "invariant_sums"_a = false);
+             "peer_timeout"_a = seconds(defaults.peer_timeout), "sums"_a = "fastest");
   module.def(
       "algorithms", [](std::string_view name) { return algorithms(collective_named(name)); },
       "collective"_a);

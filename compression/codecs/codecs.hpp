@@ -38,10 +38,11 @@ inline std::size_t whole_number(CodecParameters& parameters, std::string_view ke
 }
 
 inline constexpr std::size_t kTopBlock = 4096;  ///< blocktopk keeps some of every so many values.
+inline constexpr std::size_t kMostKept = 1024;
 
 std::unique_ptr<Codec> make_int2(CodecParameters& parameters);
 std::unique_ptr<Codec> with_rotation(std::unique_ptr<Codec> quantiser, CodecParameters& parameters);
-std::unique_ptr<Codec> make_block_topk(CodecParameters& parameters);
+std::unique_ptr<Codec> make_block_topk(std::size_t keep);
 std::unique_ptr<TensorCodec> make_powersgd(CodecParameters& parameters);
 std::unique_ptr<Codec> make_cast(DataType type);
 std::unique_ptr<Codec> make_quantiser(int bits, CodecParameters& parameters);

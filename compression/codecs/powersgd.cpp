@@ -24,6 +24,12 @@ void divide(std::span<float> column, double divisor) {
   for (float& value : column) value = static_cast<float>(value / divisor);
 }
 
+/// A power of two. The product with a unit vector of this length, over it, is no larger than the
+/// largest value. So P and Q overflow only where the matrix does.
+float room_for_sums_of(std::size_t length) {
+  return static_cast<float>(std::bit_ceil(static_cast<std::size_t>(std::sqrt(length)) + 1));
+}
+
 /// Gram and Schmidt, twice over. A column that has nothing new but rounding errors becomes zero.
 void make_orthonormal(std::span<float> columns, std::size_t length) {
   for (std::size_t at = 0; at < columns.size(); at += length) {
@@ -66,6 +72,8 @@ class PowerSgd final : public TensorCodec {
       }
     };
 
+    const float damping = 1 / room_for_sums_of(rows);
+
     if (tensor.stage == 0) {
       prepare(q, width, tensor.seed);
       for_rows(tensor.values,
@@ -77,7 +85,7 @@ class PowerSgd final : public TensorCodec {
       make_orthonormal(p, rows);
       std::ranges::fill(q, 0);
       for_rows(tensor.values, [&](auto row, auto in_p, auto in_q) {
-        loops.add_multiple(q.subspan(in_q, width), p[in_p], row.data());
+        loops.add_multiple(q.subspan(in_q, width), p[in_p] * damping, row.data());
       });
       std::ranges::copy(q, message.begin());
       return q.size();
@@ -87,18 +95,17 @@ class PowerSgd final : public TensorCodec {
       if (!tensor.dropped.empty()) {
         const auto dropped = tensor.dropped.subspan(row.data() - tensor.values.data(), width);
         if (in_q == 0) std::ranges::copy(row, dropped.begin());
-        loops.add_multiple(dropped, -p[in_p], &q[in_q]);
+        loops.add_multiple(dropped, -p[in_p] / damping, &q[in_q]);
       }
       if (in_q == 0) std::ranges::fill(row, 0);
-      loops.add_multiple(row, p[in_p], &message[in_q]);
+      loops.add_multiple(row, p[in_p] / damping, &message[in_q]);
     });
     std::ranges::copy(message.first(q.size()), q.begin());
     return 0;
   }
 
  private:
-  /// Columns of zeros, as at first, begin at random. All get the length 1, so that P cannot
-  /// overflow.
+  /// Columns of zeros, as at first, begin at random.
   static void prepare(std::span<float> q, std::size_t width, std::uint64_t seed) {
     for (std::size_t at = 0; at < q.size(); at += width) {
       const std::span<float> column = q.subspan(at, width);
@@ -106,7 +113,7 @@ class PowerSgd final : public TensorCodec {
         for (std::size_t i = 0; i < width; ++i)
           column[i] = static_cast<float>(static_cast<std::int16_t>(mix(seed, at + i))) + 0.5F;
       }
-      divide(column, std::sqrt(product_of(column, column)));
+      divide(column, std::sqrt(product_of(column, column)) * room_for_sums_of(width));
     }
   }
 

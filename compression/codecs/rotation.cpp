@@ -22,8 +22,8 @@ class RotatedCodec final : public BuiltInCodec {
 
   CodecTraits traits() const override {
     CodecTraits traits = inner_->traits();
-    traits.encode_picoseconds += 200;
-    traits.decode_picoseconds += 200;
+    traits.encode_picoseconds += 350;
+    traits.decode_picoseconds += 350;
     return traits;
   }
   std::size_t max_bytes(std::size_t count) const override { return inner_->max_bytes(count); }

@@ -70,8 +70,8 @@ class FixedBlocks : public BuiltInCodec {
   CodecTraits traits() const override {
     return {.ratio =
                 static_cast<double>(bytes_of(block_)) / static_cast<double>(block_ * sizeof(float)),
-            .encode_picoseconds = 250,
-            .decode_picoseconds = 60,
+            .encode_picoseconds = 340,
+            .decode_picoseconds = 130,
             .block = block_};
   }
   std::size_t max_bytes(std::size_t count) const final {
@@ -137,7 +137,6 @@ class Int2 final : public FixedBlocks {
 /// place. In the row of bits after them, entry i sets the bit at i plus the rest of its place.
 class BlockTopK final : public FixedBlocks {
  public:
-  static constexpr std::size_t kMostKept = 1024;
   explicit BlockTopK(std::size_t keep) : FixedBlocks(kTopBlock), keep_(keep) {}
 
  private:
@@ -212,8 +211,8 @@ std::unique_ptr<Codec> make_int2(CodecParameters& parameters) {
   return std::make_unique<Int2>(whole_number(parameters, "block", 128, 2, Int2::kLongestBlock));
 }
 
-std::unique_ptr<Codec> make_block_topk(CodecParameters& parameters) {
-  return std::make_unique<BlockTopK>(whole_number(parameters, "keep", 64, 1, BlockTopK::kMostKept));
+std::unique_ptr<Codec> make_block_topk(std::size_t keep) {
+  return std::make_unique<BlockTopK>(keep);
 }
 
 }  // namespace ringlet

@@ -144,7 +144,8 @@ struct AggregatorOptions {
   std::string name = "gradients";  ///< For messages and metrics.
   /// Without weights, a 16-bit tensor that has no codec travels in 16 bits, and not as f32. That is
   /// for the first two modes, on a communicator.
-  bool weighted = true;
+  enum class Weights : std::uint64_t { on, off };
+  Weights weights = Weights::on;
 };
 
 }  // namespace RINGLET_INPUTS

@@ -66,9 +66,14 @@ typedef struct ringlet_tensor_codec {
 typedef int (*ringlet_tensor_codec_factory)(void* user, ringlet_codec_parameters* parameters,
                                             ringlet_tensor_codec* codec);
 
-RINGLET_EXPORT ringlet_code ringlet_register_tensor_codec(const char* name,
-                                                          ringlet_tensor_codec_factory factory,
-                                                          void* user);
+RINGLET_EXPORT ringlet_code ringlet_register_tensor_codec_sized(
+    const char* name, ringlet_tensor_codec_factory factory, void* user, size_t codec_size);
+
+static inline ringlet_code ringlet_register_tensor_codec(const char* name,
+                                                         ringlet_tensor_codec_factory factory,
+                                                         void* user) {
+  return ringlet_register_tensor_codec_sized(name, factory, user, sizeof(ringlet_tensor_codec));
+}
 
 /// For use inside a factory. If one fails, so does the call that named the codec, with its message.
 RINGLET_EXPORT ringlet_code ringlet_codec_number(ringlet_codec_parameters* parameters,

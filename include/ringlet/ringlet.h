@@ -119,6 +119,8 @@ typedef struct ringlet_call {
   uint64_t seed;
 } ringlet_call;
 
+enum ringlet_sums { RINGLET_SUMS_FASTEST, RINGLET_SUMS_INVARIANT };
+
 /// Zero fields, like a null pointer to the whole, give the defaults.
 typedef struct ringlet_options {
   const char* name;
@@ -127,7 +129,7 @@ typedef struct ringlet_options {
   /// Called now and then by a thread that waits. Anything but 0 aborts the communicator.
   int (*while_waiting)(void* user);
   void* user;
-  bool invariant_sums;
+  int64_t sums;  ///< A ringlet_sums.
 } ringlet_options;
 
 /// What a receive matched. Wherever one is asked for, null will do.

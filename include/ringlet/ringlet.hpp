@@ -166,8 +166,9 @@ struct Options {
   /// Called now and then by a thread that waits. If it throws, the communicator is aborted and the
   /// exception passes on to the caller.
   std::function<void()> while_waiting = {};
-  /// The default for RINGLET_SUMS. An element's sum then depends only on the ranks' values.
-  bool invariant_sums = false;
+  /// The default for RINGLET_SUMS. An invariant sum depends only on the ranks' values.
+  enum class Sums : std::uint64_t { fastest, invariant };
+  Sums sums = Sums::fastest;
 };
 
 /// A key-value store that the ranks share. `get` waits for its key. Each init needs unused keys.

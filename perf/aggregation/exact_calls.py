@@ -32,7 +32,7 @@ def best_times(
 
 
 def sums(comm: ringlet.Communicator, _file: Path) -> Iterator[str]:
-    invariant = ringlet.init(invariant_sums=True)
+    invariant = ringlet.init(sums="invariant")
     for megabytes in 1, 4, 16:
         for kind in np.float32, ml_dtypes.bfloat16:
             values = np.zeros((megabytes << 20) // np.dtype(kind).itemsize, kind)

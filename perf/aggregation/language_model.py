@@ -91,7 +91,7 @@ def main() -> None:
     parser.add_argument("--tuned", nargs="*", choices=METHODS, default=[*METHODS][:4])
     parser.add_argument("--others", nargs="*", choices=METHODS, default=[*METHODS][4:],
                         help="they run once, at the first method's rate")  # fmt: skip
-    parser.add_argument("--rates", type=float, nargs="+", default=[0.7, 1, 1.4])
+    parser.add_argument("--rates", type=float, nargs="+", default=[0.25, 0.4, 0.63, 1])
     parser.add_argument("--seeds", type=int, nargs="+", default=[0, 1, 2])
     parser.add_argument("--layers", type=int, default=2)
     parser.add_argument("--width", type=int, default=128)

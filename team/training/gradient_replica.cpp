@@ -29,7 +29,8 @@ GradientReplica::GradientReplica(std::span<const Tensor> gradients, AggregatorOp
       options_(std::move(options)),
       forms_(gradients.begin(), gradients.end()),
       choice_(std::move(choice)) {
-  restart({.seed = options_.seed});
+  restart({.seed = options_.seed}, [](auto...) {});
+  handed_states = states();
 }
 
 GradientReplica::Buffers GradientReplica::make_buffers() const {
@@ -38,14 +39,38 @@ GradientReplica::Buffers GradientReplica::make_buffers() const {
   return buffers;
 }
 
-void GradientReplica::restart(AggregatorCounters from) {
+GradientReplica::States GradientReplica::states() const {
+  States all(forms_.size());
+  for (std::size_t index = 0; index < buckets.size(); ++index) {
+    const std::vector<float> state = Residual::of(feedback_[index])->state();
+    for (auto next = state.begin(); const Range& range : buckets[index].ranges) {
+      all[range.tensor].resize(state_size(forms_[range.tensor]));
+      next = std::ranges::copy_n(next, std::ssize(all[range.tensor]), all[range.tensor].begin()).in;
+    }
+  }
+  return all;
+}
+
+/// `fill` gets each tensor's index, and its codec's state as zeros.
+void GradientReplica::restart(AggregatorCounters from,
+                              const std::function<void(std::size_t, std::span<float>)>& fill) {
   counters = {from.delivered, from.draws, from.seed};
   backlog_.clear();
   feedback_.clear();
-  for (const Bundle& bucket : buckets) feedback_.push_back(bucket.new_memory(forms_, options_));
+  for (const Bundle& bucket : buckets) {
+    Residual& memory = *Residual::of(
+        feedback_.emplace_back(bucket.new_memory(forms_, options_.feedback, from.seed)));
+    std::vector<float> state = memory.state();
+    for (std::size_t at = 0; const Range& range : bucket.ranges) {
+      const std::size_t size = state_size(forms_[range.tensor]);
+      if (size > 0)
+        fill(range.tensor, std::span(state).subspan(std::exchange(at, at + size), size));
+    }
+    memory.set_state(std::move(state));
+  }
 }
 
-// The one piece is the counters and the codecs' states.
+// The one piece is the counters, and the buckets' states.
 std::size_t GradientReplica::piece_bytes(std::size_t /*piece*/) const {
   std::size_t bytes = sizeof counters;
   for (const Tensor& form : forms_) bytes += state_size(form) * sizeof(float);
@@ -62,18 +87,19 @@ void GradientReplica::read_piece(std::size_t /*piece*/, char* bytes) const {
 }
 
 void GradientReplica::write_piece(std::size_t /*piece*/, const char* bytes) {
-  restart(unpack<AggregatorCounters>({bytes, sizeof counters}));
-  const auto* next = reinterpret_cast<const std::byte*>(bytes + sizeof counters);
-  for (const ErrorFeedback& memory : feedback_) {
-    std::vector<float> state = Residual::of(memory)->state();
-    const std::span<std::byte> room = std::as_writable_bytes(std::span(state));
-    next = std::ranges::copy_n(next, std::ssize(room), room.begin()).in;
-    Residual::of(memory)->set_state(std::move(state));
-  }
+  const char* next = bytes + sizeof counters;
+  restart(unpack<AggregatorCounters>({bytes, sizeof counters}), [&](std::size_t,
+                                                                    std::span<float> state) {
+    std::memcpy(state.data(), std::exchange(next, next + state.size_bytes()), state.size_bytes());
+  });
 }
 
 void GradientReplica::install(std::span<const Tensor> arrays) {
-  restart(struct_in<AggregatorCounters>(arrays, kSharedCounters));
+  restart(struct_in<AggregatorCounters>(arrays, kSharedCounters), [&](std::size_t index,
+                                                                      std::span<float> state) {
+    const auto saved = std::ranges::find(arrays, kCodecState + forms_[index].name, &Tensor::name);
+    if (saved != arrays.end()) read_elements(*saved, 0, state.size(), state.data());
+  });
 }
 
 // The inputs stay as they are, since the round may be repeated.
@@ -106,7 +132,7 @@ std::function<void()> GradientReplica::exchange(Communicator& column, std::span<
 // The program will skip a step that is not finite, so the next must be as if it had not been.
 void GradientReplica::apply(double weight) {
   const bool is_coded =
-      std::ranges::any_of(buckets, [](const Bundle& one) { return !one.codec.empty(); });
+      std::ranges::any_of(buckets, [](const Bundle& one) { return is_lossy(one.codec); });
   bool counts = weight > 0;
   for (std::size_t index = 0; index < buckets.size(); ++index) {
     const Bundle& bucket = buckets[index];
@@ -146,6 +172,7 @@ std::uint64_t GradientReplica::hand_over(std::optional<std::uint64_t> programs_t
                                          bool is_in_step, bool /*is_whole*/) {
   if (sums_.empty()) sums_ = std::move(result);
   result.clear();
+  handed_states = states();
   const std::uint64_t next = std::clamp(programs_turn.value_or(turn()), oldest_turn(), turn());
   while (oldest_turn() < next) backlog_.pop_front();
   if (!is_in_step || backlog_.empty()) return next;

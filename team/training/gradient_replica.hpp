@@ -12,6 +12,7 @@ namespace ringlet::team {
 class GradientReplica final : public Method {
  public:
   using Buffers = std::vector<aggregation::Values>;  ///< By bucket.
+  using States = std::vector<std::vector<float>>;    ///< The codecs', by tensor.
 
   GradientReplica(std::span<const Tensor> gradients, AggregatorOptions options,
                   std::shared_ptr<aggregation::CodecChoice> choice);
@@ -37,10 +38,13 @@ class GradientReplica final : public Method {
   // These pass between the two threads.
   Buffers inputs;
   Buffers result;  ///< Empty if the answer has none.
+  States handed_states;
 
  private:
   Buffers make_buffers() const;
-  void restart(aggregation::AggregatorCounters from);
+  States states() const;
+  void restart(aggregation::AggregatorCounters from,
+               const std::function<void(std::size_t, std::span<float>)>& fill);
   const void* weighted(std::size_t index, double weight);
   void apply(double weight);
 

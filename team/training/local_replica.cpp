@@ -125,6 +125,7 @@ std::function<void()> LocalReplica::exchange(Communicator& column, std::span<con
     done = transfers_.front();
     std::exchange(done->request, std::nullopt).value_or(Request()).wait();
     start(column, 1);
+    std::ranges::for_each(done->parcels, &Parcel::unpack);
     transfers_.pop_front();
   }
   return [this, done, agenda] {

@@ -16,7 +16,7 @@ TeamAggregator::TeamAggregator(std::shared_ptr<Program> program, std::span<const
     refuse(
         "on a team the mode must be synchronous or bulk; for rounds in the background, use local "
         "steps with overlap");
-  if (!options.weighted) refuse("on a team, the gradients are always weighted");
+  if (!is_weighted(options)) refuse("on a team, the gradients are always weighted");
   replica_ = std::make_shared<GradientReplica>(tensors_, options, choice_);
   for (std::size_t bucket = 0; bucket < replica_->buckets.size(); ++bucket) {
     for (const Range& range : replica_->buckets[bucket].ranges)
@@ -118,13 +118,11 @@ std::vector<Bucket> TeamAggregator::buckets() const {
   return all;
 }
 
-// The residuals and the codecs' states are the team thread's, and would be dropped at loading. So
-// zeros stand for them.
+// The residuals are the team thread's, and would be dropped at loading. So zeros stand for them.
 void TeamAggregator::visit_state(std::uint64_t turn,
                                  const std::function<void(std::span<const Tensor>)>& visit) {
   AggregatorCounters counters{turn, turn, options_.seed};
   Position nowhere;
-  std::vector<Values> states;
   std::vector<Tensor> arrays = {view_of(kSharedCounters, counters),
                                 {kOrder, replica_->order.data(), DataType::u32, {tensors_.size()}},
                                 view_of(kPosition, nowhere)};
@@ -132,11 +130,9 @@ void TeamAggregator::visit_state(std::uint64_t turn,
     if (options_.feedback && is_lossy(tensors_[index].codec))
       arrays.push_back(replica_->zeros[places_[index].first].view(kResidual, tensors_[index],
                                                                   places_[index].second));
-    if (const std::size_t size = state_size(tensors_[index]); size > 0)
-      arrays.push_back({kCodecState + tensors_[index].name,
-                        states.emplace_back(DataType::f32, size).at(),
-                        DataType::f32,
-                        {size}});
+    if (std::vector<float>& state = replica_->handed_states[index]; !state.empty())
+      arrays.push_back(
+          {kCodecState + tensors_[index].name, state.data(), DataType::f32, {state.size()}});
   }
   visit(arrays);
 }

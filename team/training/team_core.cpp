@@ -4,6 +4,7 @@
 #include "base/hash.hpp"
 #include "base/log.hpp"
 #include "compression/default_mode.hpp"
+#include "compression/registry.hpp"
 
 namespace ringlet::team {
 
@@ -16,7 +17,13 @@ void Copies::add(const Tensor& array) {
   arrays.push_back({array.name, data, array.type, array.shape});
 }
 
-void TeamCore::attach(std::shared_ptr<Method> method, aggregation::Terms terms) {
+void TeamCore::attach(std::shared_ptr<Method> method, aggregation::Terms terms, bool is_sparse) {
+  const auto loses = [](const Tensor& tensor) {
+    return aggregation::is_lossy(tensor.codec) && !compression_named(tensor.codec).allowed_error;
+  };
+  if (program_->site.setup.settings.invariant_sums &&
+      (is_sparse || std::ranges::any_of(tensors_, loses)))
+    refuse("invariant sums (RINGLET_SUMS) take no lossy codec");
   replays_ = method->traits().replays;
   terms["a method"] = replays_ ? "the Aggregator" : "local steps";
   program_->attach(std::move(method), with_tensors(std::move(terms)));
@@ -149,7 +156,9 @@ Offer TeamCore::offer_of(std::span<const Tensor> saved, std::shared_ptr<const vo
   visit_state(0, [&](std::span<const Tensor> ours) { aggregation::pair_up(ours, saved); });
   Offer offer{check(saved), 0, {saved.begin(), saved.end()}, std::move(memory)};
   for (const Tensor& array : saved) {
-    if (array.name.starts_with(aggregation::kShared)) offer.digest += aggregation::digest_of(array);
+    if (array.name.starts_with(aggregation::kShared) ||
+        array.name.starts_with(aggregation::kCodecState))
+      offer.digest += aggregation::digest_of(array);
     if (array.name != kRegistered) continue;
     auto capture = std::make_shared<Capture>();
     capture->turn = offer.turn;

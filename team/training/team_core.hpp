@@ -46,7 +46,7 @@ class TeamCore : public aggregation::Core {
   virtual void take_state(const Answer& answer) = 0;
 
   /// The constructor's last step. It returns with the team's state.
-  void attach(std::shared_ptr<Method> method, aggregation::Terms terms);
+  void attach(std::shared_ptr<Method> method, aggregation::Terms terms, bool is_sparse = false);
   /// Runs an operation in the default floating-point mode. After any failure but a refusal, it
   /// leaves.
   void act(const std::function<void()>& operation);

@@ -15,7 +15,7 @@ TeamLocalSteps::TeamLocalSteps(std::shared_ptr<Program> program, std::span<const
     : TeamCore(std::move(program), options.name, parameters, options.codec, options.part_bytes),
       schedule_(*this, options),
       replica_(std::make_shared<LocalReplica>(tensors_, schedule_, choice_)) {
-  attach(replica_, schedule_.terms());
+  attach(replica_, schedule_.terms(), options.keep > 0);
 }
 
 void TeamLocalSteps::correct(std::span<const Tensor> gradients) {

@@ -1,5 +1,6 @@
 #include <ringlet/metrics.hpp>
 
+#include <sys/mman.h>
 #include <unistd.h>
 
 #include "tests/aggregation/support.hpp"
@@ -61,13 +62,23 @@ TEST(Aggregator, PassesARoundThroughOneBuffer) {
   });
 }
 
+TEST(Aggregator, RefusesADevicesMemoryAsLocalStepsDo) {
+  on_ranks(1, [](Communicator& world) {
+    void* const reserved = mmap(nullptr, 8 << 20, PROT_NONE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
+    const Tensors tensors = {{"g", static_cast<char*>(reserved) + (4 << 20), DataType::f32, {4}}};
+    const Expected refusal{ErrorCode::invalid_argument, {R"("g" is not in host memory)"}};
+    EXPECT_TRUE(throws(refusal, [&] { Aggregator(world, tensors).submit("g"); }));
+    EXPECT_TRUE(throws(refusal, [&] { LocalSteps(world, tensors, {}); }));
+  });
+}
+
 TEST(Aggregator, SendsHalvesAsTheyAreWithoutWeights) {
   on_ranks(2, [](Communicator& world) {
     constexpr std::uint16_t kOne = 0x3f80, kTwo = 0x4000, kThree = 0x4040;
     std::vector<std::uint16_t> a(50'000, world.rank() == 0 ? kOne : kThree), b = a;
     const Tensors halves = {{"a", a.data(), DataType::bf16, {a.size()}},
                             {"b", b.data(), DataType::bf16, {b.size()}}};
-    Aggregator aggregator(world, halves, {.weighted = false});
+    Aggregator aggregator(world, halves, {.weights = AggregatorOptions::Weights::off});
     EXPECT_TRUE(throws({ErrorCode::invalid_argument, {"without weights"}},
                        [&] { aggregator.set_weight(2); }));
     submit_all(aggregator, "ab");

@@ -77,6 +77,15 @@ TEST(SparseLoCo, LeavesTheResidualOfARankThatSitsOutAndShowsANan) {
   });
 }
 
+TEST(SparseLoCo, IsRefusedUnderInvariantSums) {
+  run_job({1, {{"RINGLET_SUMS", "invariant"}}}, [](int) {
+    Communicator world = init();
+    Doubles y(4);
+    EXPECT_TRUE(throws({ErrorCode::invalid_argument, {"invariant"}},
+                       [&] { LocalSteps(world, Tensors{tensor("y", y)}, sparse_loco(1)); }));
+  });
+}
+
 TEST(SparseLoCo, RefusesACodecAndBadOptions) {
   on_ranks(1, [](Communicator& world) {
     Floats y(4);

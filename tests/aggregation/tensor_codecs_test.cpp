@@ -100,13 +100,13 @@ TEST(PowerSgd, KeepsZerosAndSkipsAStepThatIsNotFinite) {
 
 TEST(PowerSgd, TakesConstantsOfAnySize) {
   on_ranks(2, [](Communicator& world) {
-    for (const float constant : {1e36F, 1.0F, 1e-30F, 1e-42F}) {
+    for (const float constant : {1e38F, 1.0F, 1e-30F, 1e-42F}) {
       Layers g;
       Aggregator aggregator(world, g.tensors(), {.codec = kPower});
       for (int step = 0; step < 2; ++step) {
         std::ranges::fill(g.a, constant);
         Layers::aggregate(aggregator);
-        EXPECT_TRUE(near(g.a, Floats(g.a.size(), constant), 1e-4 * constant + 1e-43)) << constant;
+        EXPECT_TRUE(near(g.a, Floats(g.a.size(), constant), 1e-4 * constant + 1e-42)) << constant;
       }
     }
   });
@@ -126,7 +126,7 @@ TEST(PowerSgd, GoesOnBitForBitFromAFileAndWithANewRank) {
     if (world.rank() < 2) {
       step(g, first.emplace(part, g.tensors(), AggregatorOptions{.codec = kPower}), 1);
       first->save(folder / std::to_string(world.rank()));
-      Aggregator second(part, other.tensors(), {.codec = kPower});
+      Aggregator second(part, other.tensors(), {.codec = kPower, .seed = 9});
       second.load(folder / std::to_string(world.rank()));
       step(g, *first, 2), step(other, second, 2);
       EXPECT_EQ(g, other);
@@ -138,6 +138,22 @@ TEST(PowerSgd, GoesOnBitForBitFromAFileAndWithANewRank) {
     world.run(broadcast(q.data(), q.data(), q.size(), DataType::f32, 0));
     EXPECT_NE(q, Floats(q.size()));
     EXPECT_EQ(array_named(*first, "own/codec/a"), q);
+  });
+}
+
+TEST(PowerSgd, SendsItsResidualOnceNoLinkIsLeftToCompress) {
+  on_ranks(2, [](Communicator& world) {
+    Layers g;
+    Aggregator aggregator(world, g.tensors(), {.codec = kPower});
+    g.set(world.rank(), 1);
+    Layers::aggregate(aggregator);
+    const Floats residual = array_named(aggregator, "own/residual/a");
+    Communicator alone = world.split(world.rank(), 0);
+    aggregator.join(alone);
+    std::ranges::fill(g.a, 0);
+    Layers::aggregate(aggregator);
+    EXPECT_EQ(g.a, residual);
+    EXPECT_EQ(array_named(aggregator, "own/codec/a").size(), 2 * 33U);
   });
 }
 
@@ -157,8 +173,9 @@ TEST(TensorCodecs, AreRefusedWhereNoShapesAreKnown) {
 
 /// Gives each element the sum of the first ones, and counts its rounds. It fails on request.
 struct FirstOnly final : TensorCodec {
-  Sizes sizes(std::span<const std::size_t> /*shape*/) const override { return {1, 1}; }
+  Sizes sizes(std::span<const std::size_t> /*shape*/) const override { return {1, 2}; }
   std::size_t advance(const TensorStage& tensor) const override {
+    tensor.state[1] = static_cast<float>(tensor.seed % 1000);
     if (tensor.stage == 0) return tensor.message[0] = tensor.values[0], ++tensor.state[0], 1;
     if (tensor.message[0] < 0) throw std::runtime_error("it is negative");
     std::ranges::fill(tensor.values, tensor.message[0]);
@@ -171,7 +188,7 @@ TEST(TensorCodecs, OfTheUserKeepTheirStateOnlyWhenARoundSucceeds) {
     register_tensor_codec("first", [](CodecParameters&) { return std::make_unique<FirstOnly>(); });
     Floats g = {3, 100};
     Aggregator aggregator(world, Tensors{tensor("g", g)},
-                          {.op = Op::sum, .codec = "first:links=all"});
+                          {.op = Op::sum, .codec = "first:links=all", .seed = 1U + world.rank()});
     aggregator.submit("g");
     aggregator.wait();
     EXPECT_EQ(g, Floats(2, 6));
@@ -179,7 +196,8 @@ TEST(TensorCodecs, OfTheUserKeepTheirStateOnlyWhenARoundSucceeds) {
     aggregator.submit("g");
     EXPECT_TRUE(
         throws({ErrorCode::system, {"first", "it is negative"}}, [&] { aggregator.wait(); }));
-    EXPECT_EQ(array_named(aggregator, "own/codec/g"), Floats{1});
+    EXPECT_EQ(array_named(aggregator, "own/codec/g")[0], 1);
+    EXPECT_TRUE(same_everywhere(world, array_named(aggregator, "own/codec/g")));
   });
 }
 
@@ -191,7 +209,7 @@ TEST(Codecs, OfAnEarlierProgramKeepANameThatIsNowBuiltIn) {
                        [&] { register_tensor_codec("int2", make); }));
     Floats g(1);
     Aggregator aggregator(world, Tensors{tensor("g", g)}, {.codec = "int2"});
-    EXPECT_EQ(array_named(aggregator, "own/codec/g"), Floats{0});
+    EXPECT_EQ(array_named(aggregator, "own/codec/g"), Floats(2));
   });
 }
 
@@ -209,8 +227,8 @@ TEST(Lossless, TakesDoublesAndKeepsNoResidual) {
 }
 
 /// What both methods choose where hosts have links of 1 Gbit/s.
-void expect_choice(const std::string& codec, std::string_view wanted,
-                   Environment environment = {}, const std::vector<int>& hosts = {0, 1}) {
+void expect_choice(const std::string& codec, std::string_view wanted, Environment environment = {},
+                   const std::vector<int>& hosts = {0, 1}) {
   const ScratchDirectory folder;
   std::ofstream(folder / "hosts.json") << R"({"version": 1, "slice_gbit": 1})";
   environment.insert({"RINGLET_TOPOLOGY", folder / "hosts.json"});

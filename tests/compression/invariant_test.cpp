@@ -10,7 +10,7 @@ class InvariantSums : public CompressedTest {
     const auto exchange = [&](const void* mine, void* all, std::size_t bytes) {
       world.run(all_gather(mine, all, bytes, DataType::byte));
     };
-    invariant = init(rank, size, AllGather(exchange), {.invariant_sums = true});
+    invariant = init(rank, size, AllGather(exchange), {.sums = Options::Sums::invariant});
   }
 
   /// Of the ranks from `first` up to `end`.

@@ -43,6 +43,7 @@ static_assert(sizeof(SizedInput) == 24);
 static_assert(sizeof(Statistics) == 48);
 static_assert(sizeof(Status) == 24);
 static_assert(sizeof(Team) == 16);
+static_assert(sizeof(TensorCodec::Sizes) == 24);
 static_assert(sizeof(Traffic) == 16);
 static_assert(sizeof(Transfer) == 16);
 static_assert(sizeof(metrics::Counter) == 8);
@@ -77,11 +78,11 @@ static_assert(END_OF(TrainingStep, memory_limit) == 64);
 
 // A later field would take the place of padding at the end, which an older program need not zero.
 #define ENDS_WITH(type, field) static_assert(END_OF(type, field) == sizeof(type))
-ENDS_WITH(AggregatorOptions, name);
+ENDS_WITH(AggregatorOptions, weights);
 ENDS_WITH(Blueprint, machine);
 ENDS_WITH(Call, seed);
-ENDS_WITH(LocalOptions, borrow);
-ENDS_WITH(Options, while_waiting);
+ENDS_WITH(LocalOptions, error_decay);
+ENDS_WITH(Options, sums);
 ENDS_WITH(Store, get);
 ENDS_WITH(Tensor, codec);
 ENDS_WITH(TrainingStep, memory_limit);
@@ -89,10 +90,11 @@ ENDS_WITH(ringlet_aggregator_options, name);
 ENDS_WITH(ringlet_blueprint, machine);
 ENDS_WITH(ringlet_call, seed);
 ENDS_WITH(ringlet_codec, block);
-ENDS_WITH(ringlet_local_options, name);
-ENDS_WITH(ringlet_options, user);
-ENDS_WITH(ringlet_statistics, bytes_received);
+ENDS_WITH(ringlet_local_options, error_decay);
+ENDS_WITH(ringlet_options, sums);
+ENDS_WITH(ringlet_statistics, codec);
 ENDS_WITH(ringlet_tensor, codec);
+ENDS_WITH(ringlet_tensor_codec, advance);
 
 }  // namespace ringlet
 #endif

@@ -14,7 +14,7 @@ fail() { echo "FAILED: $*" >&2; exit 1; }
 
 # A class with no virtual function out of line has its tables in each binary that uses them, so
 # whether we have them is up to the compiler.
-incidental='^_ZT[ISV]N7ringlet(5Error|15CodecParameters|10Aggregator|10LocalSteps)E$'
+incidental='^_ZT[ISV]N7ringlet(5Error|15CodecParameters|11TensorCodec|10Aggregator|10LocalSteps)E$'
 exported=$(nm --dynamic --defined-only --format=just-symbols "$library" | grep -Ev "$incidental" | sort)
 if ! difference=$(diff "$list" - <<<"$exported"); then
   grep '^[<>]' <<<"$difference" | while read -r side name; do

@@ -64,6 +64,43 @@ TEST_F(Rounds, OfSparseLoCoAndPowerSgdOutliveAMemberAndTakeItBack) {
   }
 }
 
+TEST_F(Rounds, GoOnWithACodecsStateFromAFile) {
+  list(2);
+  const ScratchDirectory folder;
+  run_job({2, environment}, [&](int member) {
+    Communicator world = init();
+    std::array<Model, 2> models = {Model(member), Model(member)};
+    for (const bool resumes : {false, true}) {
+      world.run(barrier());
+      Team team = join_as(member);
+      Model& model = models[resumes];
+      const Tensor matrix{"w", model.g.data(), DataType::f32, {50, 60}};
+      Aggregator aggregator(team, {&matrix, 1}, {.codec = "powersgd:links=all", .feedback = false});
+      if (resumes) aggregator.load(folder / std::to_string(member));
+      for (model.steps = resumes ? 2 : 0; model.steps < 3; ++model.steps) {
+        if (model.steps == 2 && !resumes) aggregator.save(folder / std::to_string(member));
+        model.compute();
+        aggregator.submit("w");
+        aggregator.wait();
+      }
+    }
+    EXPECT_TRUE(models[0].g == models[1].g);
+  });
+}
+
+TEST_F(Rounds, RefuseALossyCodecUnderInvariantSums) {
+  list(1);
+  environment.insert({"RINGLET_SUMS", "invariant"});
+  start(0, [&](int member) {
+    Team team = join_as(member);
+    Model model(member);
+    for (const LocalOptions& method : {LocalOptions{.codec = "int8"}, sparse_loco(1)})
+      EXPECT_TRUE(throws({ErrorCode::invalid_argument, {"invariant"}},
+                         [&] { LocalSteps(team, model.parameters(), method); }));
+  });
+  finish(0);
+}
+
 TEST_F(Rounds, CountMembersByTheirWeights) {
   list(2);
   start_all(2, [&](int member) {

@@ -36,12 +36,12 @@ class DeviceCalls {
   }
 
   void reduce_scatter(const auto& inputs, const at::Tensor& output, const c10d::ReduceOp& op) {
-    cut(blocks_of(inputs), {output}, size_ + 1,
+    cut(blocks_of(inputs, false), {output}, size_ + 1,
         [op](Calls& calls, Blocks from, Blocks to) { calls.reduce_scatter(from, to[0], op); });
   }
 
   void all_gather(const at::Tensor& input, const auto& outputs) {
-    cut({input}, blocks_of(outputs), size_ + 1,
+    cut({input}, blocks_of(outputs, true), size_ + 1,
         [](Calls& calls, Blocks from, Blocks to) { calls.all_gather(from[0], to); });
   }
 
@@ -62,8 +62,8 @@ class DeviceCalls {
 
   void all_to_all(const at::Tensor& input, at::IntArrayRef sent, const at::Tensor& output,
                   at::IntArrayRef received) {
-    all_to_all(sent.empty() ? blocks_of(input) : input.split_with_sizes(sent),
-               received.empty() ? blocks_of(output) : output.split_with_sizes(received));
+    all_to_all(sent.empty() ? blocks_of(input, false) : input.split_with_sizes(sent),
+               received.empty() ? blocks_of(output, true) : output.split_with_sizes(received));
   }
 
   /// Returns once the results are on the device.
@@ -75,8 +75,11 @@ class DeviceCalls {
         if (batches.size() == kInFlight) land(batches.front()), batches.pop_front();
       }
       for (Batch& batch : batches) land(batch);
-    } catch (const c10::Error& error) {  // The others would wait for calls that will not come.
-      communicator_.abort(error.what_without_backtrace());
+      for (const auto& [tensor, copy] : made_contiguous_) tensor.copy_(copy);
+    } catch (const Error&) {
+      throw;
+    } catch (const std::exception& error) {  // The others would wait for calls that will not come.
+      communicator_.abort(error.what());
       throw;
     }
   }
@@ -93,9 +96,7 @@ class DeviceCalls {
     Tensors outputs;
     Describe describe;
     std::int64_t bytes;
-    bool is_in_place() const {
-      return inputs.size() == 1 && outputs.size() == 1 && inputs[0].is_same(outputs[0]);
-    }
+    bool is_in_place;
   };
   struct Batch {
     Tensors outputs;
@@ -104,13 +105,15 @@ class DeviceCalls {
     Request request;
   };
 
-  Tensors blocks_of(const Tensors& list) const { return list; }
-  Tensors blocks_of(const at::Tensor& whole) const { return flat(whole).tensor_split(size_); }
+  static Tensors blocks_of(const Tensors& list, bool /*is_output*/) { return list; }
+  Tensors blocks_of(const at::Tensor& whole, bool is_output) {
+    return flat(whole, is_output).tensor_split(size_);
+  }
 
-  static at::Tensor flat(const at::Tensor& tensor) {
-    TORCH_CHECK(tensor.is_contiguous(), "ringlet: this call needs its ", tensor.device().type(),
-                " tensors to be contiguous");
-    return tensor.view(-1);
+  at::Tensor flat(const at::Tensor& tensor, bool is_output) {
+    const at::Tensor packed = tensor.contiguous();
+    if (is_output && !packed.is_same(tensor)) made_contiguous_.emplace_back(tensor, packed);
+    return packed.view(-1);
   }
 
   /// Each step takes the same range of every block. The busiest rank has `most_blocks`.
@@ -125,14 +128,18 @@ class DeviceCalls {
     }
     const std::int64_t piece = std::max<std::int64_t>(kBatchBytes / item / most_blocks, 1);
     if (longest > piece || ranks_differ) longest = longest_anywhere(longest, ranks_differ);
-    const Step whole{inputs, outputs, describe, std::min(longest, piece) * item * most_blocks};
+    Step whole{inputs, outputs, describe, std::min(longest, piece) * item * most_blocks,
+               inputs.size() == 1 && outputs.size() == 1 && inputs[0].is_same(outputs[0])};
     if (longest <= piece) return steps_.push_back(whole);
+    // XLA's clone costs nothing, and keeps a later piece from depending on the earlier results.
+    for (at::Tensor& block : whole.inputs)
+      block = flat(block.is_xla() ? block.clone() : block, false);
+    for (at::Tensor& block : whole.outputs) block = flat(block, true);
     for (std::int64_t first = 0; first < longest; first += piece) {
       Step& step = steps_.emplace_back(whole);
       for (Tensors* side : {&step.inputs, &step.outputs}) {
-        for (at::Tensor& block : *side) block = flat(block).slice(0, first, first + piece);
+        for (at::Tensor& block : *side) block = block.slice(0, first, first + piece);
       }
-      if (whole.is_in_place()) step.inputs = step.outputs;
     }
   }
 
@@ -174,7 +181,7 @@ class DeviceCalls {
       next += std::ssize(step.inputs);
       Tensors to;
       for (const at::Tensor& output : step.outputs) {
-        to.push_back(step.is_in_place() ? from[0] : room_for(output));
+        to.push_back(step.is_in_place ? from[0] : room_for(output));
         batch.outputs.push_back(output);
         batch.copies.push_back(to.back());
       }
@@ -194,6 +201,7 @@ class DeviceCalls {
   Communicator& communicator_;
   const int size_ = communicator_.size();
   std::vector<Step> steps_;
+  std::vector<std::pair<at::Tensor, at::Tensor>> made_contiguous_;  // Outputs, and their copies.
 };
 
 }  // namespace ringlet::torch_backend

@@ -37,7 +37,9 @@ PYBIND11_MODULE(ringlet_c10d, module) {
   using namespace ringlet::torch_backend;
   const py::call_guard<py::gil_scoped_release> without_gil;
   py::class_<Backend, c10d::Backend, c10::intrusive_ptr<Backend>>(module, "Backend")
-      .def_property_readonly("options", &Backend::getBackendOptions);
+      .def_property_readonly("options", &Backend::getBackendOptions)
+      // With a bound device, torch calls this on the ranks that a new group leaves out.
+      .def("perform_nocolor_split", [](const Backend&, const py::object& /*device*/) {});
   module.def("create_backend", create_backend, without_gil);
   module.def("duplicate", duplicate);
   module.def("abort_started", ringlet::python::StartedCall::abort_all, without_gil);

@@ -32,7 +32,9 @@ class Staging {
   void* write(const at::Tensor& tensor, at::ScalarType type) {
     outputs_.push_back(tensor);
     if (!takes(tensor)) return nullptr;
-    const at::Tensor& used = kept_.emplace_back(plain(tensor, type));
+    // A receive fills all of its tensor.
+    const at::Tensor& used =
+        kept_.emplace_back(tensor.is_cpu() ? plain(tensor, type) : room_for(tensor));
     if (!used.is_same(tensor)) copies_.push_back({used, tensor});
     if (!tensor.is_cpu())
       stream_ = c10::impl::VirtualGuardImpl(tensor.device().type()).getStream(tensor.device());

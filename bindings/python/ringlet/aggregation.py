@@ -170,7 +170,7 @@ class Aggregator(Synchroniser):
             feedback=feedback,
             seed=seed,
             name=name,
-            weighted=weighted,
+            weights=0 if weighted else 1,
         )
 
     def aggregate(self, grads: Tree, weight: float = 1.0) -> int:

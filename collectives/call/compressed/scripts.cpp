@@ -152,7 +152,12 @@ Script script_for(const Call& call, const Surroundings& surroundings, Selector& 
   const Compression& compression = compression_of(call);
   if (compression.for_tensors != nullptr && first_compressed(compression, surroundings.topology))
     return script_for_tensors(call, compression);
-  if (compression.for_tensors != nullptr) return {};
+  if (compression.for_tensors != nullptr) {  // The sum is exact, and brings what is left over.
+    Call exact = call;
+    exact.codec = {};
+    if (!Residual::of(*call.feedback)->feeds_back) exact.feedback = nullptr;
+    return script_for(exact, surroundings, selector);
+  }
   std::optional<SparseGroups> groups;
   if (call.collective == Collective::allreduce && compression.codec != nullptr &&
       compression.codec->traits().sparse) {

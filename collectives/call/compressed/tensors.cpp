@@ -26,6 +26,9 @@ struct StagedTensor {
     return stage.message.first(count);
   } catch (const std::exception& error) {
     fail(ErrorCode::system, "codec '{}': {}", compression.text, error.what());
+  } catch (...) {
+    fail(ErrorCode::system, "codec '{}' threw something that is no std::exception",
+         compression.text);
   }
 
   TensorStage stage;
@@ -57,7 +60,7 @@ std::vector<StagedTensor> stage_tensors(const Residual& residual, std::span<floa
 
 // NOLINTNEXTLINE(performance-unnecessary-value-param): the coroutine keeps them alive.
 Sequence sum_tensors(std::span<float> values, std::shared_ptr<Residual> residual,
-                     const Compression& compression) {
+                     const Compression& compression, std::string algorithm) {
   std::vector<float> dropped = residual->begin(residual->feeds_back ? values : values.first(0));
   std::vector<float> state = residual->state();
   std::vector<StagedTensor> tensors = stage_tensors(*residual, values, dropped, state);
@@ -68,7 +71,8 @@ Sequence sum_tensors(std::span<float> values, std::shared_ptr<Residual> residual
       all.insert(all.end(), messages[i].begin(), messages[i].end());
     }
     if (all.empty()) break;
-    const Phase phase{allreduce(all.data(), all.data(), all.size(), DataType::f32)};
+    Phase phase{allreduce(all.data(), all.data(), all.size(), DataType::f32)};
+    phase.call.algorithm = algorithm;
     co_yield phase;
     auto sums = all.begin();
     for (const std::span<float> message : messages)
@@ -88,9 +92,10 @@ Sequence sum_tensors(std::span<float> values, std::shared_ptr<Residual> residual
 Script script_for_tensors(const Call& call, const Compression& compression) {
   const std::span values(static_cast<float*>(call.output), call.count);
   const auto* const input = static_cast<const float*>(call.input);
-  return [=, &compression, residual = Residual::of(*call.feedback)](std::uint64_t /*seed*/) {
+  return [=, &compression, residual = Residual::of(*call.feedback),
+          algorithm = std::string(call.algorithm)](std::uint64_t /*seed*/) {
     if (input != values.data()) std::copy_n(input, values.size(), values.data());
-    return sum_tensors(values, residual, compression);
+    return sum_tensors(values, residual, compression, algorithm);
   };
 }
 

@@ -79,7 +79,7 @@ def init(
     name: str = "world",
     timeout: float = 1800.0,
     peer_timeout: float = 30.0,
-    invariant_sums: bool = False,
+    sums: str = "fastest",
 ) -> Communicator:
     """Joins the launcher's job, or with rank and size, those who share the store or "host:port"."""
 

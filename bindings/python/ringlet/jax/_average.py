@@ -1,6 +1,7 @@
 """Averages and copies pytrees between slices, a few pieces at a time."""
 
 import collections
+import itertools
 import threading
 from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass
@@ -17,9 +18,9 @@ from ringlet.aggregation import Aggregator, Codecs, Statistics, _is_lossy
 from ringlet.jax import _layout
 from ringlet.jax._layout import Piece, Tree, agreed_layout, confirm
 from ringlet.jax._slices import Slices
-from ringlet.jax._staging import HostStaging, Values, empty, pieces_from, tree_from
+from ringlet.jax._staging import HostStaging, Values, pieces_from, tree_from
 
-_PIECES_AHEAD = 2  # Whole ones, or as many elements in smaller ones.
+_IN_FLIGHT = 3
 _STATE_VERSION = 1
 _NOTHING = {"nothing": np.zeros(0, np.float32)}  # The core needs a tensor.
 
@@ -28,27 +29,30 @@ def _stream(
     comm: Communicator,
     staging: HostStaging,
     groups: Iterable[list[Piece]],
-    start: Callable[[Piece, Values], Callable[[], object]],
+    start: Callable[[Values, dict[Piece, Values]], Callable[[], object]],
 ) -> None:
-    """While pieces are on the links, the next ones are read and the last ones are written.
+    """While a group is on the links, the next ones are read and the last one is written.
 
-    `start` returns the wait for a piece, which is called only once its whole group has started.
+    `start` gets a group's bytes, and its pieces within them. It returns the wait for them.
     """
-    flights: collections.deque[tuple[Piece, Values, Callable[[], object]]] = collections.deque()
-    elements = 0
+    flights: collections.deque[tuple[dict[Piece, Values], Callable[[], object]]] = (
+        collections.deque()
+    )
+
+    def land() -> None:
+        parts, wait = flights.popleft()
+        wait()
+        for piece, values in parts.items():
+            staging.write(piece, values)
+
     try:
-        for group in [*groups, []]:
-            for piece in group:
-                given = staging.read(piece)
-                values = empty(piece.form, given.dtype)
-                values[:] = given
-                flights.append((piece, values, start(piece, values)))
-                elements += piece.size
-            while elements > (_PIECES_AHEAD * _layout.PIECE if group else 0):
-                piece, values, wait = flights.popleft()
-                wait()
-                staging.write(piece, values)
-                elements -= piece.size
+        for group in groups:
+            memory, parts = staging.read_together(group)
+            flights.append((parts, start(memory, parts)))
+            if len(flights) == _IN_FLIGHT:
+                land()
+        while flights:
+            land()
     except BaseException as error:
         comm.abort(str(error))  # The others would wait for calls that will not come.
         raise
@@ -90,10 +94,12 @@ def broadcast(tree: Tree, slices: Slices, root: int = 0) -> Tree:
     staging = HostStaging(layout, layout.arrays_of(plain))
     comm = slices._across.duplicate()
 
-    def start(_: Piece, values: Values) -> Callable[[], object]:
-        return comm.start.broadcast(values.view(np.uint8), root).wait
+    def start(memory: Values, _: object) -> Callable[[], object]:
+        return comm.start.broadcast(memory, root).wait
 
-    groups = ([piece] for piece in layout.pieces)
+    ends = itertools.accumulate(piece.size for piece in layout.pieces)
+    runs = itertools.groupby(layout.pieces, lambda _: (next(ends) - 1) // _layout.PIECE)
+    groups = ([*run] for _, run in runs)
     decide(slices._world, attempt(lambda: _stream(comm, staging, groups, start)))
     return jax.tree.map(restore, tree, staging.tree())
 
@@ -176,7 +182,7 @@ class Averager:
         return self._core.statistics
 
     def state_dict(self) -> dict[str, Any]:
-        """A pytree. "own" has this slice's residual, sharded like the tree, and codec's state."""
+        """Collective. A pytree, whose "own" has the residual, sharded like the tree."""
         self._expect_idle()
         flat = self._core.state_dict()
         shared = {"version": np.array(_STATE_VERSION), "rounds": np.array(int(_rounds_in(flat)[1]))}
@@ -233,12 +239,14 @@ class Averager:
         return _Round(HostStaging(self._layout, self._layout.arrays_of(tree), self._donate))
 
     def _exchange(self, this: _Round) -> None:
-        def start(piece: Piece, values: Values) -> Callable[[], None]:
+        def start(_: Values, parts: dict[Piece, Values]) -> Callable[[], None]:
             def wait() -> None:
-                self._core._release([piece.name])
-                this.finite &= not self._is_lossy or bool(np.isfinite(values).all())
+                self._core._release(piece.name for piece in parts)
+                if self._is_lossy:
+                    this.finite &= all(np.isfinite(values).all() for values in parts.values())
 
-            self._core.submit(piece.name, values)
+            for piece, values in parts.items():
+                self._core.submit(piece.name, values)
             return wait
 
         def exchange() -> None:
@@ -263,8 +271,8 @@ class Averager:
         return this.staging.tree()
 
     def _take_back(self, this: _Round) -> None:
-        if not this.error:  # Else the core has, or will when it joins.
-            self._core.undo()
+        if not this.error or self._core.state != "idle":  # Else the core has had no round.
+            attempt(self._core.undo)
 
 
 def _rounds_in(state: Mapping[str, Values]) -> Values:

@@ -49,6 +49,17 @@ class HostStaging:
             taken = _take(share, np.array(piece.corner, np.int32), piece.shape)
             return np.asarray(taken).reshape(piece.form)
 
+    def read_together(self, pieces: list[Piece]) -> tuple[Values, dict[Piece, Values]]:
+        """One array of bytes, and copies of the pieces within it."""
+        given = [self.read(piece) for piece in pieces]
+        rest = memory = empty((sum(x.nbytes + -x.nbytes % _ALIGNMENT for x in given),), np.uint8)
+        parts = {}
+        for piece, values in zip(pieces, given, strict=True):
+            end = values.nbytes + -values.nbytes % _ALIGNMENT
+            parts[piece] = rest[: values.nbytes].view(values.dtype).reshape(values.shape)
+            parts[piece][:], rest[values.nbytes : end], rest = values, 0, rest[end:]
+        return memory, parts
+
     def write(self, piece: Piece, values: Values) -> None:
         """The values are free again when it returns."""
         self.claim(piece)

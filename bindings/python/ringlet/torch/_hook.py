@@ -22,9 +22,7 @@ from ringlet.torch._team_gradients import TeamGradients, sparse_parameters
 # A long run of NaN can take a scale beyond these, where its inverse is too extreme for a weight.
 _LEAST_SCALE, _MOST_SCALE = 2.0**-96, 2.0**120
 
-STAGED_BYTES = (
-    56 << 20
-)  # Of a device's gradients on the host. The aggregator's buckets come on top.
+STAGED_BYTES = 64 << 20  # Of host memory, for a device's gradients.
 
 
 class _Promise(NamedTuple):
@@ -34,6 +32,8 @@ class _Promise(NamedTuple):
     buffer: torch.Tensor
     on_host: torch.Tensor
     names: list[str]
+    cost: int
+    """In bytes of host memory."""
 
 
 class DDPHook:
@@ -65,7 +65,7 @@ class DDPHook:
             "name": name,
         }
         self._ordered = False  # Whether the buckets follow a backward pass yet.
-        self._scaler = scaler
+        self._scaler, self._bucket_bytes = scaler, bucket_bytes
         self._on_team: TeamGradients | None = None
         if isinstance(group, Team):
             self._member = Member(group)
@@ -140,12 +140,13 @@ class DDPHook:
             if self._scaler is not None:
                 self._aggregator.set_weight(1 / self._scale())
         buffer = on_host = bucket.buffer()
-        gradients = {}
+        gradients, cost = {}, 0
         if buffer.is_sparse:
             dist.all_reduce(buffer.div_(self._group.size()), group=self._group)
         else:
             if not buffer.is_cpu:
-                self._make_room(buffer.nbytes)
+                cost = sum(map(self._cost_of, bucket.parameters()))
+                self._make_room(cost)
             settle([buffer])
             (on_host,) = to_host([buffer])
             parameters = bucket.parameters()
@@ -155,17 +156,22 @@ class DDPHook:
             for name in sorted(gradients, key=self._order.position):
                 self._aggregator.submit(name, gradients[name])
         future: torch.futures.Future[torch.Tensor] = torch.futures.Future()
-        self._promised.append(_Promise(future, buffer, on_host, [*gradients]))
+        self._promised.append(_Promise(future, buffer, on_host, [*gradients], cost))
         if bucket.is_last():
             self._finish()
         return future
+
+    def _cost_of(self, x: torch.Tensor) -> int:
+        """The aggregator makes a copy in f32 or f64, unless it is one and fills a bucket."""
+        is_copied = x.itemsize < 4 or x.nbytes < self._bucket_bytes
+        return x.nbytes + (x.numel() * max(x.itemsize, 4) if is_copied else 0)
 
     def _make_room(self, needed: int) -> None:
         """Hands back the oldest buckets, as far as the aggregator has started all their tensors."""
         started = itertools.takewhile(lambda x: x.fill == "full", self._aggregator.buckets)
         names = {name for bucket in started for name in bucket.tensors}
         while self._promised and names.issuperset(self._promised[0].names):
-            if needed + sum(x.on_host.nbytes for x in self._promised if x.names) <= STAGED_BYTES:
+            if needed + sum(promise.cost for promise in self._promised) <= STAGED_BYTES:
                 return
             self._keep(self._promised.popleft())
 

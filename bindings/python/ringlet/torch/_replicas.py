@@ -7,7 +7,8 @@ import torch
 import torch.distributed as dist
 
 from ringlet import aggregation
-from ringlet._errors import InvalidArgument
+from ringlet._errors import InvalidArgument, attempt
+from ringlet.torch._devices import to_host
 
 Tensors = Mapping[str, torch.Tensor]
 
@@ -38,10 +39,27 @@ class Replicas:
     def spread(self, tensors: Tensors) -> None:
         """Collective. Each tensor becomes its sender's."""
         for rank in range(self.group.size()):
-            if sent := [
-                x.detach() for name, x in tensors.items() if self._senders.get(name) == rank
-            ]:
+            sent = [x.detach() for name, x in tensors.items() if self._senders.get(name) == rank]
+            if sent:
                 dist._broadcast_coalesced(self.group, sent, _BROADCAST_BYTES, rank)  # type: ignore[attr-defined]
+
+    def expect_alike(self, tensors: Tensors) -> None:
+        """Collective. A tensor that was sharded by hand would be overwritten by another shard."""
+        sums = {name: str(tensors[name].detach().float().sum().item()) for name in self._senders}
+        for theirs in self.gather(sums):
+            for name in (name for name in sums if theirs.get(name) != sums[name]):
+                raise InvalidArgument(f'the replicas differ in "{name}"; a shard must be a DTensor')
+
+    def share(self, error: Exception | None) -> None:
+        """Collective. If any replica has an error, all raise."""
+        errors = [*filter(None, self.gather(error))]
+        if errors:
+            raise error or errors[0]
+
+    def gather(self, own: Any) -> list[Any]:
+        everybodys: list[Any] = [None] * self.group.size()
+        dist.all_gather_object(everybodys, own, self.group)
+        return everybodys
 
 
 class ReplicatedSteps:
@@ -59,7 +77,12 @@ class ReplicatedSteps:
     ) -> None:
         self._replicas, self._tensors = replicas, tensors
         codecs = replicas.own(aggregation._codecs(codec, dict(tensors)))
-        self._core = make(comm, replicas.own(tensors), local_steps, codec=codecs, **options)
+        replicas.expect_alike(tensors)
+
+        def make_core() -> None:
+            self._core = make(comm, replicas.own(tensors), local_steps, codec=codecs, **options)
+
+        replicas.share(attempt(make_core))
         replicas.spread(tensors)
 
     def __getattr__(self, name: str) -> Any:
@@ -68,9 +91,12 @@ class ReplicatedSteps:
         found = getattr(self._core, name)
 
         def spreading(*arguments: Any, **options: Any) -> Any:
-            if (result := found(*arguments, **options)) is not False:
+            results: list[Any] = []
+            error = attempt(lambda: results.append(found(*arguments, **options)))
+            if error or results[0] is not False:  # Only a step that had no round says so.
+                self._replicas.share(error)
                 self._replicas.spread(self._tensors)
-            return result
+            return results[0]
 
         return spreading if name in ("step", "synchronise", "join") else found
 
@@ -81,16 +107,27 @@ class ReplicatedSteps:
     def state_dict(self) -> dict[str, Any]:
         """Collective. It is whole on each replica, as if there were no others."""
         own = self._core.state_dict()
-        states: list[Any] = [None] * self._replicas.group.size()
-        dist.all_gather_object(states, own, self._replicas.group)
-        return {path: x for state in [*states, own] for path, x in state.items()}
+        return {
+            path: x for state in [*self._replicas.gather(own), own] for path, x in state.items()
+        }
 
     def load_state_dict(self, state: Mapping[str, Any] | None) -> None:
-        is_own = self._replicas.is_own
         own = {
-            path: x for path, x in (state or {}).items() if is_own("".join(path.split("/", 2)[2:]))
+            path: x
+            for path, x in (state or {}).items()
+            if self._replicas.is_own("".join(path.split("/", 2)[2:]))
         }
-        self._core.load_state_dict(own)
+        parameters = self._replicas.own(self._tensors)
+        copies = to_host([x.detach().clone() for x in parameters.values()])
+        before = self._core.state_dict()
+        before |= {f"own/parameters/{name}": x for name, x in zip(parameters, copies, strict=True)}
+        error = attempt(lambda: self._core.load_state_dict(own))
+        try:
+            self._replicas.share(error)
+        except InvalidArgument:
+            if not error:
+                self._core.load_state_dict(before)
+            raise
         self._replicas.spread(self._tensors)
 
 

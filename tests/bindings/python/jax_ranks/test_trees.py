@@ -6,6 +6,7 @@ import pytest
 
 import ringlet
 import ringlet.jax as rjax
+from ringlet.jax._staging import HostStaging
 
 FORMS = {
     "split": ((8, 6, 10), np.float32, ("data", "model")),
@@ -219,3 +220,14 @@ def test_powersgd_sees_each_shard_as_a_matrix_and_resumes_bit_for_bit(slices, pl
 
 def test_a_tree_with_no_elements_is_averaged(slices):
     assert rjax.Averager(slices, {}).average({}) == {}
+
+
+def test_a_round_that_fails_on_the_devices_leaves_a_state_to_save(slices, place, monkeypatch):
+    x = place(np.linspace(0, 1, 64, dtype=np.float32))
+    averager = rjax.Averager(slices, x, codec="int4:links=all")
+    averager.average(x)
+    before = averager.state_dict()
+    with monkeypatch.context() as patch, pytest.raises((ZeroDivisionError, ringlet.Aborted)):
+        patch.setattr(HostStaging, "write", lambda *_: 1 / 0)
+        averager.average(x)
+    assert jax.tree.all(jax.tree.map(jnp.array_equal, averager.state_dict(), before))

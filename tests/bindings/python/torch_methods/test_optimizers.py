@@ -161,6 +161,24 @@ def test_replicas_share_the_sending_and_change_no_result(method, rank):
         assert_same(flat(resumed[0]), flat(saved[0]))
 
 
+def test_what_one_replica_refuses_is_refused_by_all_and_changes_nothing(rank):
+    mesh = init_device_mesh("cpu", (2, 2), mesh_dim_names=("slice", "host"))
+    options = {"group": mesh.get_group("slice"), "replicas": mesh.get_group("host")}
+    with pytest.raises(ValueError, match="replicas differ"):
+        DiLoCo(SGD(Network(seed=rank).parameters()), 1, **options)
+
+    models = Network(), Network()
+    trained, fresh = (DiLoCo(SGD(x.parameters(), lr=0.1), 1, **options) for x in models)
+    train(DDP(models[0], process_group=options["replicas"]), trained, range(2))
+    state = trained.state_dict()
+    (shared,) = state["shared"].values()
+    shared["model/0"] = shared["model/0"][:1]
+    with pytest.raises(ValueError, match="does not fit"):
+        fresh.load_state_dict(state)
+    assert fresh.sync.rounds == 0
+    assert_same(flat(models[1]), flat(Network()))
+
+
 def test_replicas_each_send_their_own_shard(rank):
     mesh = init_device_mesh("cpu", (2, 2), mesh_dim_names=("slice", "host"))
     placements = [Shard(0), Replicate(), Replicate()]
