@@ -144,7 +144,7 @@ class Experiments:
             axes.grid(alpha=0.3)
         by_bytes.legend(loc="lower right", fontsize="small")
         figure.suptitle("Fashion-MNIST on 4 test hosts at 100 Mbit/s", fontsize="medium")
-        figure.savefig(ROOT / "docs/aggregation.png", dpi=100)
+        figure.savefig(ROOT / "docs/figures/aggregation.png", dpi=100)
 
 
 def main(arguments: list[str]) -> None:

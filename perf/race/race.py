@@ -52,7 +52,7 @@ def main() -> None:
     print(tables(results))
     if not arguments.setting:
         write_into(ROOT / "docs/performance.md", tables(results))
-        plot(results, ROOT / "docs/race.png")
+        plot(results, ROOT / "docs/figures/race.png")
 
 
 if __name__ == "__main__":
