@@ -7,7 +7,7 @@
 namespace ringlet::aggregation {
 
 bool is_lossy(const std::string& codec) {
-  return !codec.empty() && compression_named(codec).is_lossy();
+  return !codec.empty() && !compression_named(codec).is_lossless;
 }
 
 std::size_t state_size(const Tensor& tensor) {
@@ -101,6 +101,7 @@ std::vector<Fragment> form_fragments(std::span<const Tensor> tensors, std::size_
       bytes_left -= count * item;
     }
   }
+  if (result.empty()) result.push_back({Part()});  // A rank's shards may all be empty.
   return result;
 }
 

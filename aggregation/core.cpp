@@ -1,6 +1,7 @@
 #include "aggregation/core.hpp"
 
 #include "aggregation/bundle.hpp"
+#include "compression/registry.hpp"
 
 namespace ringlet::aggregation {
 
@@ -49,7 +50,8 @@ void Core::check_place(std::size_t index, const Tensor& place) const {
 Terms Core::with_tensors(Terms terms) const {
   for (const Tensor& tensor : tensors_) {
     terms[fmt::format("the tensor \"{}\"", tensor.name)] =
-        form_of(tensor) + (tensor.codec.empty() ? "" : " by " + tensor.codec);
+        form_of(tensor) +
+        (tensor.codec.empty() ? "" : " by " + compression_named(tensor.codec).text);
   }
   return terms;
 }

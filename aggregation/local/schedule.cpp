@@ -58,8 +58,9 @@ void Schedule::check_options(const Core& core) const {
   for (const Tensor& tensor : core.tensors()) {
     if (const Compression& codec = compression_named(tensor.codec); codec.for_tensors != nullptr)
       codec.refuse_outside_aggregation();
-    if (o.keep > 0 && (!tensor.codec.empty() || o.controls != LocalOptions::Controls::off))
-      core.refuse("SparseLoCo takes neither a codec nor control variates");
+    if (o.keep > 0 && (!tensor.codec.empty() || o.outer_momentum > 0 ||
+                       o.controls != LocalOptions::Controls::off))
+      core.refuse("SparseLoCo takes no codec, outer momentum or control variates");
   }
   if (o.controls > LocalOptions::Controls::option_2) core.refuse("SCAFFOLD's options are 1 and 2");
   if (o.controls != LocalOptions::Controls::off && (o.fragments > 1 || o.overlap > 0))

@@ -105,14 +105,16 @@ class PowerSgd final : public TensorCodec {
   }
 
  private:
-  /// Columns of zeros, as at first, begin at random.
+  /// Each column gets a little noise, which at first is all that it has. Without it, exact zeros in
+  /// Q would hide a gradient that appears in those places later.
   static void prepare(std::span<float> q, std::size_t width, std::uint64_t seed) {
+    const float noise = 0x1p-25F / room_for_sums_of(width);
     for (std::size_t at = 0; at < q.size(); at += width) {
       const std::span<float> column = q.subspan(at, width);
-      if (product_of(column, column) == 0) {
-        for (std::size_t i = 0; i < width; ++i)
-          column[i] = static_cast<float>(static_cast<std::int16_t>(mix(seed, at + i))) + 0.5F;
-      }
+      if (const double norm = std::sqrt(product_of(column, column)); norm > 0) divide(column, norm);
+      for (std::size_t i = 0; i < width; ++i)
+        column[i] +=
+            noise * (static_cast<float>(static_cast<std::int16_t>(mix(seed, at + i))) + 0.5F);
       divide(column, std::sqrt(product_of(column, column)) * room_for_sums_of(width));
     }
   }

@@ -40,7 +40,7 @@ struct Call {
   Layout output_layout = {};
   std::span<const int> destinations = {};
   std::string_view algorithm = {};  ///< One of algorithms(collective). Empty picks the cheapest.
-  /// A lossy codec such as "int8" or "topk:ratio=0.01"; see <ringlet/codec.hpp>. Empty is none.
+  /// A codec such as "int8" or "topk:ratio=0.01"; see <ringlet/codec.hpp>. Empty is none.
   std::string_view codec = {};
   /// Keeps what the codec drops from this tensor, and adds it to the tensor's next call.
   ErrorFeedback* feedback = nullptr;

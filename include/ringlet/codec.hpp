@@ -80,6 +80,7 @@ class RINGLET_EXPORT TensorCodec {
   virtual ~TensorCodec() = default;
   virtual Sizes sizes(std::span<const std::size_t> shape) const = 0;
   /// Returns how many values of the message to sum before the next stage, or 0 after the last.
+  /// That must be the same on all ranks. An exception fails the round.
   virtual std::size_t advance(const TensorStage& tensor) const = 0;
 };
 

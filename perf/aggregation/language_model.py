@@ -1,7 +1,7 @@
 """Trains the language model of examples/torch_gpt.py with each method, on as many slices as ranks.
 
-Every method gets the same data, steps and outer rates to try, on the first seed. Its best rate then
-runs on the other seeds. Start it with torchrun.
+Every method gets the same data and steps. On the first seed, its outer rate climbs a ladder until
+both neighbours are worse. That rate then runs on the other seeds. Start it with torchrun.
 """
 
 import argparse
@@ -23,6 +23,8 @@ sys.path.append(str(Path(__file__).parents[2] / "examples"))
 from torch_gpt import GPT
 
 CONTEXT = 64
+RATES = [0.1, 0.16, 0.25, 0.4, 0.63, 1, 1.6, 2.5]
+FIRST_RATES = {"DiLoCo": 0.4, "SparseLoCo": 1}  # Each moves x by about the mean drift.
 
 
 def diloco(codec: str) -> Callable[..., LocalSGD]:
@@ -33,8 +35,8 @@ def diloco(codec: str) -> Callable[..., LocalSGD]:
 METHODS: dict[str, Callable[..., LocalSGD]] = {
     "DiLoCo f32": diloco("none"),
     "DiLoCo int2": diloco("int2:links=all"),
-    "SparseLoCo": SparseLoCo,
     "SparseLoCo keep=40": partial(SparseLoCo, keep=40),
+    "SparseLoCo keep=64": SparseLoCo,
     "DiLoCo lossless": diloco("lossless:links=all"),
     "DiLoCo bf16": diloco("bf16:links=all"),
     "DiLoCo int8": diloco("int8:links=all"),
@@ -81,6 +83,16 @@ def train(
     return Run(curve[-1][1], rate, curve)
 
 
+def tuned(run: Callable[[float], Run], rate: float) -> Run:
+    runs: dict[float, Run] = {}
+    while True:
+        rung = RATES.index(rate)
+        runs |= {x: run(x) for x in RATES[max(rung - 1, 0) : rung + 2] if x not in runs}
+        if (best := min(runs.values())).rate == rate:
+            return best
+        rate = best.rate
+
+
 def say(line: str) -> None:
     if dist.get_rank() == 0:
         print(line, flush=True)
@@ -88,16 +100,15 @@ def say(line: str) -> None:
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--tuned", nargs="*", choices=METHODS, default=[*METHODS][:4])
-    parser.add_argument("--others", nargs="*", choices=METHODS, default=[*METHODS][4:],
-                        help="they run once, at the first method's rate")  # fmt: skip
-    parser.add_argument("--rates", type=float, nargs="+", default=[0.25, 0.4, 0.63, 1])
+    parser.add_argument("--tuned", nargs="*", choices=METHODS, default=[*METHODS][:3])
+    parser.add_argument("--others", nargs="*", choices=METHODS, default=[*METHODS][3:],
+                        help="they run once, at the rate of their kind")  # fmt: skip
     parser.add_argument("--seeds", type=int, nargs="+", default=[0, 1, 2])
     parser.add_argument("--layers", type=int, default=2)
     parser.add_argument("--width", type=int, default=128)
     parser.add_argument("--batch", type=int, default=4)
     parser.add_argument("--lr", type=float, default=0.002)
-    parser.add_argument("--rounds", type=int, default=60)
+    parser.add_argument("--rounds", type=int, default=120)
     parser.add_argument("--local-steps", type=int, default=10)
     parser.add_argument("--text", default="/usr/share/dictd/gcide.dict.dz")
     parser.add_argument("--plot", default="compression.png")
@@ -111,10 +122,11 @@ def main() -> None:
     first, *later = options.seeds
     runs: dict[str, list[Run]] = {}
     for method in options.tuned:
-        best = min(run(method, rate, first) for rate in options.rates)
+        best = tuned(partial(run, method, seed=first), FIRST_RATES[method.split()[0]])
         runs[method] = [best, *(run(method, best.rate, seed) for seed in later)]
     plain = runs[options.tuned[0]]
-    runs |= {method: [run(method, plain[0].rate, first)] for method in options.others}
+    rates = {method.split()[0]: runs[method][0].rate for method in reversed(runs)}
+    runs |= {method: [run(method, rates[method.split()[0]], first)] for method in options.others}
 
     say(f"{'':20}{'rate':>6}{'seeds':>7}{'loss':>8}{'over':>8}{'kB a round':>12}{'fewer':>8}")
     figure, axes = plt.subplots(figsize=(8, 4), layout="constrained")

@@ -91,6 +91,7 @@ TEST(SparseLoCo, RefusesACodecAndBadOptions) {
     Floats y(4);
     for (const LocalOptions& options :
          {LocalOptions{.codec = "int8", .keep = 64}, LocalOptions{.keep = 2000},
+          LocalOptions{.outer_momentum = 0.9, .keep = 64},
           LocalOptions{.keep = 1, .error_decay = NAN}})
       EXPECT_TRUE(throws({ErrorCode::invalid_argument},
                          [&] { LocalSteps(world, Tensors{tensor("y", y)}, options); }));

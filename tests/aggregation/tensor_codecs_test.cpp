@@ -98,6 +98,26 @@ TEST(PowerSgd, KeepsZerosAndSkipsAStepThatIsNotFinite) {
   });
 }
 
+TEST(PowerSgd, FindsAGradientWhereThereWasNone) {
+  on_ranks(2, [](Communicator& world) {
+    constexpr std::size_t kSide = 64, kHalf = kSide / 2;
+    Floats m(kSide * kSide);
+    Aggregator aggregator(world, Tensors{{"m", m.data(), DataType::f32, {kSide, kSide}}},
+                          {.codec = kPower});
+    for (int step = 0; step < 5; ++step) {
+      for (std::size_t i = 0; i < m.size(); ++i) {
+        const bool is_low = i / kSide >= kHalf, is_right = i % kSide >= kHalf;
+        m[i] = is_low != is_right ? 0
+               : is_low           ? static_cast<float>(step > 0)
+                                  : noise(0, step, i) / 1000;
+      }
+      aggregator.submit("m");
+      aggregator.wait();
+    }
+    EXPECT_NEAR(m.back(), 1, 0.01);
+  });
+}
+
 TEST(PowerSgd, TakesConstantsOfAnySize) {
   on_ranks(2, [](Communicator& world) {
     for (const float constant : {1e38F, 1.0F, 1e-30F, 1e-42F}) {

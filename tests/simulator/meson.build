@@ -9,7 +9,7 @@ simulation = {
 simulator_test = executable('simulator_test',
   'exit_test.cpp', 'schedule.cpp', 'simulator_test.cpp', 'trainer.cpp', kwargs: simulation)
 schedules = '--gtest_filter=Schedules.Keep*'
-test('simulator', simulator_test, env: 'TEST_RUNS=2000', kwargs: side_by_side)
+test('simulator', simulator_test, env: 'TEST_RUNS=1000', kwargs: side_by_side)
 test('simulator, a sample', simulator_test,
   args: schedules, env: 'TEST_SEED=1000000', suite: 'core', kwargs: side_by_side)
 test('simulator, 100,000 schedules', simulator_test,

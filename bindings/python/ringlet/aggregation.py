@@ -52,7 +52,7 @@ def _codecs(codec: Codecs, named: dict[str, Any]) -> dict[str, str]:
 
 
 def _is_lossy(codec: str) -> bool:
-    return codec.partition(":")[0].strip() not in ("", "none", "lossless")
+    return codec not in ("", "none") and codec.partition(":")[0].strip() != "lossless"
 
 
 def _choice(what: str, text: str, choices: tuple[str, ...]) -> int:
@@ -372,8 +372,8 @@ class SparseLoCo(LocalSGD):
         error_decay: float = 0.95,
         **options: Any,
     ) -> None:
-        if keep == 0:
-            raise InvalidArgument("keep must be from 1 to 1024, not 0")
+        if not 1 <= keep <= 1024:
+            raise InvalidArgument(f"keep must be from 1 to 1024, not {keep}")
         self._keep, self._error_decay = keep, error_decay
         super().__init__(comm, params, local_steps, **options)
 

@@ -1,15 +1,20 @@
 """Gradient transformations that train across slices, inside jit.
 
 All of their state is in the optimizer's pytree, so a flax train state holds it and orbax saves it.
+All processes make each one, outside jit.
 """
 
+import math
+from numbers import Integral
 from typing import Any, NamedTuple
 
 import jax
 import jax.numpy as jnp
+import numpy as np
 import optax
 
-from ringlet._errors import InvalidArgument
+from ringlet._core.consensus import decide, expect_same
+from ringlet._errors import InvalidArgument, attempt
 from ringlet.jax import Slices, pmean, psum
 
 __all__ = ["LocalStepsState", "average", "diloco", "local_sgd"]
@@ -28,7 +33,7 @@ class LocalStepsState(NamedTuple):
 
 def average(slices: Slices, *, codec: str | None = None) -> optax.GradientTransformation:
     """Replaces the gradients by their mean over the slices. Put it first in a chain."""
-    _expect_slices(slices)
+    _agree_on(slices, codec)
     return optax.stateless(lambda grads, _params: pmean(grads, slices, codec=codec))
 
 
@@ -60,9 +65,11 @@ def local_sgd(
 
     `init` is collective: the rounds start from the first slice's parameters.
     """
-    _expect_slices(slices)
-    if local_steps < 1:
-        raise InvalidArgument(f"local_steps must be at least 1, not {local_steps}")
+    if not isinstance(local_steps, Integral) or local_steps < 1:
+        raise InvalidArgument(f"local_steps must be at least 1, and whole, not {local_steps}")
+    if not (0 < outer_lr < math.inf and 0 <= outer_momentum < 1):
+        raise InvalidArgument("outer_lr must be above 0, and outer_momentum from 0 to below 1")
+    _agree_on(slices, codec, outer_lr=float(outer_lr), outer_momentum=float(outer_momentum))
     inner = optax.with_extra_args_support(inner)
     outer = optax.sgd(outer_lr, outer_momentum or None, nesterov=True)
 
@@ -96,6 +103,16 @@ def local_sgd(
     return optax.GradientTransformationExtraArgs(init, update)
 
 
-def _expect_slices(slices: Slices) -> None:
+def _agree_on(slices: Slices, codec: str | None, **options: float) -> None:
+    """Collective. Inside jit, a bad codec would fail late, and a difference not at all."""
     if not isinstance(slices, Slices):
         raise InvalidArgument(f"expected ringlet.jax.init's slices, not a {type(slices).__name__}")
+
+    def check_codec() -> None:
+        if not isinstance(codec, str | None):
+            raise InvalidArgument(f"the codec must be one text, not {codec!r}")
+        slices._world.subset([slices._world.rank]).allreduce(np.zeros(1, np.float32), codec=codec)
+
+    decide(slices._world, attempt(check_codec))
+    terms = {name: repr(value) for name, value in {"codec": codec, **options}.items()}
+    expect_same(slices._world, "the slices differ", terms, [])

@@ -8,6 +8,19 @@ namespace ringlet::sim {
 
 using Method = Training::Method;
 
+namespace {
+
+/// A member that catches up then gets the parts that have been agreed on, and so no round's result.
+bool is_in_mid_turn(Synchroniser& sync) try {
+  using namespace aggregation;
+  return struct_in<SharedCounters>(sync.arrays(), kSharedCounters).parts > 0;
+} catch (const Error& error) {
+  if (error.code() != ErrorCode::invalid_argument) throw;  // It is copying again.
+  return false;
+}
+
+}  // namespace
+
 void Learner::run(const std::shared_ptr<team::Program>& program) {
   program_ = program.get();
   program->await_welcome();
@@ -38,13 +51,15 @@ void Learner::run_local_steps(Team& team) {
     compute();
     sync.correct({&gradient, 1});
     for (std::size_t i = 0; i < model_.size(); ++i) model_[i] -= 0.125F * gradient_[i];
+    const std::uint64_t rounds_before = sync.statistics().rounds;
     if (!sync.step(0.125, 1 + (steps_ + program_->site.setup.card.index) % 3)) continue;
     size = team.size();
     if (training_.method == Method::streaming) {
       record_state(sync);
       continue;
     }
-    record(sync.rounds(), aggregation::digest_of(model));
+    if (sync.statistics().rounds > rounds_before || !is_in_mid_turn(sync))
+      record(sync.rounds(), aggregation::digest_of(model));
     if (training_.method == Method::scaffold) record_state(sync);
   }
 }

@@ -68,7 +68,7 @@ def _all_or_none(group: dist.ProcessGroup | None) -> Iterator[None]:
 
     try:
         yield
-    except Exception as error:
+    except BaseException as error:  # torch's CheckpointException is no Exception.
         gather(repr(error))
         raise
     for rank, text in enumerate(gather("")):
@@ -111,8 +111,9 @@ class _Saved:
                     saved[key].add(name)
             (ours,) = state[side].values()
             if odd := min((names ^ ours.keys() for names in saved.values()), key=len):
+                holder = "this job" if min(odd) in ours else "the checkpoint"
                 raise InvalidArgument(
-                    f'the checkpoint is of another model or method: only one has "{min(odd)}"'
+                    f'the checkpoint is of another model or method: only {holder} has "{min(odd)}"'
                 )
 
     def sources(self) -> list[_Source]:

@@ -6,7 +6,7 @@ from collections.abc import Callable, Mapping
 from typing import Any, NoReturn
 
 import torch
-from torch.distributed import ProcessGroup
+from torch.distributed import ProcessGroup, get_process_group_ranks
 from torch.optim import SGD, Optimizer
 from torch.utils._pytree import tree_map_only
 
@@ -60,6 +60,8 @@ class LocalSGD(Optimizer):
             make = functools.partial(DeviceSteps, self._method)
         if replicas is not None:
             make = functools.partial(ReplicatedSteps, make, Replicas(self._parameters(), replicas))
+            if len({*get_process_group_ranks(replicas)} & {*self._member._ranks}) > 1:
+                raise InvalidArgument("replicas must be of this slice, and group of the others")
         self.sync: aggregation.LocalSGD = make(
             self._member.comm, self._tensors, local_steps, **options
         )

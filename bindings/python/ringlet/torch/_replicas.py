@@ -19,6 +19,8 @@ class Replicas:
     """Gives each parameter that all ranks of `group` hold alike to one of them, its sender."""
 
     def __init__(self, parameters: Tensors, group: dist.ProcessGroup) -> None:
+        if not isinstance(group, dist.ProcessGroup):
+            raise InvalidArgument(f"replicas must be a process group, not {group!r}")
         self.group = group
         ranks = set(dist.get_process_group_ranks(group))
         common = [name for name, x in parameters.items() if _is_alike_on(ranks, x)]

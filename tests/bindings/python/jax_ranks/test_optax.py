@@ -81,3 +81,12 @@ def test_mistakes_are_named(slices):
         ringlet.optax.average(None)
     with pytest.raises(ValueError, match="need the parameters"):
         ringlet.optax.diloco(optax.sgd(0.1), slices, 2).update({}, None)
+
+
+def test_options_that_are_bad_or_differ_between_slices_are_refused(slices):
+    inner = optax.sgd(0.1)
+    for options in {"outer_lr": -1}, {"outer_momentum": 1.5}, {"codec": "int7"}, {"codec": {}}:
+        with pytest.raises(ringlet.InvalidArgument):
+            ringlet.optax.diloco(inner, slices, 2, **options)
+    with pytest.raises(ringlet.Mismatch, match=r"outer_lr is 0\.5 on rank 0"):
+        ringlet.optax.diloco(inner, slices, 2, outer_lr=0.5 + slices.rank)

@@ -163,3 +163,19 @@ def test_a_copy_of_the_model_is_followed_but_other_values_are_refused():
     job.model.first.weight.data = torch.zeros_like(job.model.first.weight)
     with pytest.raises(ValueError, match="added or moved"):
         job.optimizer.state_dict()
+
+
+def test_a_missing_file_is_an_error_on_all_ranks(folder, rank):
+    saved = Job(4).train(1)
+    checkpoint.save({"optimizer": saved.optimizer}, checkpoint_id=folder)
+    if rank == 0:
+        (folder / "__2_0.distcp").unlink()
+    dist.barrier()
+    with pytest.raises((ringlet.InvalidArgument, checkpoint.CheckpointException)):
+        ringlet.torch.load({"optimizer": saved.optimizer}, folder)
+    dist.barrier()
+
+
+def test_a_rank_whose_shards_are_all_empty_keeps_up():
+    job = Job(1, model=torch.nn.Linear(8, 3)).train(4)
+    assert job.optimizer.sync.rounds == 1

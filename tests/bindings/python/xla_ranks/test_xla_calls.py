@@ -1,6 +1,7 @@
 import pytest
 import torch
 import torch.distributed as dist
+import torch.distributed._functional_collectives as functional
 import torch_xla
 from torch_xla.debug import metrics
 
@@ -53,6 +54,24 @@ def test_a_call_gives_what_it_gives_on_the_cpu(name, length, rank):
     assert changed
 
 
+FUNCTIONAL = {
+    "all_reduce": lambda x, group: functional.all_reduce(x, "sum", group),
+    "all_reduce_coalesced": lambda x, group: functional.all_reduce_coalesced([x], "avg", group)[0],
+    "broadcast": lambda x, group: functional.broadcast(x, 1, group),
+    "all_gather_tensor": lambda x, group: functional.all_gather_tensor(x, 0, group),
+    "reduce_scatter_tensor": lambda x, group: functional.reduce_scatter_tensor(x, "sum", 0, group),
+    "all_to_all_single": lambda x, group: functional.all_to_all_single(x, None, None, group),
+}
+
+
+@pytest.mark.parametrize("name", FUNCTIONAL)
+def test_a_functional_collective_runs_over_its_group(name, rank):
+    x = torch.arange(4.0) + 3 * rank
+    on_xla, on_cpu = (FUNCTIONAL[name](x.to(to), dist.group.WORLD) + 0 for to in ("xla", "cpu"))
+    assert on_xla.device.type == "xla"
+    assert on_xla.tolist() == on_cpu.tolist()
+
+
 def test_a_large_call_crosses_the_host_in_pieces_and_compiles_once(rank):
     x = torch.ones(25_000_000, device=torch_xla.device())
     metrics.clear_all()
@@ -85,6 +104,7 @@ def test_what_cannot_be_served_is_refused(rank):
     for call in dist.send, dist.recv:
         with pytest.raises(NotImplementedError, match="does not take XLA tensors"):
             call(x, 1 - rank)
-    with torch.inference_mode(), pytest.raises(NotImplementedError, match="inference mode"):
-        dist.all_reduce(x)
+    for call in dist.all_reduce, FUNCTIONAL["all_reduce"], FUNCTIONAL["broadcast"]:
+        with torch.inference_mode(), pytest.raises(NotImplementedError, match="inference mode"):
+            call(x, group=dist.group.WORLD)
     dist.barrier()
