@@ -13,7 +13,7 @@ nanobind_runtime = static_library('nanobind', nanobind / 'src/nb_combined.cpp',
   override_options: ['optimization=2'])
 
 python.extension_module('_core',
-  'aggregation.cpp', 'array.cpp', 'calls.cpp', 'cluster.cpp', 'compression.cpp', 'consensus.cpp',
+  'aggregation.cpp', 'array.cpp', 'calls.cpp', 'cluster.cpp', 'compression.cpp', 'for_jax/consensus.cpp',
   'metrics.cpp', 'module.cpp', 'sharding.cpp', 'team.cpp',
   '../../aggregation/consensus.cpp',  # It needs only the public interface, and is not part of it.
   cpp_args: nanobind_args,
@@ -33,7 +33,7 @@ python.install_sources('exit.hpp', 'gil.hpp', 'shared_communicator.hpp', 'signal
 install_subdir('c10d', install_dir: package_dir / 'src/bindings/python')
 
 # So does the handler for JAX's foreign calls.
-python.install_sources('xla_handler.cpp', subdir: 'ringlet/src/bindings/python')
+python.install_sources('for_jax/xla_handler.cpp', subdir: 'ringlet/src/bindings/python/for_jax')
 
 # A wheel holds no symbolic links, so a linker script stands in for the one that -lringlet needs.
 install_data('libringlet.ld', rename: 'libringlet.so', install_dir: get_option('libdir'))

@@ -1,11 +1,11 @@
-team_test = executable('team_test', 'members_test.cpp', 'rounds_test.cpp',
+team_test = executable('team_test', 'codecs_test.cpp', 'members_test.cpp', 'rounds_test.cpp',
   cpp_args: [
     '-DSAMPLES="@0@"'.format(meson.current_source_dir() / 'samples'),
     '-DRINGLET_COMMAND="@0@"'.format(ringlet_command.full_path()),
   ],
   dependencies: [black_box, gtest_main],
   override_options: quick_build)
-foreach name, run : {'members': ['Members.*', 'core'], 'rounds': ['Rounds.*', ['core', 'threads']]}
+foreach name, run : {'members': ['Members.*', 'core'], 'rounds': ['*Rounds.*', ['core', 'threads']]}
   test('teams, ' + name, launch, args: ['--hosts', '3', '--', team_test, '--gtest_filter=' + run[0]],
     depends: ringlet_command, suite: run[1], timeout: 600, kwargs: mostly_waiting)
 endforeach

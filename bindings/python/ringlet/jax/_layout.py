@@ -112,9 +112,11 @@ class Layout:
         self.pieces = []
         for number, leaf in enumerate(self.leaves):
             cuts = itertools.product(leaf.places.items(), leaf.boxes())
-            for count, (((_, copy), device), box) in enumerate(cuts):
+            for count, (((_, copy), device), (corner, shape)) in enumerate(cuts):
                 name = f"{leaf.name}#{count:06}"
-                self.pieces.append(Piece(name, number, device, copy, *box, leaf.form_of(box[1])))
+                self.pieces.append(
+                    Piece(name, number, device, copy, corner, shape, leaf.form_of(shape))
+                )
 
     def expect_reals(self) -> None:
         for leaf, codec in zip(self.leaves, self.codecs, strict=True):

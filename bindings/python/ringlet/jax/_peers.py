@@ -23,7 +23,7 @@ _numbers = itertools.count()
 def _handler() -> ctypes.CDLL:
     path = build_library(
         f"jaxlib-{jaxlib.version.__version__}",
-        SOURCES / "bindings/python/xla_handler.cpp",
+        SOURCES / "bindings/python/for_jax/xla_handler.cpp",
         [f"-isystem{jax.ffi.include_dir()}"],
     )
     library = ctypes.CDLL(str(path))

@@ -93,7 +93,7 @@ def _guard(name: str, theirs: Any, keys: Any, *arguments: Any, **options: Any) -
     return theirs.call_boxed(keys, *arguments, **options)
 
 
-def _is_ours(group_name: str) -> bool:
+def _is_ours(group_name: Any) -> bool:
     try:
         group = dist.distributed_c10d._resolve_process_group(group_name)
     except RuntimeError:  # torch_xla needs no group of that name.
