@@ -1,10 +1,23 @@
 #include "aggregation/bundle.hpp"
 
+#include <sys/mman.h>
+
 #include "compression/checksum.hpp"
 #include "compression/registry.hpp"
 #include "compression/residual.hpp"
 
 namespace ringlet::aggregation {
+
+Values::Values(DataType type, std::size_t count)
+    : item_(size_of(value_type(type))),
+      memory_(static_cast<std::byte*>(std::calloc(count + 1, item_))) {
+  if (!memory_) throw std::bad_alloc();
+  // A round fills fresh buffers, and faults on small pages would take longer than that.
+  constexpr std::size_t kHugePage = 2 << 20;
+  void* first = memory_.get();
+  if (std::size_t bytes = count * item_; std::align(kHugePage, kHugePage, first, bytes) != nullptr)
+    madvise(first, bytes, MADV_HUGEPAGE);
+}
 
 bool is_lossy(const std::string& codec) {
   return !codec.empty() && !compression_named(codec).is_lossless;

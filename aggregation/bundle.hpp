@@ -13,11 +13,7 @@ namespace ringlet::aggregation {
 class Values {
  public:
   Values() = default;
-  Values(DataType type, std::size_t count)
-      : item_(size_of(value_type(type))),
-        memory_(static_cast<std::byte*>(std::calloc(count + 1, item_))) {
-    if (!memory_) throw std::bad_alloc();
-  }
+  Values(DataType type, std::size_t count);
 
   explicit operator bool() const { return memory_ != nullptr; }
   template <class T = void>

@@ -1,7 +1,7 @@
-"""Times the two options that change no value's precision against the plain call, by turns.
+"""Times invariant sums and lossless against the plain call, by turns, and a round of powersgd.
 
-mpirun python perf/aggregation/exact_calls.py sums
-mpirun python perf/aggregation/exact_calls.py lossless model.safetensors
+mpirun python perf/aggregation/calls.py sums
+mpirun python perf/aggregation/calls.py lossless model.safetensors
 """
 
 import argparse
@@ -43,6 +43,13 @@ def sums(comm: ringlet.Communicator, _file: Path) -> Iterator[str]:
             yield f"{megabytes:3} MB of {values.dtype}: {plain * 1e3:.2f} ms, x {fixed / plain:.2f}"
 
 
+def powersgd(comm: ringlet.Communicator, _file: Path) -> Iterator[str]:
+    values = np.random.default_rng(comm.rank).standard_normal((2048, 2048), np.float32)
+    aggregator = ringlet.Aggregator(comm, values, codec="powersgd:links=all")
+    (seconds,) = best_times(comm, [partial(aggregator.aggregate, values)], 5)
+    yield f"a whole round at {values.nbytes / seconds / 1e9:.1f} GB/s"
+
+
 def lossless(comm: ringlet.Communicator, file: Path) -> Iterator[str]:
     from safetensors.numpy import load_file
 
@@ -72,11 +79,11 @@ def lossless(comm: ringlet.Communicator, file: Path) -> Iterator[str]:
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
-    parser.add_argument("what", choices=["sums", "lossless"])
+    parser.add_argument("what", choices=["sums", "powersgd", "lossless"])
     parser.add_argument("file", type=Path, nargs="?", help="weights to broadcast in bf16")
     arguments = parser.parse_args()
     with ringlet.init() as comm:
-        for line in (sums if arguments.what == "sums" else lossless)(comm, arguments.file):
+        for line in globals()[arguments.what](comm, arguments.file):
             if comm.rank == 0:
                 print(line, flush=True)
 
