@@ -101,9 +101,7 @@ ringlet_dep = declare_dependency(link_with: libringlet, include_directories: pub
 
 mpi = dependency('mpi', language: 'c', required: false, include_type: 'system')
 mpi_args = ['-DOMPI_SKIP_MPICXX', '-DMPICH_SKIP_MPICXX']
-if mpi.found()
-  subdir('bindings/mpi')
-endif
+subdir('bindings/mpi')
 
 subdir('packaging')
 subdir('bindings/jax')

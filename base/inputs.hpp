@@ -21,7 +21,7 @@ auto fields_of(Struct& whole);
   }
 
 RINGLET_FIELDS(Call, collective, input, output, count, type, op, scale, root, tag, input_layout,
-               output_layout, destinations, algorithm, codec, feedback, seed)
+               output_layout, destinations, algorithm, codec, feedback, seed, inputs)
 RINGLET_FIELDS(Options, name, timeout, peer_timeout, while_waiting, sums)
 RINGLET_FIELDS(Store, set, get)
 RINGLET_FIELDS(Blueprint, hosts, ranks_per_host, slices, pod, topology, profile, machine)

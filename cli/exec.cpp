@@ -14,6 +14,7 @@
 #include "cli/commands.hpp"
 #include "cli/libraries.hpp"
 #include "cli/placement.hpp"
+#include "transport/connect/bootstrap/pmi.hpp"
 #include "transport/connect/bootstrap/rendezvous.hpp"
 
 namespace ringlet {
@@ -43,8 +44,9 @@ void prepare_pmix() {
 void prepare_torch(const Placement& placement) {
   suggest("RANK", placement.rank);
   suggest("WORLD_SIZE", placement.size);
+  if (!placement.local_size) return;  // The launcher has set what PyTorch needs.
   suggest("LOCAL_RANK", placement.local_rank);
-  suggest("LOCAL_WORLD_SIZE", placement.local_size);
+  suggest("LOCAL_WORLD_SIZE", *placement.local_size);
   suggest("MASTER_ADDR", placement.address);
   suggest("MASTER_PORT", placement.torch_port);
 }
@@ -58,8 +60,15 @@ void prepare_jax_cluster(const Placement& placement) {
   const std::string address = address_at(
       placement, environment("JAX_COORDINATOR_PORT").value_or(std::to_string(placement.jax_port)));
   suggest("JAX_COORDINATOR_ADDRESS", address);
-  // JAX knows Open MPI by this variable, which version 5 no longer sets.
-  if (environment("OMPI_COMM_WORLD_SIZE")) suggest("OMPI_MCA_orte_hnp_uri", "0.0;tcp://" + address);
+  // JAX knows Slurm by itself. Any other launcher has to look like Open MPI 4.
+  if (!environment("OMPI_COMM_WORLD_SIZE") && !environment("TORCHELASTIC_RUN_ID") &&
+      environment("SLURM_STEP_NUM_TASKS") == std::to_string(placement.size)) {
+    return;
+  }
+  suggest("OMPI_MCA_orte_hnp_uri", "0.0;tcp://" + address);
+  suggest("OMPI_COMM_WORLD_SIZE", placement.size);
+  suggest("OMPI_COMM_WORLD_RANK", placement.rank);
+  suggest("OMPI_COMM_WORLD_LOCAL_RANK", placement.local_rank);
 }
 
 std::optional<Placement> prepare_frameworks() {
@@ -89,7 +98,7 @@ int become(std::vector<std::string>& command) {
 /// since it is to last as long as the job, and to outlast ranks that are stopped.
 Bootstrap meet_supervisors(const Placement& placement) {
   Settings settings = Settings::read();
-  settings.rendezvous = address_at(placement, placement.torch_port);
+  settings.rendezvous = address_at(placement, placement.supervisors_port);
   bootstrap_from_rendezvous(settings, placement.rank, placement.size);
   settings.timeout = settings.peer_timeout = {};
   return bootstrap_from_rendezvous(settings, placement.rank, placement.size);
@@ -118,6 +127,8 @@ int run_as_child(std::vector<std::string>& command) {
   return status;
 }
 
+int status_of(int end) { return WIFSIGNALED(end) ? 128 + WTERMSIG(end) : WEXITSTATUS(end); }
+
 }  // namespace
 
 int execute(std::vector<std::string> command, bool preload_mpi) {
@@ -126,7 +137,7 @@ int execute(std::vector<std::string> command, bool preload_mpi) {
   } else {
     prepare_frameworks();
   }
-  return become(command);
+  return owes_pmi_goodbye() ? status_of(run_as_child(command)) : become(command);
 }
 
 int supervise(std::vector<std::string> command) {
@@ -134,7 +145,7 @@ int supervise(std::vector<std::string> command) {
   if (!placement) return become(command);
   const Bootstrap supervisors = meet_supervisors(*placement);
   const int end = run_as_child(command);
-  const int status = WIFSIGNALED(end) ? 128 + WTERMSIG(end) : WEXITSTATUS(end);
+  const int status = status_of(end);
   if (status != 0) {
     fmt::print(stderr, "ringlet: rank {} {}\n", placement->rank,
                WIFSIGNALED(end)

@@ -24,6 +24,7 @@ extern "C" int shutdown(int fd, int how) noexcept {
 }
 
 void ringlet::leave_pmix() {
+  if (PMIx_Initialized() == 0) return;
   keep_open = true;
   PMIx_Finalize(nullptr, 0);
   keep_open = false;

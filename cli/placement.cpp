@@ -6,9 +6,10 @@
 #include <algorithm>
 
 #include "base/descriptor.hpp"
+#include "base/text.hpp"
 #include "base/wire.hpp"
 #include "cli/leave_pmix.hpp"
-#include "transport/connect/bootstrap/pmix.hpp"
+#include "transport/connect/bootstrap/launchers.hpp"
 #include "transport/connect/devices.hpp"
 
 namespace ringlet {
@@ -53,15 +54,30 @@ std::string address_of(const Card& card, std::span<const NetworkStack> all) {
        "no network device of rank 0 reaches the other hosts; set RINGLET_INTERFACE");
 }
 
+/// Where the launcher has set PyTorch's variables, the ranks need not meet.
+Placement placement_from(const LaunchVariables& given) {
+  return {.rank = given.rank,
+          .size = given.size.value_or(1),
+          .local_rank = parse_int(environment("LOCAL_RANK").value_or("0"), 0, kMaxRanks),
+          .address = given.host,
+          .torch_port = given.port(1),
+          .jax_port = given.port(2),
+          .supervisors_port = given.port(3)};
+}
+
 }  // namespace
 
 std::optional<Placement> agree_on_placement() {
-  if (!environment("PMIX_NAMESPACE") || !environment("PMIX_RANK")) return std::nullopt;
+  if (const auto given = has_launch_server() ? std::nullopt : torch_variables())
+    return placement_from(*given);
+  const bool under_pmix = environment("PMIX_NAMESPACE") && environment("PMIX_RANK");
   const Settings settings = Settings::read();
-  const auto bootstrap = bootstrap_from_pmix(settings, "ringlet.exec");
+  const auto bootstrap = bootstrap_from_launcher(settings, "ringlet.exec");
+  if (!bootstrap && !has_launch_server()) return std::nullopt;
   if (!bootstrap) {
-    fail(ErrorCode::startup,
-         "PMIX_NAMESPACE is set, but no PMIx server answers; start with Open MPI's mpirun");
+    fail(ErrorCode::startup, "{} server answers; start with mpirun, mpiexec, srun or torchrun",
+         under_pmix ? "PMIX_NAMESPACE is set, but no PMIx"
+                    : "PMI_FD or PMI_PORT is set, but no PMI");
   }
   Card mine{this_network_stack(), settings.interface};
   if (bootstrap->rank == 0) mine.ports = free_ports();
@@ -82,7 +98,8 @@ std::optional<Placement> agree_on_placement() {
                    .local_size = here_among_first(bootstrap->size),
                    .address = address_of(first, stacks),
                    .torch_port = first.ports[0],
-                   .jax_port = first.ports[1]};
+                   .jax_port = first.ports[1],
+                   .supervisors_port = first.ports[0]};
 }
 
 }  // namespace ringlet

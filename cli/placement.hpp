@@ -10,10 +10,11 @@ struct Placement {
   int rank = 0;
   int size = 1;
   int local_rank = 0;
-  int local_size = 1;
-  std::string address;  ///< Where all ranks reach rank 0. It is numeric, and loopback on one host.
-  int torch_port = 0;   ///< Both ports were free on rank 0's host a moment ago.
+  std::optional<int> local_size = {};
+  std::string address;  ///< Where all ranks reach rank 0.
+  int torch_port = 0;
   int jax_port = 0;
+  int supervisors_port = 0;  ///< It is used before the others, and may be one of them.
 };
 
 /// Collective over the launcher's ranks, or nothing without a launcher. It leaves PMIx closed, for

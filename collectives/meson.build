@@ -30,6 +30,7 @@ parts += {
   'call': files(
     'call/arguments.cpp',
     'call/preparer.cpp',
+    'call/scan.cpp',
     'call/signature.cpp',
     'call/compressed/scripts.cpp',
     'call/compressed/sparse.cpp',

@@ -12,6 +12,8 @@ ringlet_perf = executable('ringlet-perf',
 if mpi.found()
   mpi_bench = executable('mpi_bench', 'race/mpi_bench.cpp',
     cpp_args: mpi_args, include_directories: all_headers, dependencies: mpi)
+  executable('drop_in_bench', 'race/drop_in_bench.cpp',
+    cpp_args: mpi_args, include_directories: all_headers, dependencies: mpi)
   executable('socket_bench', 'race/socket_bench.cpp',
     cpp_args: mpi_args, include_directories: all_headers, dependencies: [mpi, threads])
 endif

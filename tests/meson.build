@@ -229,26 +229,26 @@ test('ringlet-perf', find_program('perf/perf_test.sh'),
 
 if mpi.found()
   test('symbols of libringlet_mpi', symbols_test, args: [libringlet_mpi, 'libringlet_mpi.so'])
-  executable('drop_in_test', 'bindings/mpi/drop_in_test.cpp',
-    cpp_args: mpi_args, dependencies: [mpi, gtest, threads], override_options: quick_build)
-  foreach name : ['rules', 'fallback', 'metrics', 'hpcc', 'mpi4py', 'huge', 'openmpi', 'mpich']
-    test('MPI drop-in, ' + name, find_program('bindings/mpi/mpi_test.sh'),
-      args: [meson.project_build_root(), name],
-      suite: name in ['huge', 'openmpi', 'mpich'] ? ['full'] : [],
-      timeout: 1200,
-      is_parallel: false)
-  endforeach
+  subdir('bindings/mpi')
 endif
 
-# The test builds this for the mpirun that it meets. Here it is for clang-tidy.
+# The tests build these for the MPI that they meet. Here they are for clang-tidy.
 if mpi.found()
   executable('mpi_hello', 'cli/mpi_hello.c', dependencies: mpi, build_by_default: false)
+  executable('beside_mpi', 'cli/beside_mpi.c', dependencies: [mpi, ringlet_dep], build_by_default: false)
 endif
+executable('ranks_seen', 'cli/ranks_seen.cpp', dependencies: ringlet_dep, override_options: quick_build)
 exec_test = find_program('cli/exec_test.sh')
 exec_args = [ringlet_command, ringlet_perf]
 test('exec', exec_test, args: exec_args, timeout: 400, kwargs: mostly_waiting)
 test('exec, Open MPI 5', conda_env,
   args: [exec_test.full_path(), exec_args], suite: 'full', timeout: 700, is_parallel: false)
+
+foreach name : ['variables', 'mpich', 'intel', 'slurm']
+  test('launchers, ' + name, find_program('cli/launchers_test.sh'),
+    args: [meson.project_build_root(), name],
+    suite: name == 'variables' ? [] : ['full'], timeout: 900, is_parallel: false)
+endforeach
 
 test('cluster commands', find_program('cli/cluster_test.sh'),
   args: ringlet_command, timeout: 400, is_parallel: false)

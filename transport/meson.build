@@ -20,6 +20,7 @@ parts += {
     'links/stream/stream_link.cpp',
     'links/stream/switchboard.cpp',
   ),
+  'launchers': files('connect/bootstrap/launchers.cpp', 'connect/bootstrap/pmi.cpp'),
   'connect': files(
     'connect/bootstrap/bootstrap.cpp',
     'connect/bootstrap/callbacks.cpp',

@@ -9,57 +9,56 @@
 #include <memory>
 
 #include "bindings/mpi/datatypes.hpp"
+#include "bindings/mpi/invocation.hpp"
 
 namespace ringlet::mpi {
 
 /// A buffer as the program passed it: equal blocks, or else listed ones.
 struct Argument {
-  const void* address = nullptr;
-  MPI_Datatype type = MPI_BYTE;
-  int count = 0;
-  int blocks = 1;
-  const int* counts = nullptr;
-  const int* displacements = nullptr;
-
+  std::int64_t count_of(int block) const { return counts ? counts[block] : count; }
+  MPI_Datatype type_of(int block) const { return types ? types[block] : type; }
   /// MPI is left to refuse one that is not.
   bool valid() const;
+
+  void* address = nullptr;
+  std::int64_t count = 0;  ///< Negative if a list is null.
+  MPI_Datatype type = MPI_BYTE;
+  Numbers counts = {};
+  Numbers displacements = {};        ///< Without them, the blocks are packed.
+  Handles<MPI_Datatype> types = {};  ///< With them, displacements are in bytes.
+  int blocks = 1;
 };
 
-inline Argument listed(const void* address, MPI_Datatype type, const int* counts,
-                       const int* displacements) {
-  return {address, type,   counts != nullptr && displacements != nullptr ? 0 : -1,
-          1,       counts, displacements};
-}
-
+/// It needs none of the program's lists once it is made.
 class Buffer {
  public:
-  explicit Buffer(const Argument& argument);
+  explicit Buffer(const Argument& argument, bool needs_copy = false);
+  Buffer(const Buffer&) = delete;
+  Buffer& operator=(const Buffer&) = delete;
+  ~Buffer();
 
   std::byte* data() const { return data_; }
-  Layout layout() const { return {counts_, offsets_}; }
-  std::size_t bytes_in(int block) const { return count_of(block) * info_.size; }
-  std::byte* block(int block) const {
-    return data_ + (counts_.empty() ? block * bytes_in(0) : offsets_[block]);
-  }
+  /// In bytes.
+  Layout layout() const { return {bytes_, offsets_}; }
+  std::size_t bytes_in(int block) const { return bytes_[block]; }
+  std::byte* block(int block) const { return data_ + offsets_[block]; }
+  bool is_on_device() const { return is_on_device_; }
 
   /// From the program's memory to the copy, and back, if there is one.
   void load(int number) const;
   void load() const;
   void store() const;
+  /// Lets the program free its datatypes before the call has ended.
+  void keep_types();
 
  private:
-  std::size_t count_of(int block) const {
-    return argument_.counts != nullptr ? argument_.counts[block] : argument_.count;
-  }
-  std::byte* original(int block) const;
-  void list_blocks();
-
-  const Argument& argument_;
-  TypeInfo info_;
-  std::byte* data_;
-  std::unique_ptr<std::byte[]> copy_;
-  std::vector<std::size_t> counts_;
+  std::byte* data_ = nullptr;
+  std::vector<Elements> originals_;
+  std::vector<std::size_t> bytes_;
   std::vector<std::size_t> offsets_;
+  std::unique_ptr<std::byte[]> copy_;
+  std::vector<MPI_Datatype> kept_;
+  bool is_on_device_ = false;
 };
 
 }  // namespace ringlet::mpi

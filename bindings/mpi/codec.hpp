@@ -12,7 +12,7 @@ std::string_view chosen_codec();
 inline std::string_view codec_for(const Call& call, std::size_t total) {
   constexpr std::size_t kLeast = (std::size_t{64} << 10) / sizeof(float);
   const bool suits = total >= kLeast && call.type == DataType::f32 && call.op == Op::sum &&
-                     call.collective != Collective::reduce;
+                     call.collective != Collective::reduce && call.inputs == Call::Inputs::all;
   return suits ? chosen_codec() : std::string_view();
 }
 

@@ -1,209 +1,144 @@
+// How an MPI communicator gets its Ringlet one: at its first collective, as a subset of the job's.
+//
+// Making one takes far longer than MPI's duplicate does, so a freed one is kept as a spare. Ranks
+// free communicators at different times, so they vote on whether to use a spare.
 #include "bindings/mpi/comm_state.hpp"
 
-#include <algorithm>
-#include <array>
-#include <atomic>
-#include <climits>
+#include <mutex>
+#include <numeric>
+#include <random>
 
-#include "bindings/mpi/codec.hpp"
+#include "bindings/mpi/job.hpp"
 
 namespace ringlet::mpi {
 namespace {
 
-// Written when an MpiCommState is deleted, since MPI may reuse its communicator's handle. The
-// program orders that before the handle's next use, so it publishes nothing.
-std::atomic<std::uint64_t> deletions = 1;
-// Written once Ringlet could not start. A hint: the ranks still agree for each communicator.
-std::atomic<bool> given_up = false;
+struct Spare {
+  std::uint64_t id = 0;
+  std::vector<int> members;
+  std::string name;
+  Communicator communicator;
+};
 
-struct Recent {
-  MPI_Comm comm;
-  MpiCommState* state;
-  std::uint64_t deletions_then;
-  bool is_for(MPI_Comm other) const {
-    return comm == other && deletions_then == deletions.load(std::memory_order_relaxed);
+constexpr std::size_t kMostSpares = 8;
+std::mutex spares_mutex;
+auto& spares = *new std::vector<Spare>;  // Never destroyed, since a program may free as it exits.
+
+/// The one with the lowest id, so that ranks that have the same spares pick the same.
+Spare take_spare(const std::vector<int>& members, const std::string& name) {
+  const std::lock_guard lock(spares_mutex);
+  auto best = spares.end();
+  for (auto spare = spares.begin(); spare != spares.end(); ++spare) {
+    const bool fits = spare->members == members && spare->name == name;
+    if (fits && (best == spares.end() || spare->id < best->id)) best = spare;
   }
-};
-thread_local std::array<Recent, 2> recent;
-
-/// The communicators that this thread is freeing. An attribute's callback may free another.
-struct Freeing {
-  MPI_Comm comm;
-  const Freeing* outer;
-};
-thread_local const Freeing* freeing = nullptr;
-
-// While a communicator is freed, its attributes' callbacks may make collective calls, which MPI
-// must run itself. Our MpiCommState may be gone on one rank and not yet on another. A new one would
-// never be deleted, and would serve the handle's next owner.
-int free_by(int (*release)(MPI_Comm*), MPI_Comm* comm) {
-  if (comm == nullptr) return release(comm);
-  const Freeing mine{*comm, freeing};
-  freeing = &mine;
-  recent = {};
-  const int code = release(comm);
-  freeing = mine.outer;
-  return code;
+  if (best == spares.end()) return {};
+  Spare taken = std::move(*best);
+  spares.erase(best);
+  return taken;
 }
 
-int attribute_key() {
-  static const int key = [] {
-    const auto on_delete = [](MPI_Comm /*comm*/, int /*key*/, void* state, void* /*extra*/) {
-      deletions.fetch_add(1, std::memory_order_relaxed);
-      delete static_cast<MpiCommState*>(state);
-      return MPI_SUCCESS;
-    };
-    int made = MPI_KEYVAL_INVALID;
-    PMPI_Comm_create_keyval(MPI_COMM_NULL_COPY_FN, on_delete, &made, nullptr);
-    return made;
-  }();
-  return key;
+/// Their ranks in MPI_COMM_WORLD. Empty if some are of another job, or if ours has not started.
+std::vector<int> members_of(MPI_Comm comm, int size) {
+  if (!job().root) return {};
+  std::vector<int> ranks(size);
+  std::iota(ranks.begin(), ranks.end(), 0);
+  std::vector<int> members = ranks;
+  MPI_Group group = MPI_GROUP_NULL;
+  MPI_Group world = MPI_GROUP_NULL;
+  PMPI_Comm_group(comm, &group);
+  PMPI_Comm_group(MPI_COMM_WORLD, &world);
+  if (group != world) PMPI_Group_translate_ranks(group, size, ranks.data(), world, members.data());
+  PMPI_Group_free(&group);
+  PMPI_Group_free(&world);
+  return std::ranges::count(members, MPI_UNDEFINED) == 0 ? members : std::vector<int>();
 }
 
-/// Asking after a request that never ends advances the program's own sends and receives. A probe
-/// would not do: it may match, and on a communicator of one process MPICH looks no further.
-void advance_mpi() {
-  static const auto endless = [] {
-    MPI_Request request = MPI_REQUEST_NULL;
-    PMPI_Grequest_start([](void*, MPI_Status*) { return MPI_SUCCESS; },
-                        [](void*) { return MPI_SUCCESS; }, [](void*, int) { return MPI_SUCCESS; },
-                        nullptr, &request);
-    return request;
-  }();
-  int done = 0;
-  PMPI_Request_get_status(endless, &done, MPI_STATUS_IGNORE);
-}
-
-Communicator connect(MPI_Comm comm, int rank, int size) {
+std::string name_of_comm(MPI_Comm comm) {
   std::array<char, MPI_MAX_OBJECT_NAME> name{};
   int length = 0;
   PMPI_Comm_get_name(comm, name.data(), &length);
-  // A rank may wait at a barrier for hours, or sit in a debugger.
-  const Options options{length > 0 ? name.data() : "an MPI communicator", {}, {}, advance_mpi};
-  const auto all_gather = [comm](const void* mine, void* all, std::size_t bytes) {
-    const int count = static_cast<int>(bytes);
-    if (PMPI_Allgather(mine, count, MPI_BYTE, all, count, MPI_BYTE, comm) != MPI_SUCCESS) {
-      throw Error(ErrorCode::startup, "MPI_Allgather failed");
-    }
-  };
-  return init(rank, size, AllGather(all_gather), options);
+  return length > 0 ? name.data() : "an MPI communicator";
 }
 
-/// Whether the step worked on all ranks. The first rank where it did not gives the one warning.
-template <class Step>
-bool all_can(MPI_Comm comm, int rank, Step step) {
-  constexpr int kWarned = -1;
-  int mine = given_up ? kWarned : INT_MAX;
-  std::string problem;
-  try {
-    if (mine != kWarned) step();
-  } catch (const std::exception& error) {
-    mine = rank;
-    problem = error.what();
-  }
-  int first = kWarned;
-  PMPI_Allreduce(&mine, &first, 1, MPI_INT, MPI_MIN, comm);
-  if (first == rank) warn("MPI runs its own collectives, since Ringlet cannot start: " + problem);
-  if (first != INT_MAX) given_up = true;
-  return first == INT_MAX;
-}
-
-Route start(MPI_Comm comm, MpiCommState& state) {
-  int inter = 0;
-  PMPI_Comm_test_inter(comm, &inter);
-  if (inter != 0) return Route::intercommunicator;
-  PMPI_Comm_rank(comm, &state.rank);
-  PMPI_Comm_size(comm, &state.size);
-  if (state.size == 1) return Route::one_rank;
-  // First alone, so that a rank that cannot even begin leaves nobody waiting in an exchange.
-  const auto try_alone = [] {
-    chosen_codec();
-    trim_memory();  // It starts the runtime. An init of one rank would also name the job.
-  };
-  const auto join = [&] { state.communicator = connect(comm, state.rank, state.size); };
-  return all_can(comm, state.rank, try_alone) && all_can(comm, state.rank, join)
-             ? Route::taken
-             : Route::not_started;
-}
-
-bool is_our_mpi() {
-#ifdef OPEN_MPI
-  static const bool ours = [] {
-    std::string text(std::size_t{1} << 16, '\0');  // Another MPI's limit is not ours.
-    int length = 0;
-    PMPI_Get_library_version(text.data(), &length);
-    const bool foreign =
-        text.starts_with("MPICH") || text.starts_with("Intel") || text.starts_with("MVAPICH");
-    if (foreign)
-      warn("libringlet_mpi.so was built for Open MPI, so this MPI runs its own collectives");
-    return !foreign;
-  }();
-  return ours;
-#else
-  return true;
-#endif
-}
-
-[[gnu::noinline]] MpiCommState& look_up(MPI_Comm comm) {
-  static MpiCommState unusable{Route::bad_argument, 0, 0, {}};
-  if (comm == MPI_COMM_NULL || !mpi_is_usable()) return unusable;
-  static MpiCommState dying{Route::being_freed, 0, 0, {}};
-  for (const Freeing* entry = freeing; entry != nullptr; entry = entry->outer) {
-    if (entry->comm == comm) return dying;
-  }
-  MpiCommState* state = nullptr;
-  int found = 0;
-  if (PMPI_Comm_get_attr(comm, attribute_key(), &state, &found) != MPI_SUCCESS) return unusable;
-  if (found == 0) {
-    auto made = std::make_unique<MpiCommState>();
-    made->route = start(comm, *made);
-    state = made.release();
-    PMPI_Comm_set_attr(comm, attribute_key(), state);
-  }
-  recent = {Recent{comm, state, deletions.load(std::memory_order_relaxed)}, recent[0]};
-  return *state;
+std::int64_t random_number() {
+  std::random_device device;
+  return std::uniform_int_distribution<std::int64_t>(2)(device);
 }
 
 }  // namespace
 
-MpiCommState& state_of(MPI_Comm comm) {
-  for (const Recent& entry : recent) {
-    if (entry.is_for(comm)) return *entry.state;
+MpiCommState::~MpiCommState() {
+  if (!communicator || members_.empty() || route != Route::taken) return;
+  const std::lock_guard lock(spares_mutex);
+  if (spares.size() == kMostSpares) spares.erase(spares.begin());
+  spares.push_back({made_as_, std::move(members_), std::move(name_), std::move(communicator)});
+}
+
+Route MpiCommState::prepare(bool may_wait, bool is_on_device) {
+  if (is_on_device) warn_of_device();
+  if (!may_wait && minds_devices) return Route::device;
+  if (!communicator) {
+    if (!may_wait && id == 0) return Route::not_set_up;
+    members_ = members_of(comm, size);
+    name_ = name_of_comm(comm);
+    made_as_ = id;
+    if (may_wait) {
+      route = agree_on_communicator(is_on_device);
+    } else {
+      communicator = job().root.subset(members_, id, name_);
+    }
   }
-  return look_up(comm);
+  if (route != Route::taken || !minds_devices) return route;
+  communicator.run(allreduce(&is_on_device, &is_on_device, 1, DataType::boolean, Op::logical_or));
+  return is_on_device ? Route::device : Route::taken;
 }
 
-bool mpi_is_usable() {
-  int initialised = 0;
-  int finalised = 0;
-  PMPI_Initialized(&initialised);
-  PMPI_Finalized(&finalised);
-  return initialised != 0 && finalised == 0 && is_our_mpi();
+Route MpiCommState::agree_on_communicator(bool is_on_device) {
+  Spare spare = take_spare(members_, name_);
+  // The greatest of a number and of its complement show whether all ranks gave the same.
+  const auto offer = static_cast<std::int64_t>(spare.id);
+  std::array<std::int64_t, 5> votes = {offer, ~offer, id == 0 ? random_number() : 0,
+                                       members_.empty(), is_on_device || minds_devices};
+  if (PMPI_Allreduce(MPI_IN_PLACE, votes.data(), votes.size(), MPI_INT64_T, MPI_MAX, comm) !=
+      MPI_SUCCESS) {
+    return Route::revoked;
+  }
+  const auto [greatest, complement, new_id, has_stranger, has_device] = votes;
+  minds_devices = has_device != 0;
+  if (has_stranger != 0) {
+    members_.clear();
+    communicator = connect(comm, name_);
+    return communicator ? Route::taken : Route::not_started;
+  }
+  if (id == 0) id = new_id;
+  const bool is_unanimous = greatest == ~complement;
+  while (!is_unanimous && take_spare(members_, name_).id != 0) {  // So that the next vote can be.
+  }
+  const bool reuses = is_unanimous && spare.id != 0;
+  made_as_ = reuses ? spare.id : id;
+  communicator = reuses ? std::move(spare.communicator) : job().root.subset(members_, id, name_);
+  return Route::taken;
 }
 
-int raise(MPI_Comm comm, const std::exception& error) noexcept {
+int MpiCommState::raise(const std::exception& error) noexcept {
+  members_.clear();
+  const std::string_view what = error.what();
+  if (what.ends_with(kRevoked) && comm != MPI_COMM_NULL) {
+    route = Route::revoked;
+    return PMPI_Barrier(comm);  // It fails with MPI's own code for that.
+  }
   static const int code = [] {
     int added = MPI_ERR_OTHER;
     PMPI_Add_error_code(MPI_ERR_OTHER, &added);
     return added;
   }();
   // Else the other ranks would wait for this call, or take the next one for it.
-  for (const Recent& entry : recent) {
-    if (entry.is_for(comm) && entry.state->communicator)
-      entry.state->communicator.abort(error.what());
-  }
-  std::array<char, MPI_MAX_ERROR_STRING> text{};
-  std::string_view(error.what()).copy(text.data(), text.size() - 1);
-  PMPI_Add_error_string(code, text.data());
-  warn(error.what());  // A fatal handler may not print it.
-  PMPI_Comm_call_errhandler(comm, code);
+  if (communicator) communicator.abort(what);
+  PMPI_Add_error_string(code, std::string(what.substr(0, MPI_MAX_ERROR_STRING - 1)).c_str());
+  warn(what);  // A fatal handler may not print it.
+  PMPI_Comm_call_errhandler(comm != MPI_COMM_NULL ? comm : MPI_COMM_WORLD, code);
   return code;
 }
 
 }  // namespace ringlet::mpi
-
-extern "C" int MPI_Comm_free(MPI_Comm* comm) { return ringlet::mpi::free_by(PMPI_Comm_free, comm); }
-
-extern "C" int MPI_Comm_disconnect(MPI_Comm* comm) {
-  return ringlet::mpi::free_by(PMPI_Comm_disconnect, comm);
-}

@@ -24,7 +24,7 @@ Predefined integer_type(MPI_Datatype handle) {
   return {handle, kTypes[std::countr_zero(sizeof(T))][std::is_signed_v<T>], integer};
 }
 
-// The commonest come first. Fortran's types are left to MPI, which knows their sizes.
+// The commonest come first.
 const Predefined kPredefined[] = {
     {MPI_FLOAT, DataType::f32, real},
     {MPI_DOUBLE, DataType::f64, real},
@@ -73,9 +73,9 @@ const struct {
     {MPI_BXOR, Op::bit_xor, integer | raw},
 };
 
-const Predefined* find_predefined(MPI_Datatype type) {
+const Predefined* find_common(MPI_Datatype type) {
   for (const Predefined& known : kPredefined) {
-    if (known.handle == type) return &known;
+    if (known.handle == type) return type != MPI_DATATYPE_NULL ? &known : nullptr;
   }
   return nullptr;
 }
@@ -91,6 +91,48 @@ int combiner_of(MPI_Datatype type) {
   PMPI_Type_get_envelope(type, &ignored, &ignored, &ignored, &combiner);
 #endif
   return combiner;
+}
+
+/// Fortran's types have the sizes that its compiler gave them, and the 16-bit floats have other
+/// handles in each MPI and version. So those are known by their names and sizes.
+std::optional<Predefined> find_by_name(MPI_Datatype type) {
+  using enum DataType;
+  static constexpr struct {
+    std::string_view start;
+    Family family;
+    std::array<DataType, 4> types;
+  } kNames[] = {
+      {"MPI_REAL", real, {f16, f32, f64}},
+      {"MPI_DOUBLE_PRECISION", real, {f32, f64}},
+      {"MPI_INTEGER", integer, {i8, i16, i32, i64}},
+      {"MPI_COMPLEX", complex, {c64, c128}},
+      {"MPI_DOUBLE_COMPLEX", complex, {c128}},
+      {"MPIX_C_FLOAT16", real, {f16}},
+      {"MPIX_SHORT_FLOAT", real, {f16}},
+      {"MPIX_BFLOAT16", real, {bf16}},
+      {"MPIX_C_BF16", real, {bf16}},
+  };
+  if (type == MPI_DATATYPE_NULL || combiner_of(type) != MPI_COMBINER_NAMED) return std::nullopt;
+  std::array<char, MPI_MAX_OBJECT_NAME> name{};
+  int length = 0;
+  int size = 0;
+  PMPI_Type_get_name(type, name.data(), &length);
+  PMPI_Type_size(type, &size);
+  for (const auto& [start, family, types] : kNames) {
+    for (const DataType known : types) {
+      if (known != byte && static_cast<int>(size_of(known)) == size &&
+          std::string_view(name.data()).starts_with(start)) {
+        return {{type, known, family}};
+      }
+    }
+  }
+  return std::nullopt;
+}
+
+[[gnu::noinline]] const Predefined* find_uncommon(MPI_Datatype type) {
+  thread_local std::optional<Predefined> last;
+  if (!last || last->handle != type) last = find_by_name(type);
+  return last ? &*last : nullptr;
 }
 
 /// What a contiguous type or a duplicate was made from. Free it, unless it is predefined.
@@ -134,8 +176,9 @@ MPI_Comm private_self() {
   return comm;
 }
 
-/// MPI_Pack counts bytes in an int. A message to oneself has no such limit.
-void convert_huge(const void* from, void* to, std::size_t count, MPI_Datatype type, bool packing) {
+/// MPI_Pack counts bytes in an int, and may not reach a device. A message to oneself does.
+void convert_by_message(const void* from, void* to, std::size_t count, MPI_Datatype type,
+                        bool packing) {
   constexpr std::size_t kChunk = std::size_t{1} << 30;
   const std::size_t bytes = count * info_of(type).size;
   std::array<MPI_Datatype, 2> parts = {MPI_DATATYPE_NULL, MPI_PACKED};
@@ -156,16 +199,11 @@ void convert_huge(const void* from, void* to, std::size_t count, MPI_Datatype ty
   PMPI_Type_free(parts.data());
 }
 
-void check(int code) {
-  if (code != MPI_SUCCESS)
-    throw Error(ErrorCode::invalid_argument, "MPI could not pack or unpack a datatype");
-}
-
 }  // namespace
 
 std::optional<Reduction> reduction_for(MPI_Datatype type, MPI_Op op) {
-  const Predefined* known = find_predefined(type);
-  if (known == nullptr) return std::nullopt;
+  const Predefined* known = find_common(type);
+  if (known == nullptr && (known = find_uncommon(type)) == nullptr) return std::nullopt;
   for (const auto& entry : kOperators) {
     if (entry.handle == op && (entry.families & known->family) != 0)
       return Reduction{known->type, entry.op};
@@ -174,7 +212,7 @@ std::optional<Reduction> reduction_for(MPI_Datatype type, MPI_Op op) {
 }
 
 std::size_t predefined_size(MPI_Datatype type) {
-  const Predefined* known = find_predefined(type);
+  const Predefined* known = find_common(type);
   return known != nullptr ? size_of(known->type) : 0;
 }
 
@@ -190,18 +228,28 @@ TypeInfo info_of(MPI_Datatype type) {
           size == extent && lower == 0 && is_in_order(type)};
 }
 
-void pack(const void* elements, std::size_t count, MPI_Datatype type, std::byte* data) {
-  const std::size_t bytes = count * info_of(type).size;
-  if (bytes > INT_MAX) return convert_huge(elements, data, count, type, true);
-  int position = 0;
-  if (bytes > 0) check(PMPI_Pack(elements, count, type, data, bytes, &position, MPI_COMM_SELF));
-}
-
-void unpack(const std::byte* data, void* elements, std::size_t count, MPI_Datatype type) {
-  const std::size_t bytes = count * info_of(type).size;
-  if (bytes > INT_MAX) return convert_huge(data, elements, count, type, false);
-  int position = 0;
-  if (bytes > 0) check(PMPI_Unpack(data, bytes, &position, elements, count, type, MPI_COMM_SELF));
+void convert(Direction direction, const Elements& elements, std::byte* data, bool is_on_device) {
+  if (elements.count == 0) return;
+  const bool packs = direction == Direction::pack;
+  const TypeInfo info = info_of(elements.type);
+  const std::size_t most = std::max<std::size_t>(INT_MAX / info.size, 1);
+  for (std::size_t done = 0; done < elements.count; done += most) {
+    const int count = static_cast<int>(std::min(most, elements.count - done));
+    void* const place = reinterpret_cast<void*>(elements.address + done * info.extent);
+    void* const packed = data + done * info.size;
+    if (is_on_device || info.size > INT_MAX) {
+      convert_by_message(packs ? place : packed, packs ? packed : place, count, elements.type,
+                         packs);
+      continue;
+    }
+    const int bytes = static_cast<int>(count * info.size);
+    int at = 0;
+    if ((packs ? PMPI_Pack(place, count, elements.type, packed, bytes, &at, MPI_COMM_SELF)
+               : PMPI_Unpack(packed, bytes, &at, place, count, elements.type, MPI_COMM_SELF)) !=
+        MPI_SUCCESS) {
+      throw Error(ErrorCode::invalid_argument, "MPI could not pack or unpack a datatype");
+    }
+  }
 }
 
 }  // namespace ringlet::mpi

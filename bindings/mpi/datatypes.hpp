@@ -25,8 +25,16 @@ std::size_t predefined_size(MPI_Datatype type);
 /// The type must not be null.
 TypeInfo info_of(MPI_Datatype type);
 
-/// Between elements where they lie and their data alone. On one byte order, that is MPI_PACKED.
-void pack(const void* elements, std::size_t count, MPI_Datatype type, std::byte* data);
-void unpack(const std::byte* data, void* elements, std::size_t count, MPI_Datatype type);
+/// So many elements of a type, where the program has them.
+struct Elements {
+  std::uintptr_t address = 0;
+  std::size_t count = 0;
+  MPI_Datatype type = MPI_DATATYPE_NULL;
+};
+
+enum class Direction : std::uint8_t { pack, unpack };
+
+/// Between elements and their data alone. On one byte order, that is MPI_PACKED.
+void convert(Direction direction, const Elements& elements, std::byte* data, bool is_on_device);
 
 }  // namespace ringlet::mpi

@@ -1,9 +1,12 @@
 // MPI_Alloc_mem gives shared buffers, which neighbours read in place.
+#include <ringlet/ringlet.hpp>
+
 #include <mutex>
 #include <set>
 
-#include "bindings/mpi/comm_state.hpp"
+#include "bindings/mpi/invocation.hpp"
 
+namespace ringlet::mpi {
 namespace {
 
 // Smaller ones would be copied anyway, and would each take whole pages.
@@ -20,28 +23,38 @@ Buffers& buffers() {
   return *instance;
 }
 
-}  // namespace
-
-extern "C" {
-
-int MPI_Alloc_mem(MPI_Aint bytes, MPI_Info hints, void* result) {
-  if (bytes >= kSmallestShared && hints == MPI_INFO_NULL && result != nullptr) {
+int allocate_memory(const Entry& entry, Words& words) {
+  Invocation in(entry, words, false, true);
+  const MPI_Aint bytes = in.count();
+  const bool has_hints = (MPI_Info)words[1] != MPI_INFO_NULL;
+  auto* const result = reinterpret_cast<void**>(words[2]);
+  if (bytes >= kSmallestShared && !has_hints && result != nullptr) {
     try {
       const std::lock_guard lock(buffers().mutex);
-      *static_cast<void**>(result) = *buffers().ours.insert(ringlet::allocate(bytes)).first;
+      *result = *buffers().ours.insert(allocate(bytes)).first;
       return MPI_SUCCESS;
     } catch (const std::exception&) {  // MPI has the right error for it.
     }
   }
-  return PMPI_Alloc_mem(bytes, hints, result);
+  return in.pass_on();
 }
 
-int MPI_Free_mem(void* buffer) {
+int free_memory(const Entry& entry, Words& words) {
+  Invocation in(entry, words);
+  void* const buffer = in.pointer();
   if (const std::lock_guard lock(buffers().mutex); buffers().ours.erase(buffer) > 0) {
-    ringlet::deallocate(buffer);
+    deallocate(buffer);
     return MPI_SUCCESS;
   }
-  return PMPI_Free_mem(buffer);
+  return in.pass_on();
 }
 
-}  // extern "C"
+}  // namespace
+
+std::span<const Served> memory_functions() {
+  static constexpr Served kTable[] = {{"alloc_mem", 3, allocate_memory},
+                                      {"free_mem", 1, free_memory}};
+  return kTable;
+}
+
+}  // namespace ringlet::mpi

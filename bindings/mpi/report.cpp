@@ -1,77 +1,75 @@
 #include "bindings/mpi/report.hpp"
 
-#include <mpi.h>
-
-#include <array>
 #include <atomic>
-#include <cstdio>
-#include <cstdlib>
 
-#include "base/text.hpp"
+#include "bindings/mpi/invocation.hpp"
 
 namespace ringlet::mpi {
 namespace {
 
-// In the order of Collective and of Route.
-constexpr std::array kCalls = {"Barrier",
-                               "Allreduce",
-                               "Reduce",
-                               "Bcast",
-                               "Allgather",
-                               "Allgatherv",
-                               "Reduce_scatter_block",
-                               "Reduce_scatter",
-                               "Alltoall",
-                               "Alltoallv",
-                               "Gather",
-                               "Gatherv",
-                               "Scatter",
-                               "Scatterv"};
+// In the order of Route.
 constexpr std::array kRoutes = {"taken",
                                 "passed on: an intercommunicator",
                                 "passed on: one rank",
                                 "passed on: a datatype or operator that Ringlet lacks",
                                 "passed on: an argument for MPI to refuse",
                                 "passed on: Ringlet could not start",
-                                "passed on: the communicator was being freed"};
-constexpr std::size_t kCounters = kCalls.size() * kRoutes.size();
+                                "passed on: the communicator was being freed",
+                                "passed on: the communicator has had no blocking collective yet",
+                                "passed on: a buffer is, or may be, on a device",
+                                "passed on: MPI's fault tolerance is on",
+                                "passed on: the communicator was revoked"};
+constexpr std::size_t kForms = 3;
+constexpr std::size_t kCounters = kCollectiveRows * kForms * kRoutes.size();
 
-bool log_level_is(const char* name) {
-  const char* level = std::getenv("RINGLET_LOG");
-  return level != nullptr && as_word(level) == name;
-}
-
-const bool reporting = log_level_is("info") || log_level_is("debug");
+bool is_counting = wants_report();
+std::optional<int> reporter;
 std::array<std::atomic<unsigned long>, kCounters> counters;  // Written by every calling thread.
+
+std::string function_name(std::size_t row, Form form) {
+  std::string name(form == Form::non_blocking ? "i" : "");
+  name += collective_functions()[row].name;
+  name[0] = static_cast<char>(std::toupper(name[0]));
+  return form == Form::persistent ? name + "_init" : name;
+}
 
 }  // namespace
 
-void count_call(Collective collective, Route route) {
-  if (!reporting) return;
-  counters[static_cast<std::size_t>(collective) * kRoutes.size() + static_cast<std::size_t>(route)]
-      .fetch_add(1, std::memory_order_relaxed);
+bool wants_report() { return log_level_is("info") || log_level_is("debug"); }
+
+void report_at(int rank) {
+  reporter = rank;
+  is_counting = true;
 }
 
-// All ranks take part, since their log levels may differ.
+void count_call(const Entry& entry, Route route) {
+  if (!is_counting) return;
+  const std::size_t function = entry.row * kForms + static_cast<std::size_t>(entry.form);
+  counters[function * kRoutes.size() + static_cast<std::size_t>(route)].fetch_add(
+      1, std::memory_order_relaxed);
+}
+
 void report_calls() {
-  std::array<unsigned long, kCounters> mine{};
-  std::array<unsigned long, kCounters> all{};
-  std::copy(counters.begin(), counters.end(), mine.begin());
-  PMPI_Reduce(mine.data(), all.data(), kCounters, MPI_UNSIGNED_LONG, MPI_SUM, 0, MPI_COMM_WORLD);
+  if (!std::exchange(is_counting, false)) return;
+  std::array<unsigned long, kCounters> counts{};
+  std::copy(counters.begin(), counters.end(), counts.begin());
   int rank = 0;
   PMPI_Comm_rank(MPI_COMM_WORLD, &rank);
-  if (!reporting || rank != 0) return;
-  std::fputs("ringlet: MPI collectives, summed over the ranks\n", stderr);
-  for (std::size_t i = 0; i < kCounters; ++i) {
-    if (all[i] == 0) continue;
-    std::fprintf(stderr, "ringlet:   MPI_%-21s %10lu %s\n", kCalls[i / kRoutes.size()], all[i],
-                 kRoutes[i % kRoutes.size()]);
+  std::string title = "on rank " + std::to_string(rank);
+  if (reporter) {
+    PMPI_Allreduce(MPI_IN_PLACE, counts.data(), kCounters, MPI_UNSIGNED_LONG, MPI_SUM,
+                   MPI_COMM_WORLD);
+    if (rank != reporter) return;
+    title = "summed over the ranks";
   }
-}
-
-void warn(std::string_view text) noexcept {
-  if (log_level_is("off")) return;
-  std::fprintf(stderr, "ringlet: warning: %.*s\n", static_cast<int>(text.size()), text.data());
+  std::fprintf(stderr, "ringlet: MPI collectives, %s\n", title.c_str());
+  for (std::size_t i = 0; i < kCounters; ++i) {
+    if (counts[i] == 0) continue;
+    const std::size_t function = i / kRoutes.size();
+    std::fprintf(stderr, "ringlet:   MPI_%-26s %10lu %s\n",
+                 function_name(function / kForms, static_cast<Form>(function % kForms)).c_str(),
+                 counts[i], kRoutes[i % kRoutes.size()]);
+  }
 }
 
 }  // namespace ringlet::mpi

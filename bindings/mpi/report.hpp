@@ -1,7 +1,7 @@
 // Counts which calls were taken and which were passed on, for RINGLET_LOG=info.
 #pragma once
 
-#include <ringlet/types.hpp>
+#include "bindings/mpi/loader/entry.hpp"
 
 namespace ringlet::mpi {
 
@@ -13,13 +13,21 @@ enum class Route : std::uint8_t {
   reduction,
   bad_argument,
   not_started,
-  being_freed
+  being_freed,
+  not_set_up,
+  device,
+  fault_tolerant,
+  revoked
 };
 
-void count_call(Collective collective, Route route);
-/// Collective over MPI_COMM_WORLD, whose rank 0 prints.
-void report_calls();
+inline constexpr std::size_t kCollectiveRows = 17;
 
-void warn(std::string_view text) noexcept;
+bool wants_report();
+/// All ranks of MPI_COMM_WORLD call it or none, whatever their own log levels. They then count, and
+/// this one of them prints the sums.
+void report_at(int rank);
+void count_call(const Entry& entry, Route route);
+/// After report_at, it is collective. Otherwise a rank that wants a report prints its own counts.
+void report_calls();
 
 }  // namespace ringlet::mpi

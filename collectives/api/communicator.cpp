@@ -216,6 +216,14 @@ Communicator Communicator::subset(std::span<const int> members, std::uint64_t ta
   return derive(context(), members, mix(2, tag), "subset");
 }
 
+Communicator Communicator::subset(std::span<const int> members, std::uint64_t tag,
+                                  std::string name) {
+  const Lock lock(data_mutex);
+  GroupSpec spec = context().derive(members, mix(2, tag), "subset");
+  spec.name = std::move(name);
+  return Communicator(runtime_of(*context_).add(std::move(spec)));
+}
+
 std::vector<int> Communicator::parent_ranks() const {
   const std::lock_guard lock(handle_mutex);
   return context().parent_ranks();

@@ -156,6 +156,8 @@ void check_listed_overlap(int rank, int size, Binding& b) {
   std::uintptr_t any_end = 0;
   std::uintptr_t written_end = 0;
   for (const Span& span : spans) {
+    if (span.written && span.begin < written_end)
+      refuse("two receive blocks overlap; give each rank's block its own place in the output");
     if (span.begin < (span.written ? any_end : written_end)) refuse_overlap();
     any_end = std::max(any_end, span.end);
     if (span.written) written_end = span.end;
@@ -194,6 +196,11 @@ Signature signature_of(const Call& call, int size) {
   if (!call.algorithm.empty() && call.algorithm != kAdaptive)
     signature.algorithm = number_of(algorithm_named(call.collective, call.algorithm));
   if (is_coded(call)) sign_codec(call, signature);
+  if (call.inputs != Call::Inputs::all) {
+    if (call.collective != Collective::allreduce || signature.codec != 0)
+      refuse("only an allreduce without a codec can be a scan");
+    signature.root = call.inputs == Call::Inputs::up_to_own ? kScanRoot : kExclusiveScanRoot;
+  }
   if (call.collective == Collective::barrier) return signature;
 
   if (typed) signature.type = call.type;

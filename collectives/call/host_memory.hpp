@@ -21,11 +21,16 @@ class HostMemory {
 
   static bool holds(const void* address) {
     if (is_known(address)) return true;
-    char byte = 0;
-    const iovec to{&byte, 1}, from{const_cast<void*>(address), 1};
-    if (process_vm_readv(getpid(), &to, 1, &from, 1, 0) < 0 && errno == EFAULT) return false;
+    if (!is_readable(address)) return false;
     slot_for(address).store(region_of(address), std::memory_order_relaxed);
     return true;
+  }
+
+  /// It asks the kernel each time, so it is right also where a driver has reused freed addresses.
+  static bool is_readable(const void* address) {
+    char byte = 0;
+    const iovec to{&byte, 1}, from{const_cast<void*>(address), 1};
+    return process_vm_readv(getpid(), &to, 1, &from, 1, 0) >= 0 || errno != EFAULT;
   }
 
  private:

@@ -51,6 +51,7 @@ struct Batch {
   Completion completion;
   Callback callback;
   bool callback_due = false;
+  bool is_urgent = false;  ///< The progress thread takes it over at once.
 };
 
 /// A rank that a job cannot go on without.

@@ -1,6 +1,7 @@
 #include "collectives/call/preparer.hpp"
 
 #include "collectives/call/compressed/scripts.hpp"
+#include "collectives/call/scan.hpp"
 
 namespace ringlet {
 
@@ -37,6 +38,10 @@ void Preparer::prepare(const Call& call, Job& job) {
 
 void Preparer::choose(const Signature& signature, const Call& call, Job& job) {
   job.prepared = selector_.prepare(signature, call);
+  if (call.inputs != Call::Inputs::all) {
+    job.script = script_for_scan(call, surroundings_);
+    return;
+  }
   Tuner::Contest* contest = tuner_ ? tuner_->contest_for(signature, call, selector_) : nullptr;
   if (contest == nullptr) return;
   if (contest->winner() == nullptr) {

@@ -21,10 +21,10 @@ std::string describe(const Signature& signature, const Signature& other) {
       signature;
   if (static_cast<std::size_t>(collective) >= kCollectives) return "an unknown call";
   const Shape& shape = shape_of(collective);
-  const bool alike = collective == other.collective;
+  const bool alike = name_of_call(signature) == name_of_call(other);
 
   std::vector<std::string> parts;
-  if (!alike || collective == Collective::barrier) parts.emplace_back(name_of(collective));
+  if (!alike || collective == Collective::barrier) parts.emplace_back(name_of_call(signature));
   if ((shape.reduces || codec != 0) && collective != Collective::barrier) {
     parts.push_back(fmt::format("{} x {}", count, name_of(type)));
   } else if (count > 0 || (alike && other.count > 0)) {

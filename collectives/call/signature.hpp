@@ -29,6 +29,20 @@ struct Signature {
   std::uint64_t digest() const;
 };
 
+/// An allreduce has no root, so these in its place mark `agree` and the scans.
+inline constexpr int kVoteRoot = -0x766f7465;
+inline constexpr int kScanRoot = kVoteRoot + 1;
+inline constexpr int kExclusiveScanRoot = kVoteRoot + 2;
+
+inline std::string_view name_of_call(const Signature& signature) {
+  switch (signature.root) {
+    case kVoteRoot: return "agree";
+    case kScanRoot: return "scan";
+    case kExclusiveScanRoot: return "exclusive_scan";
+    default: return name_of(signature.collective);
+  }
+}
+
 /// What a rank passed, such as "99998 x f32", with all else that differs from `other`.
 std::string describe(const Signature& signature, const Signature& other);
 

@@ -19,13 +19,6 @@ struct Report {
   std::array<std::uint8_t, 5> padding{};
 };
 
-/// The root in the signature of the allreduce that `agree` makes. No other allreduce has one.
-inline constexpr int kVoteRoot = -0x766f7465;
-
-inline std::string_view name_of_call(const Signature& signature) {
-  return signature.root == kVoteRoot ? "agree" : name_of(signature.collective);
-}
-
 /// An Error whose text names its call.
 struct Blame : Error {
   using Error::Error;

@@ -13,7 +13,7 @@ class Repeat {
   /// Whether a call says all about itself in the fields that `take` compares.
   static bool is_plain(const Call& call) {
     return call.algorithm.empty() && call.codec.empty() && call.feedback == nullptr &&
-           call.collective != Collective::permute;
+           call.collective != Collective::permute && call.inputs == Call::Inputs::all;
   }
 
   Repeat() = default;

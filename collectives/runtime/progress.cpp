@@ -9,6 +9,12 @@ using namespace std::chrono_literals;
 
 constexpr auto kLongestSleep = 1s;
 constexpr auto kLongestSleepWithHook = 1ms;
+constexpr auto kNap = 500us;
+
+bool is_long(const Job& job) {
+  const Binding& binding = job.binding;
+  return std::max(binding.input.total, binding.output.total) * binding.item_size >= 1 << 20;
+}
 
 /// Adds to a count for a scope.
 class Counted {
@@ -100,6 +106,7 @@ void Runtime::publish() {
   for (auto& finished = services_.finished; !finished.empty(); finished.pop_front()) {
     const std::shared_ptr<Batch>& batch = finished.front();
     --in_background_;
+    urgent_ -= batch->is_urgent ? 1 : 0;
     if (!batch->callback_due) continue;
     if (batch->completion.error) batch->context->mark_reported();
     callbacks_.push_back(batch);
@@ -158,7 +165,8 @@ bool Runtime::wait_until(Done done, Context& own, Time deadline) {
     ~Waiter() {
       // What this thread leaves undone falls to the other waiters, or else to the progress thread.
       if (--own.drivers == 0 && own.busy()) runtime.bell_.ring();
-      if (--runtime.waiters_ == 0 && runtime.in_background_ > 0) runtime.work_.ring();
+      --runtime.waiters_;
+      runtime.hand_over();
     }
   };
   ++waiters_;
@@ -210,6 +218,8 @@ void Runtime::start(const std::shared_ptr<Batch>& batch) {
   batch->callback_due = batch->callback != nullptr;
   context.submit(batch->jobs, batch->completion);
   ++in_background_;
+  batch->is_urgent = batch->callback_due || std::ranges::any_of(batch->jobs, is_long);
+  urgent_ += batch->is_urgent ? 1 : 0;
   batch->completion.pending > 0 ? void(batch->completion.batch = batch)
                                 : services_.finished.push_back(batch);
   try {
@@ -219,7 +229,16 @@ void Runtime::start(const std::shared_ptr<Batch>& batch) {
     context.abort(error.what());
   }
   publish();
-  if (in_background_ > 0 && waiters_ == 0) work_.ring();
+  hand_over();
+}
+
+// Waking the progress thread takes longer than a short call, for which the program often waits at
+// once. So while short calls follow each other, that thread naps, and takes over only those that
+// the program has left alone for a whole nap.
+void Runtime::hand_over() {
+  if (in_background_ == 0 || waiters_ > 0) return;
+  ++handovers_;
+  if (!is_napping_ || urgent_ > 0) work_.ring();
 }
 
 bool Runtime::wait(const Batch& batch, Time time) {
@@ -246,18 +265,21 @@ void Runtime::progress_loop() {
   };
   const std::lock_guard lock(data_mutex);
   progress_thread_ = scheduler_.thread_id();
-  while (!stopped_) {
+  for (std::uint64_t seen = 0; !stopped_;) {
     try {
+      const bool is_lively = std::exchange(seen, handovers_) != handovers_;
+      const bool holds_back = std::exchange(is_napping_, false) && is_lively && urgent_ == 0;
       if (!callbacks_.empty()) {
         run_callback();
-      } else if (should_drive()) {
+      } else if (should_drive() && !holds_back) {
         // It shares its CPU with a thread that computes, and after a yield would get it back only a
         // whole time slice later.
         drive([&] { return !should_drive(); }, Backoff(0, 0s), nullptr, kForever);
       } else {
         const std::uint32_t ticket = work_.arm();
+        is_napping_ = is_lively;
         const Unlocked idle(data_mutex);
-        scheduler_.sleep(work_, ticket, 1h);
+        scheduler_.sleep(work_, ticket, is_lively ? Time(kNap) : 1h);
       }
     } catch (const std::exception& error) {
       log(LogLevel::warning, "the progress thread met an error: {}", error.what());

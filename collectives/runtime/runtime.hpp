@@ -93,6 +93,7 @@ class Runtime {
   void wait_for(Context& context, const std::function<bool()>& done);
   void call_hook(Context& own);
   void yield();
+  void hand_over();
   void progress_loop();
   void run_callback();
 
@@ -117,6 +118,9 @@ class Runtime {
   int drivers_ = 0;          // Threads that are polling or asleep, and not in the program's code.
   bool was_driven_ = false;  // Since the last tick.
   std::size_t in_background_ = 0;  // Non-blocking batches under way.
+  std::size_t urgent_ = 0;         // Those of them that are urgent.
+  std::uint64_t handovers_ = 0;    // How often the program has left them to the progress thread.
+  bool is_napping_ = false;        // The progress thread will soon look again by itself.
   std::deque<std::shared_ptr<Batch>> callbacks_;
   Doorbell work_{};  // For the progress thread.
   bool has_control_thread_ = false;

@@ -46,6 +46,9 @@ struct Call {
   ErrorFeedback* feedback = nullptr;
   /// For a codec's random choices, the same on all ranks. Zero goes by the calls made so far.
   std::uint64_t seed = 0;
+  /// Whose inputs an allreduce combines for this rank. `scan` and `exclusive_scan` set it.
+  enum class Inputs : std::uint64_t { all, up_to_own, before_own };
+  Inputs inputs = Inputs::all;
 };
 
 /// Ends once every rank has begun it.
@@ -61,6 +64,22 @@ constexpr Call allreduce(const void* input, void* output, std::size_t count, Dat
 constexpr Call reduce(const void* input, void* output, std::size_t count, DataType type, int root,
                       Op op = Op::sum, double scale = 1) {
   return {Collective::reduce, input, output, count, type, op, scale, root};
+}
+
+/// Rank r gets the reduction of the inputs of ranks 0 to r. It takes no codec.
+constexpr Call scan(const void* input, void* output, std::size_t count, DataType type,
+                    Op op = Op::sum) {
+  Call call = allreduce(input, output, count, type, op);
+  call.inputs = Call::Inputs::up_to_own;
+  return call;
+}
+
+/// As scan, without the rank's own input. Rank 0's output is left as it is.
+constexpr Call exclusive_scan(const void* input, void* output, std::size_t count, DataType type,
+                              Op op = Op::sum) {
+  Call call = allreduce(input, output, count, type, op);
+  call.inputs = Call::Inputs::before_own;
+  return call;
 }
 
 /// The input has `count` elements for each rank. Rank r gets the reduction of the blocks r.

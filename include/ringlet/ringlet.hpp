@@ -120,6 +120,8 @@ class RINGLET_EXPORT Communicator {
   /// Called by the members alone, with the same list; members[i] becomes rank i. It sends nothing.
   /// Communicators with equal lists pair up in the order made, separately for each tag.
   Communicator subset(std::span<const int> members, std::uint64_t tag = 0);
+  /// The same, with a name for messages.
+  Communicator subset(std::span<const int> members, std::uint64_t tag, std::string name);
 
   /// For each rank, its rank in the communicator that this one was made from, or else itself.
   std::vector<int> parent_ranks() const;
@@ -190,8 +192,7 @@ RINGLET_EXPORT Communicator init_sized(int rank, int size, const AllGather& all_
                                        SizedInput options);
 RINGLET_EXPORT Communicator init_sized(int rank, int size, SizedInput store, SizedInput options);
 
-/// Joins the job: by RINGLET_RENDEZVOUS if set, else by the launcher's PMIx, else alone as one
-/// rank.
+/// Joins the job: by RINGLET_RENDEZVOUS if set, else by the launcher, else alone as one rank.
 inline Communicator init(const Options& options = {}) {
   return init_sized(SizedInput::of(options));
 }

@@ -26,13 +26,13 @@ float value(int rank, std::size_t index) {
   return static_cast<float>((index & 1023) + 3 * rank + (index >> 20));
 }
 
-// Non-blocking, so that it is MPI's own under the drop-in too. A quicker barrier would change what
-// is timed: a rate-limited link saves up bytes while it idles.
+// By its PMPI_ name, so that it is MPI's own under the drop-in too. A quicker barrier would change
+// what is timed: a rate-limited link saves up bytes while it idles.
 void keep_largest(std::span<double> values) {
   MPI_Request request = MPI_REQUEST_NULL;
-  MPI_Iallreduce(MPI_IN_PLACE, values.data(), static_cast<int>(values.size()), MPI_DOUBLE, MPI_MAX,
-                 MPI_COMM_WORLD, &request);
-  MPI_Wait(&request, MPI_STATUS_IGNORE);
+  PMPI_Iallreduce(MPI_IN_PLACE, values.data(), static_cast<int>(values.size()), MPI_DOUBLE, MPI_MAX,
+                  MPI_COMM_WORLD, &request);
+  PMPI_Wait(&request, MPI_STATUS_IGNORE);
 }
 
 struct Work {

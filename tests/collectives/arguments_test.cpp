@@ -70,7 +70,8 @@ TEST_F(Arguments, ADevicesMemoryIsRefusedAlsoInACallThatRepeats) {
   constexpr std::size_t kBytes = 8 << 20;
   void* const reserved = mmap(nullptr, kBytes, PROT_NONE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
   void* const device = static_cast<char*>(reserved) + kBytes / 2;
-  world.run(allreduce(in, out, 8, f32));
+  std::array<float, 8> sums{};
+  world.run(allreduce(in, sums.data(), 8, f32));
   EXPECT_TRUE(refused(allreduce(device, out, 8, f32), {"input is not in host memory", "GPU"}));
   EXPECT_TRUE(refused(allreduce(in, device, 8, f32), {"output is not in host memory"}));
   EXPECT_TRUE(refused(send(device, 8, f32, next), {"host memory"}));

@@ -19,6 +19,27 @@ std::vector<std::string_view> choices(Collective collective) {
   return names;
 }
 
+class Scans : public RanksTest {};
+
+TEST_F(Scans, GiveEachRankTheSumOfThoseBeforeIt) {
+  for (const std::size_t count : {0, 3, 70'000}) {
+    std::vector<std::int32_t> own(count), before(count, -1);
+    for (std::size_t i = 0; i < count; ++i) own[i] = static_cast<int>(i) * (rank + 1);
+    world.run(exclusive_scan(own.data(), before.data(), count, i32));
+    world.start(scan(own.data(), own.data(), count, i32)).wait();
+    for (int i = 0; i < static_cast<int>(count); ++i) {
+      ASSERT_EQ(own[i], i * (rank + 1) * (rank + 2) / 2);
+      ASSERT_EQ(before[i], rank == 0 ? -1 : i * rank * (rank + 1) / 2);
+    }
+  }
+}
+
+TEST_F(Scans, RoundSixteenBitFloatsOnce) {
+  std::uint16_t value = rank == 0 ? 0x4380 : rank <= 2 ? 0x3f80 : 0;  // 256, 1 and 1 in bf16.
+  world.run(scan(&value, &value, 1, bf16));
+  EXPECT_EQ(value, rank < 2 ? 0x4380 : 0x4381);
+}
+
 class Results : public RanksTest {
  protected:
   /// Runs the case under every algorithm, in place and not.

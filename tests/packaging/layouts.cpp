@@ -80,7 +80,7 @@ static_assert(END_OF(TrainingStep, memory_limit) == 64);
 #define ENDS_WITH(type, field) static_assert(END_OF(type, field) == sizeof(type))
 ENDS_WITH(AggregatorOptions, weights);
 ENDS_WITH(Blueprint, machine);
-ENDS_WITH(Call, seed);
+ENDS_WITH(Call, inputs);
 ENDS_WITH(LocalOptions, error_decay);
 ENDS_WITH(Options, sums);
 ENDS_WITH(Store, get);

@@ -22,4 +22,9 @@ largest = np.array([rank], dtype=np.int16)
 half.Allreduce(MPI.IN_PLACE, largest, op=MPI.MAX)
 assert largest[0] == max(range(rank % 2, size, 2))
 half.Free()
+
+largest[0] = rank
+requests = [world.Iallreduce(MPI.IN_PLACE, largest, op=MPI.MAX), world.Ibarrier()]
+MPI.Request.Waitall(requests)
+assert largest[0] == size - 1 > 0
 world.Barrier()

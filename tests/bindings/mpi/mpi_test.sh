@@ -5,7 +5,7 @@ set -euo pipefail
 here=$(realpath "$(dirname "$0")")
 root=$here/../../..
 build=$(realpath "$1")
-program=$build/tests/drop_in_test
+program=$build/tests/bindings/mpi/drop_in_test
 preload=(env RINGLET_LOG=info "LD_PRELOAD=$build/bindings/mpi/libringlet_mpi.so")
 scratch=$(mktemp -d)
 trap 'rm -rf "$scratch"' EXIT
@@ -20,17 +20,59 @@ expect() { grep -Eq "$1" "${2-log}" || { echo "FAILED: no line matches: $1"; exi
 expect_taken() { for call in "$@"; do expect "MPI_$call +[0-9]+ taken"; done; }
 
 expect_all_routes() {
-  expect_taken Barrier Allreduce Reduce Bcast Allgather{,v} Alltoall{,v} Gather{,v} Scatter{,v} \
-    Reduce_scatter{,_block}
+  expect_taken Barrier {Bcast,Allgather{,v},Alltoall{,v,w},Gather{,v},Scatter{,v}}{,_init} \
+    {Allreduce,Reduce,Reduce_scatter{,_block},Scan,Exscan}{,_init} \
+    I{bcast,allgather{,v},alltoall{,v,w},gather{,v},scatter{,v},allreduce,reduce,scan,exscan}
   expect 'MPI_Allreduce +4 passed on: an intercommunicator'
-  expect 'MPI_Allreduce +8 passed on: a datatype or operator'
+  expect 'MPI_Iallreduce +[0-9]+ passed on: a datatype or operator'
+}
+
+# fortran COMPILER RUN...: builds the Fortran program for each of the three bindings, and runs it.
+fortran() {
+  for binding in MPIF_H USE_MPI USE_MPI_F08; do
+    $1 -w -fallow-argument-mismatch -D$binding "$here/job.F90" -o job
+    "${@:2}" ./job
+    expect_taken Allreduce Allgather Alltoallw Bcast Barrier Iallreduce Ibarrier Allreduce_init
+    if grep 'passed on' log; then exit 1; fi
+  done
+}
+
+# other_mpi COMMAND...: runs it under $prefix's mpiexec, on two hosts.
+other_mpi() {
+  timeout 300 "$root/scripts/testnet" -- "$here/../../support/mpiexec" "$prefix" "${ranks-2}" \
+    env RINGLET_LOG=info "LD_LIBRARY_PATH=$PWD:$prefix/lib" "$build/cli/ringlet" exec --mpi -- "$@" \
+    2>&1 </dev/null | tee log
 }
 
 case $2 in
   rules)
-    on_hosts 0010 "$program" --gtest_filter=-Huge.*
+    on_hosts 0010 "$program" --gtest_filter=-Huge.*:Devices.*
     expect_all_routes
     expect 'MPI_Bcast +4 passed on: an argument'
+    ;;
+  fortran) fortran "mpif90 -DOPEN_MPI_$(mpirun --version | grep -om1 '[0-9]' | head -1)" on_hosts 010 ;;
+  devices)
+    on_hosts 000 "$program" --gtest_filter=Devices.*
+    expect 'warning: a buffer is not in host memory'
+    expect 'MPI_Allreduce +3 passed on: .*device'
+    # A stand-in for the driver, and for an MPI that says that it supports it.
+    cc -shared -x c - -Wl,-soname,libcuda.so.1 -o driver.so <<<'int MPIX_Query_cuda_support(void) { return 1; }'
+    preload[-1]+=:$PWD/driver.so
+    on_hosts 000 "$program" --gtest_filter=Devices.*
+    for call in Allreduce{,_init} Iallreduce; do expect "MPI_$call +6 passed on: .*device"; done
+    expect 'MPI_Allreduce +6 taken'
+    ;;
+  report)
+    # shellcheck disable=SC2016 # Each rank's shell expands it.
+    on_hosts 010 sh -c '[ "$OMPI_COMM_WORLD_RANK" = 2 ] || export RINGLET_LOG=off; exec "$@"' sh \
+      "$program" --gtest_filter=Memory.*
+    expect 'MPI_Allreduce +6 taken'
+    ;;
+  unknown)
+    cp "$build/bindings/mpi/libringlet_mpi.so" .
+    preload[-1]=LD_PRELOAD=$PWD/libringlet_mpi.so
+    on_hosts 0011 /usr/bin/python3 "$here/mpi4py_job.py"
+    expect 'warning: MPI runs its own collectives, since Ringlet has no build for .*libmpi'
     ;;
   metrics)
     on_hosts 000 env "RINGLET_TRACE=$scratch/traces" "$program" --gtest_filter=Reductions.*
@@ -77,15 +119,42 @@ case $2 in
     on_hosts 0011 /usr/bin/python3 "$here/mpi4py_job.py"
     expect_taken Allreduce Bcast Allgatherv Alltoallv Gatherv Scatterv Barrier
     ;;
-  openmpi | mpich)
-    prefix=$("$root/scripts/conda-mpi" "$2")
+  openmpi | mpich | intel | abi)
+    if [[ $2 == intel ]]; then prefix=$("$root/perf/race/install-intel-mpi"); else prefix=$("$root/scripts/conda-mpi" "${2/abi/mpich}"); fi
     "$root/scripts/testnet" -- true || exit 77
-    LDLIBS=-lgtest "$root/scripts/build-for-mpi" "$prefix" "$build" . "$here/drop_in_test.cpp"
-    timeout 120 "$root/scripts/testnet" -- env OMPI_MCA_mpi_yield_when_idle=1 \
-      "$prefix/bin/mpiexec" -host host0:2,host1:2 -n 4 \
-      env RINGLET_LOG=info "LD_PRELOAD=$PWD/libringlet_mpi.so" ./drop_in_test --gtest_filter=-Huge.* \
-      2>&1 </dev/null | tee log
+    printf '#include "%s"\n' "$here"/*.cpp >drop_in_test.cpp
+    options=()
+    if [[ $2 == abi ]]; then options=(--abi); fi
+    LDLIBS='-lgtest -O0' "$root/scripts/build-for-mpi" "${options[@]}" "$prefix" "$build" . drop_in_test.cpp
+    # The reference of an MPI that never yields its core is slow with more ranks than cores.
+    other_mpi ./drop_in_test '--gtest_filter=-Huge.*:Devices.*:Revoking.*:Moves.*/1?'
     expect_all_routes
+    [[ $2 != abi ]] || exit 0
+    export OMPI_FC=gfortran MPICH_FC=gfortran I_MPI_ROOT=$prefix
+    fortran "$prefix/bin/mpif90" other_mpi
+    /usr/bin/python3 -m venv --system-site-packages python
+    python/bin/pip install --quiet --ignore-installed 'mpi4py>=4.1'
+    other_mpi python/bin/python "$here/mpi4py_job.py"
+    expect_taken Allreduce Bcast Iallreduce
+    ;;&
+  mpich)
+    other_mpi ./drop_in_test --gtest_filter=Revoking.*
+    # Without a build for this MPI, the job is still one job.
+    rm libringlet_mpi_mpich.so
+    other_mpi python/bin/python "$here/mpi4py_job.py"
+    expect 'warning: .*no build for'
+    ;;
+  openmpi)
+    OMPI_CC=cc "$prefix/bin/mpicc" "$here/ulfm_job.c" -o ulfm_job
+    MPIEXEC_OPTIONS='--with-ft ulfm' other_mpi ./ulfm_job || true # One rank is killed.
+    [[ $(grep -c '3 ranks go on' log) == 3 ]]
+    ;;
+  intel)
+    for suite in MPI1 NBC; do
+      ranks=1 other_mpi "$prefix/bin/IMB-$suite" -iter 10 -msglog 0:20 -time 1
+      expect 'All processes entering MPI_Finalize'
+    done
+    expect_taken Iall{reduce,gather{,v},toall{,v}} Ibarrier
     ;;
   *) echo "unknown case: $2" >&2; exit 2 ;;
 esac

@@ -22,11 +22,15 @@ struct Bootstrap {
 
 inline constexpr std::size_t kMaxExchangeBytes = 1 << 20;
 
+inline constexpr std::string_view kForkedChild =
+    "a forked child cannot use its parent's launcher; set RINGLET_RENDEZVOUS, RINGLET_RANK and "
+    "RINGLET_SIZE for it";
+
 /// Fills in the key from RINGLET_KEY_FILE, if that is set and not yet read.
 void read_key(Settings& settings);
 
-/// The rendezvous if one is set, else PMIx, else one rank alone. Under a launcher that it cannot
-/// reach it fails, since otherwise every rank would train alone.
+/// The rendezvous if one is set, else the launcher, else one rank alone. Under a launcher that it
+/// cannot reach it fails, since otherwise every rank would train alone.
 Bootstrap bootstrap_from_environment(const Settings& settings, Switchboard* switchboard = nullptr);
 
 /// These keep a reference to the callbacks.

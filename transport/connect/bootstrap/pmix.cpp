@@ -193,11 +193,7 @@ std::vector<std::string> exchange_in_time(const std::shared_ptr<Client>& client,
 }  // namespace
 
 std::optional<Bootstrap> bootstrap_from_pmix(const Settings& settings, std::string_view prefix) {
-  if (starter != 0 && starter != getpid()) {
-    fail(ErrorCode::startup,
-         "a forked child cannot use its parent's launcher; set RINGLET_RENDEZVOUS, RINGLET_RANK "
-         "and RINGLET_SIZE for it");
-  }
+  if (starter != 0 && starter != getpid()) fail(ErrorCode::startup, "{}", kForkedChild);
   if (unreachable) return std::nullopt;
   const bool first = PMIx_Initialized() == 0;
   pmix_proc_t self{};

@@ -12,7 +12,9 @@ def test_a_communicator_has_a_cost_model(comm):
     assert cluster.size == comm.size
     assert cluster.host_of(comm.rank) == comm.host_of(comm.rank)
     estimates = cluster.estimate("allreduce", 1 << 20)
-    assert {each.algorithm for each in estimates} == set(ringlet.algorithms("allreduce"))
+    # The others are chosen only for invariant sums.
+    usual = {name for name in ringlet.algorithms("allreduce") if not name.startswith("fixed_")}
+    assert {each.algorithm for each in estimates} == usual
     assert cluster.lower_bound("allreduce", 1 << 20) <= estimates[0].seconds < estimates[-1].seconds
 
 

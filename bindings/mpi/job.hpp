@@ -1,0 +1,28 @@
+// Starts Ringlet in MPI_Init, among the ranks of MPI_COMM_WORLD.
+#pragma once
+
+#include <mpi.h>
+#include <ringlet/ringlet.hpp>
+
+#include "bindings/mpi/report.hpp"
+
+namespace ringlet::mpi {
+
+/// It is the same on all ranks, and does not change after MPI_Init.
+struct Job {
+  Route route = Route::taken;
+  bool minds_devices = false;  ///< Some rank has a GPU that its MPI may be able to use.
+  Communicator root;  ///< The others are its subsets. It runs no call, so that none can fail it.
+};
+
+Job& job();
+
+bool mpi_is_running();
+
+/// Collective. If some rank cannot start, it is empty on all, after one warning.
+Communicator connect(MPI_Comm comm, const std::string& name);
+
+/// Says once that a buffer is not host memory, unless this MPI is known to expect that.
+void warn_of_device();
+
+}  // namespace ringlet::mpi

@@ -1,0 +1,11 @@
+// Prefix reductions, in which each rank gets the reduction of the ranks before it.
+#pragma once
+
+#include "collectives/call/sequence.hpp"
+
+namespace ringlet {
+
+/// For a checked call.
+Script script_for_scan(const Call& call, const Surroundings& surroundings);
+
+}  // namespace ringlet

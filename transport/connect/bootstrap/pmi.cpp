@@ -1,0 +1,182 @@
+// Requests and answers are lines of NAME=VALUE words. A rank has one connection to the launcher,
+// which it shares with any MPI in the process.
+#include "transport/connect/bootstrap/pmi.hpp"
+
+#include <dlfcn.h>
+#include <fcntl.h>
+
+#include <charconv>
+#include <climits>
+
+#include "base/text.hpp"
+#include "transport/connect/bootstrap/deadline.hpp"
+
+namespace ringlet {
+namespace {
+
+using namespace std::chrono_literals;
+
+constexpr std::size_t kPiece = 400;  // In hexadecimal and with its key, it fits PMI's line of 1024.
+
+[[noreturn]] void refuse(std::string_view what) {
+  fail(ErrorCode::startup,
+       "the launcher's PMI server {}; check that every rank is alive and calls init within "
+       "RINGLET_TIMEOUT, and before MPI_Finalize",
+       what);
+}
+
+std::string value_in(std::string_view line, std::string_view name) {
+  for (const std::string_view word : split(line, ' ')) {
+    if (word.substr(0, word.find('=')) == name) return std::string(word.substr(name.size() + 1));
+  }
+  return {};
+}
+
+bool mpi_has_started() {
+  const auto ask = reinterpret_cast<int (*)(int*)>(dlsym(RTLD_DEFAULT, "PMPI_Initialized"));
+  int started = 0;
+  if (ask != nullptr) ask(&started);
+  return started != 0;
+}
+
+class Server {
+ public:
+  explicit Server(Descriptor socket) : socket_(std::move(socket)) {}
+
+  std::string ask(std::string_view request, Duration timeout = 30s) {
+    const std::string line = fmt::format("cmd={}\n", request);
+    if (::send(socket_.get(), line.data(), line.size(), MSG_NOSIGNAL) != std::ssize(line))
+      refuse("has hung up");
+    std::string answer = read_line(timeout);
+    if (const std::string code = value_in(answer, "rc"); !code.empty() && code != "0")
+      refuse(fmt::format("answered '{}'", answer));
+    return answer;
+  }
+
+  std::string read_line(Duration timeout = 30s) {
+    const Deadline deadline(timeout);
+    while (unread_.find('\n') == unread_.npos) {
+      pollfd readable[] = {{socket_.get(), POLLIN, 0}};
+      if (!deadline.wait(readable)) refuse("did not answer in " + format_duration(timeout));
+      std::array<char, 1024> bytes{};
+      const ssize_t count = recv(socket_.get(), bytes.data(), bytes.size(), 0);
+      if (count <= 0 || unread_.size() > kMaxExchangeBytes) refuse("has hung up");
+      unread_.append(bytes.data(), count);
+    }
+    std::string line = unread_.substr(0, unread_.find('\n'));
+    unread_.erase(0, line.size() + 1);
+    return line;
+  }
+
+  void greet() {
+    ask("init pmi_version=1 pmi_subversion=1");
+    store_ = value_in(ask("get_my_kvsname"), "kvsname");
+  }
+
+  /// A piece that is shorter than kPiece is the last.
+  void put(const std::string& key, std::string_view bytes) {
+    for (std::size_t at = 0; at <= bytes.size(); at += kPiece) {
+      const std::string_view piece = bytes.substr(at, kPiece);
+      ask(fmt::format("put kvsname={} key={}-{} value=x{:02x}", store_, key, at,
+                      fmt::join(std::vector<std::uint8_t>(piece.begin(), piece.end()), "")));
+    }
+  }
+
+  std::string get(const std::string& key, int rank) {
+    std::string bytes;
+    for (std::size_t at = 0; at == bytes.size(); at += kPiece) {
+      const std::string text =
+          value_in(ask(fmt::format("get kvsname={} key={}-{}", store_, key, at)), "value");
+      for (std::size_t i = 1; i + 2 <= text.size(); i += 2) {
+        std::uint8_t byte = 0;
+        std::from_chars(&text[i], &text[i + 2], byte, 16);
+        bytes += static_cast<char>(byte);
+      }
+      check_exchange_length(rank, bytes.size());
+    }
+    return bytes;
+  }
+
+  int rank = 0;
+  int size = 1;
+
+ private:
+  Descriptor socket_;
+  std::string unread_;
+  std::string store_;
+};
+
+// Both are set by the first init. They are never destroyed, since the exit handler needs them.
+Server* server = nullptr;
+pid_t owner = 0;
+
+void say_goodbye(int status, void* /*unused*/) try {
+  // Without a goodbye, the launcher ends the other ranks too. An MPI says its own.
+  if (status == 0 && owes_pmi_goodbye() && !mpi_has_started()) server->ask("finalize", 2s);
+} catch (const Error&) {  // A child has said it for this rank.
+}
+
+bool is_local_socket(int fd) {
+  sockaddr_storage address{};
+  socklen_t length = sizeof address;
+  return getsockname(fd, reinterpret_cast<sockaddr*>(&address), &length) == 0 &&
+         address.ss_family == AF_UNIX;
+}
+
+std::optional<Server> from_descriptor(const std::string& number) {
+  const int fd = parse_int(number, 0, INT_MAX);
+  if (!is_local_socket(fd)) return std::nullopt;
+  Server found(Descriptor(fcntl(fd, F_DUPFD_CLOEXEC, 0)));
+  found.size = parse_int(environment("PMI_SIZE").value_or(""), 1, kMaxRanks);
+  found.rank = parse_int(environment("PMI_RANK").value_or(""), 0, found.size - 1);
+  return found;
+}
+
+std::optional<Server> from_port(const std::string& place) {
+  const auto name = HostAndPort::parse(place);
+  if (!name) return std::nullopt;
+  for (const SocketAddress& address : name->resolve().addresses) {
+    const sockaddr_storage raw = address.raw();
+    Descriptor socket(::socket(raw.ss_family, SOCK_STREAM | SOCK_CLOEXEC, 0));
+    if (connect(socket.get(), reinterpret_cast<const sockaddr*>(&raw), sizeof raw) != 0) continue;
+    Server found(std::move(socket));
+    found.ask("initack pmiid=" + environment("PMI_ID").value_or("0"));
+    found.size = parse_int(value_in(found.read_line(), "size"), 1, kMaxRanks);
+    found.rank = parse_int(value_in(found.read_line(), "rank"), 0, found.size - 1);
+    found.read_line();
+    return found;
+  }
+  return std::nullopt;
+}
+
+}  // namespace
+
+bool owes_pmi_goodbye() { return server != nullptr && owner == getpid(); }
+
+std::optional<Bootstrap> bootstrap_from_pmi(const Settings& settings, std::string_view prefix) {
+  if (server == nullptr) {
+    const auto fd = environment("PMI_FD");
+    auto found = fd ? from_descriptor(*fd) : from_port(environment("PMI_PORT").value_or(""));
+    if (!found) return std::nullopt;
+    found->greet();
+    server = new Server(std::move(*found));
+    owner = getpid();
+    on_exit(say_goodbye, nullptr);
+  }
+  if (owner != getpid()) fail(ErrorCode::startup, "{}", kForkedChild);
+  const auto exchange = [timeout = settings.timeout,
+                         prefix = std::string(prefix)](const std::string& mine) {
+    static std::uint64_t exchanges = 0;  // The server keeps every key.
+    const std::string round = fmt::format("{}-{}-", prefix, exchanges++);
+    check_exchange_length(server->rank, mine.size());
+    server->put(round + std::to_string(server->rank), mine);
+    server->ask("barrier_in", timeout);
+    std::vector<std::string> all(server->size);
+    for (int rank = 0; rank < server->size; ++rank)
+      all[rank] = server->get(round + std::to_string(rank), rank);
+    return all;
+  };
+  return Bootstrap{server->rank, server->size, exchange};
+}
+
+}  // namespace ringlet

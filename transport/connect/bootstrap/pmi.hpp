@@ -1,0 +1,16 @@
+// Start-up through version 1 of the PMI protocol, as under MPICH's and Intel's mpiexec, and under
+// srun --mpi=pmi2.
+#pragma once
+
+#include "transport/connect/bootstrap/bootstrap.hpp"
+
+namespace ringlet {
+
+/// Nothing if no server answers. `prefix` is as for PMIx.
+std::optional<Bootstrap> bootstrap_from_pmi(const Settings& settings, std::string_view prefix);
+
+/// Whether this process must say goodbye to a PMI server as it exits. It then cannot exec: the
+/// launcher would take the program's end for a crash, and a goodbye closes the rank's connection.
+bool owes_pmi_goodbye();
+
+}  // namespace ringlet
