@@ -6,7 +6,6 @@
 #include <algorithm>
 
 #include "base/descriptor.hpp"
-#include "base/text.hpp"
 #include "base/wire.hpp"
 #include "cli/leave_pmix.hpp"
 #include "transport/connect/bootstrap/launchers.hpp"
@@ -58,7 +57,7 @@ std::string address_of(const Card& card, std::span<const NetworkStack> all) {
 Placement placement_from(const LaunchVariables& given) {
   return {.rank = given.rank,
           .size = given.size.value_or(1),
-          .local_rank = parse_int(environment("LOCAL_RANK").value_or("0"), 0, kMaxRanks),
+          .local_rank = std::max(std::atoi(environment("LOCAL_RANK").value_or("0").c_str()), 0),
           .address = given.host,
           .torch_port = given.port(1),
           .jax_port = given.port(2),

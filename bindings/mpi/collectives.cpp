@@ -68,6 +68,7 @@ Route take(MpiCommState& state, const Description& described, const Invocation& 
   }
   const Route route = state.prepare(form != Form::non_blocking, transfer->is_on_device());
   if (route != Route::taken) return route;
+  if (form != Form::blocking && state.hides_waits) return Route::hidden_waits;
   if (form == Form::blocking) {
     transfer->load();
     state.communicator.run(transfer->call());

@@ -98,13 +98,18 @@ Route MpiCommState::agree_on_communicator(bool is_on_device) {
   Spare spare = take_spare(members_, name_);
   // The greatest of a number and of its complement show whether all ranks gave the same.
   const auto offer = static_cast<std::int64_t>(spare.id);
-  std::array<std::int64_t, 5> votes = {offer, ~offer, id == 0 ? random_number() : 0,
-                                       members_.empty(), is_on_device || minds_devices};
+  std::array<std::int64_t, 6> votes = {offer,
+                                       ~offer,
+                                       id == 0 ? random_number() : 0,
+                                       members_.empty(),
+                                       is_on_device || minds_devices,
+                                       hides_waits || has_own_waits()};
   if (PMPI_Allreduce(MPI_IN_PLACE, votes.data(), votes.size(), MPI_INT64_T, MPI_MAX, comm) !=
       MPI_SUCCESS) {
     return Route::revoked;
   }
-  const auto [greatest, complement, new_id, has_stranger, has_device] = votes;
+  const auto [greatest, complement, new_id, has_stranger, has_device, has_tool] = votes;
+  hides_waits = has_tool != 0;
   minds_devices = has_device != 0;
   if (has_stranger != 0) {
     members_.clear();

@@ -16,7 +16,9 @@ struct MpiCommState : std::enable_shared_from_this<MpiCommState> {
   ~MpiCommState();
 
   /// Whether a call on host memory can run with no more ado.
-  bool is_ready() const { return route == Route::taken && communicator && !minds_devices; }
+  bool is_ready() const {
+    return route == Route::taken && communicator && !minds_devices && !hides_waits;
+  }
   /// Collective, before a call. It makes the communicator if there is none yet, and gives all ranks
   /// the same answer. Unless it may wait, it sends nothing.
   Route prepare(bool may_wait, bool is_on_device);
@@ -33,6 +35,7 @@ struct MpiCommState : std::enable_shared_from_this<MpiCommState> {
   std::uint64_t id = 0;
   std::uint64_t children = 0;  ///< How many communicators have been made from it.
   bool minds_devices = false;  ///< The ranks ask each other about device memory before each call.
+  bool hides_waits = false;    ///< As the job's.
   Communicator communicator;
 
  private:

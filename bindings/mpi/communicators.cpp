@@ -54,6 +54,7 @@ Attribute new_state(MPI_Comm comm) {
   PMPI_Comm_size(comm, &state->size);
   state->comm = comm;
   state->minds_devices = job().minds_devices;
+  state->hides_waits = job().hides_waits;
   if (comm == MPI_COMM_WORLD && job().root) state->id = 1;
   if (comm == MPI_COMM_WORLD || job().route == Route::fault_tolerant) state->route = job().route;
   if (state->size == 1) state->route = Route::one_rank;

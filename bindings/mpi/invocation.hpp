@@ -127,7 +127,10 @@ class Invocation {
     std::apply(function, given);
     return code;
   }
-  int pass_on() const { return reply(call(entry.next, words, entry.arguments)); }
+  int pass_on() const {
+    return is_fortran_ ? reply(call(entry.next, words, entry.arguments))
+                       : entry.call_next(entry, words);
+  }
 
   const Entry& entry;
   Words& words;

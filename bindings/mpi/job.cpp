@@ -56,6 +56,20 @@ bool may_use_gpu() {
          (is_loaded("libze_intel_gpu.so.1") && !denies("MPIX_Query_ze_support"));
 }
 
+void take_first_vote(std::span<int> votes) {
+  MPI_Request request = MPI_REQUEST_NULL;
+  PMPI_Iallreduce(MPI_IN_PLACE, votes.data(), static_cast<int>(votes.size()), MPI_INT, MPI_MAX,
+                  MPI_COMM_WORLD, &request);
+  int done = 0;
+  for (const double start = PMPI_Wtime(); done == 0 && PMPI_Wtime() < start + 30;)
+    PMPI_Test(&request, &done, MPI_STATUS_IGNORE);
+  if (done == 0)
+    warn(
+        "MPI_Init still waits for other ranks; every rank needs the drop-in, and its build for "
+        "this MPI");
+  PMPI_Wait(&request, MPI_STATUS_IGNORE);
+}
+
 int start_mpi(const Entry& entry, Words& words) {
   static bool has_started = false;  // A Fortran function may call the C one.
   const int code = Invocation(entry, words).pass_on();
@@ -69,8 +83,10 @@ int start_mpi(const Entry& entry, Words& words) {
     if (rank == 0) warn("MPI runs its own collectives, since its fault tolerance is on");
     return code;
   }
-  std::array votes = {may_use_gpu() ? 1 : 0, wants_report() ? size - rank : 0};
-  PMPI_Allreduce(MPI_IN_PLACE, votes.data(), votes.size(), MPI_INT, MPI_MAX, MPI_COMM_WORLD);
+  std::array votes = {may_use_gpu() ? 1 : 0, wants_report() ? size - rank : 0,
+                      has_own_waits() ? 1 : 0};
+  take_first_vote(votes);
+  job().hides_waits = votes[2] != 0;
   job().minds_devices = votes[0] != 0;
   if (votes[1] > 0) report_at(size - votes[1]);
   if (size == 1) return code;
@@ -102,6 +118,24 @@ bool mpi_is_running() {
   PMPI_Initialized(&initialised);
   PMPI_Finalized(&finalised);
   return initialised != 0 && finalised == 0;
+}
+
+bool has_own_waits() {
+  static const bool has = [] {
+    const auto library_of = [](const std::string& name) {
+      Dl_info info{};
+      dladdr(dlsym(RTLD_DEFAULT, name.c_str()), &info);
+      return info.dli_fbase;
+    };
+    const void* const ours = library_of("mpix_barrier_init_f08_");  // No tool wraps this one.
+    return std::ranges::any_of(request_functions(), [&](const Served& row) {
+      const std::string name(row.name);
+      return library_of("MPI_" + (static_cast<char>(std::toupper(name[0])) + name.substr(1))) !=
+                 ours ||
+             library_of("mpi_" + name + "_") != ours;
+    });
+  }();
+  return has;
 }
 
 Communicator connect(MPI_Comm comm, const std::string& name) {

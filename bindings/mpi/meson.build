@@ -35,7 +35,7 @@ endforeach
 
 mpi_exports = meson.current_source_dir() / 'loader/exports.map'
 libringlet_mpi = shared_library('ringlet_mpi',
-  'loader/exports.cpp', 'loader/loader.cpp',
+  'loader/exports.cpp', 'loader/loader.cpp', 'loader/narrowing.cpp',
   link_args: ['-Wl,--version-script=' + mpi_exports],
   link_depends: mpi_exports,
   include_directories: all_headers,

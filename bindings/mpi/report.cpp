@@ -18,7 +18,8 @@ constexpr std::array kRoutes = {"taken",
                                 "passed on: the communicator has had no blocking collective yet",
                                 "passed on: a buffer is, or may be, on a device",
                                 "passed on: MPI's fault tolerance is on",
-                                "passed on: the communicator was revoked"};
+                                "passed on: the communicator was revoked",
+                                "passed on: a tool has its own Wait or Test"};
 constexpr std::size_t kForms = 3;
 constexpr std::size_t kCounters = kCollectiveRows * kForms * kRoutes.size();
 

@@ -17,7 +17,8 @@ enum class Route : std::uint8_t {
   not_set_up,
   device,
   fault_tolerant,
-  revoked
+  revoked,
+  hidden_waits
 };
 
 inline constexpr std::size_t kCollectiveRows = 17;

@@ -26,8 +26,8 @@ struct List {
   Handles<MPI_Request> handles;
 };
 
-/// Waitany or Waitsome would block for good while none of ours has ended. This tests instead, and
-/// says whether the call is over.
+/// Waitany or Waitsome could block for good, and Open MPI's take a request that is listed twice for
+/// ended. This tests instead, and says whether the call is over.
 bool test_instead(const Invocation& in, Many many, int& code) {
   Words words = in.words;
   int found = 0;
@@ -69,15 +69,14 @@ int finish(Invocation& in, Many many, Manner manner) {
   const bool waits_for_all = manner == Manner::wait && (many == Many::one || many == Many::all);
   int code = MPI_SUCCESS;
   for (bool is_over = false; !is_over;) {
-    bool blocks = manner == Manner::wait;
     for (const auto& [index, operation, unused] : ours) {
       const bool has_ended = operation->poll(waits_for_all);
-      blocks &= !has_ended;
       if (!waits_for_all)
         list.handles.set(index, has_ended ? operation->stand_in() : endless_request());
     }
-    is_over = !blocks || test_instead(in, many, code);
-    if (!blocks) code = in.pass_on();
+    const bool polls = manner == Manner::wait && !waits_for_all;
+    is_over = !polls || test_instead(in, many, code);
+    if (!polls) code = in.pass_on();
   }
 
   for (auto& [index, operation, result] : ours) {

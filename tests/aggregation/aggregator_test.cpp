@@ -48,7 +48,7 @@ TEST(Aggregator, GivesTheSumWhateverTheOrderAndTheExchange) {
 
 TEST(Aggregator, GoesOnFromBeforeARoundThatIsUndone) {
   on_ranks(2, [](Communicator& world) {
-    const auto last_result = [&](std::vector<int> steps) {
+    const auto last_result = [&](const std::vector<int>& steps) {
       Gradients g;
       Aggregator aggregator(world, g.tensors(), {.codec = "randomk:ratio=0.2,links=all"});
       for (const int step : steps) {

@@ -270,6 +270,7 @@ void Flow::tick(Duration now, int most_connections) {
 // Makes a broken or stalled connection again, but only once the process has answered a ping.
 void Flow::mend(Duration now) {
   const std::string_view down = link_->poll().down;
+  if (news_.said_goodbye && !down.empty()) return;  // UCX would log a call that nobody takes.
   if (unsent_.empty() && unacknowledged_.empty()) {
     if (!down.empty()) link_->cancel();
     return;

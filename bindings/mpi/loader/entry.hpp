@@ -27,6 +27,7 @@ enum class Form : std::uint8_t { blocking, non_blocking, persistent };
 struct Entry {
   const char* name;
   Function next;  ///< MPI's own, or that of the next tool.
+  int (*call_next)(const Entry& entry, const Words& words);
 
   // The build fills in the rest.
   int (*serve)(const Entry& entry, Words& words) = nullptr;

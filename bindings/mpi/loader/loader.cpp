@@ -38,13 +38,6 @@ void* find_symbol(const std::string& name) {
   return nullptr;
 }
 
-/// Open MPI 4 has the persistent collectives only as extensions.
-Function find_function(const std::string& name) {
-  void* found = find_symbol(name);
-  if (found == nullptr) found = find_symbol((name[0] == 'M' ? "MPIX" : "mpix") + name.substr(3));
-  return reinterpret_cast<Function>(found);
-}
-
 /// The builds' name for the MPI's binary interface, or nothing.
 std::string interface_of(const std::filesystem::path& library) {
   if (library.filename().string().starts_with("libmpi_abi")) return "abi";
@@ -78,20 +71,28 @@ decltype(&ringlet_mpi_bind) load_build() {
   return nullptr;
 }
 
-int pass_on(const Entry& entry, Words& words) { return std::apply(entry.next, words); }
+int call_as_it_is(const Entry& entry, const Words& words) { return std::apply(entry.next, words); }
 
-int refuse(const Entry& entry, Words& /*words*/) {
-  constexpr int kSomeError = 13;  // The codes differ among MPIs.
-  warn(std::string("the program's MPI has no ") + entry.name);
-  return kSomeError;
-}
+int pass_on(const Entry& entry, Words& words) { return entry.call_next(entry, words); }
+
+int refuse(const Entry& /*entry*/, Words& /*words*/) { return kUnavailable; }
 
 }  // namespace
 
+// Open MPI 4 has the persistent collectives only as extensions.
+Function find_function(const std::string& name) {
+  void* found = find_symbol(name);
+  if (found == nullptr) found = find_symbol((name[0] == 'M' ? "MPIX" : "mpix") + name.substr(3));
+  return reinterpret_cast<Function>(found);
+}
+
 Entry entry_for(const char* name) {
   static const auto bind = load_build();
-  Entry entry{name, find_function(name)};
+  Entry entry{name, find_function(name), call_as_it_is};
+  if (const std::string_view whole = name; entry.next == nullptr && whole.ends_with("_c"))
+    entry = {name, find_function(std::string(whole.substr(0, whole.size() - 2))), call_narrowed};
   if (entry.next == nullptr) {
+    warn(std::string("the program's MPI has no ") + name);
     entry.serve = refuse;
   } else if (bind != nullptr) {
     bind(entry, find_function);

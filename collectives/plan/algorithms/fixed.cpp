@@ -87,6 +87,7 @@ void fixed_reduce_scatter(Plan& plan, const RankGroup& g, const Blocks& x) {
 
   // In a turn each rank of the branch carries one block. The branch's own blocks come last.
   std::vector<int> blocks;
+  blocks.reserve(g.size);
   for (int i = 0; i < g.size; ++i) blocks.push_back((own.end + i) % g.size);
   const auto turn_of = [&](int block) {
     return (block + g.size * own.size() - own.first) / own.size();

@@ -7,7 +7,7 @@ executable('drop_in_test',
   override_options: quick_build)
 
 slow = ['huge', 'openmpi', 'mpich', 'intel', 'abi']
-foreach name : ['rules', 'fortran', 'devices', 'report', 'unknown', 'fallback', 'metrics', 'hpcc', 'mpi4py'] + slow
+foreach name : ['rules', 'fortran', 'devices', 'report', 'unknown', 'tool', 'fallback', 'metrics', 'hpcc', 'mpi4py'] + slow
   test('MPI drop-in, ' + name, find_program('mpi_test.sh'),
     args: [meson.project_build_root(), name],
     suite: name in slow ? ['full'] : [],

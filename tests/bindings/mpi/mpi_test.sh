@@ -73,6 +73,15 @@ case $2 in
     preload[-1]=LD_PRELOAD=$PWD/libringlet_mpi.so
     on_hosts 0011 /usr/bin/python3 "$here/mpi4py_job.py"
     expect 'warning: MPI runs its own collectives, since Ringlet has no build for .*libmpi'
+    on_hosts 000 "$program" '--gtest_filter=Moves.*/[5-9]:Reductions.Give*'
+    ;;
+  tool)
+    mpicc -shared -fPIC -x c - -o tool.so <<<'#include <mpi.h>
+      int MPI_Wait(MPI_Request* request, MPI_Status* status) { return PMPI_Wait(request, status); }'
+    preload[-1]=${preload[-1]/=/=$PWD/tool.so:}
+    on_hosts 000 "$program" --gtest_filter=Reductions.Give*
+    expect_taken Allreduce
+    expect 'MPI_Iallreduce +[0-9]+ passed on: a tool'
     ;;
   metrics)
     on_hosts 000 env "RINGLET_TRACE=$scratch/traces" "$program" --gtest_filter=Reductions.*
@@ -130,7 +139,8 @@ case $2 in
     other_mpi ./drop_in_test '--gtest_filter=-Huge.*:Devices.*:Revoking.*:Moves.*/1?'
     expect_all_routes
     [[ $2 != abi ]] || exit 0
-    export OMPI_FC=gfortran MPICH_FC=gfortran I_MPI_ROOT=$prefix
+    OMPI_FC=$("$root/scripts/conda-mpi" gfortran)/bin/gfortran
+    export OMPI_FC MPICH_FC=$OMPI_FC I_MPI_ROOT=$prefix
     fortran "$prefix/bin/mpif90" other_mpi
     /usr/bin/python3 -m venv --system-site-packages python
     python/bin/pip install --quiet --ignore-installed 'mpi4py>=4.1'

@@ -8,6 +8,7 @@ TEST(Reductions, GiveWhatMpiGives) {
   for (const int n : {0, 5, 40000}) {
     const std::size_t room = std::size_t{2} * n * size + 1;
     const Ints counts = Blocks(n, 1).counts;
+    Ints unused(room);
     for (MPI_Op op : {MPI_SUM, MPI_PROD, MPI_MIN, MPI_MAX, MPI_LAND, MPI_LOR, MPI_LXOR, MPI_BAND,
                       MPI_BOR, MPI_BXOR}) {
       EXPECT_ALIKE(Allreduce, room, in, out, n, MPI_UNSIGNED, op, world);
@@ -20,7 +21,7 @@ TEST(Reductions, GiveWhatMpiGives) {
     EXPECT_ALIKE(Reduce_scatter, room, in, out, counts, MPI_INT, MPI_SUM, world);
     EXPECT_ALIKE(Scan, room, in, out, n, MPI_INT, MPI_SUM, world);
     EXPECT_ALIKE(Scan, room, MPI_IN_PLACE, out, n, MPI_LONG, MPI_MAX, world);
-    EXPECT_ALIKE(Exscan, room, in, me == 0 ? in : out, n, MPI_INT, MPI_BXOR, world);
+    EXPECT_ALIKE(Exscan, room, in, me == 0 ? unused.data() : out, n, MPI_INT, MPI_BXOR, world);
     EXPECT_ALIKE(Exscan, room, MPI_IN_PLACE, out, n, MPI_INT, MPI_SUM, world);
   }
 }

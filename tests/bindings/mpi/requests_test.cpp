@@ -112,6 +112,31 @@ TEST_F(Requests, EndInTestsome) {
   });
 }
 
+TEST(NonBlocking, CallsThatHaveNotEndedAreNotTakenForEndedBesideOneThatHas) {
+  for (const bool takes_some : {false, true}) {
+    const Duplicate late;
+    std::array values = {1, 1, 1};
+    std::array<MPI_Request, 3> requests{};
+    const auto start = [&](int i, MPI_Comm comm) {
+      MPI_Iallreduce(MPI_IN_PLACE, &values[i], 1, MPI_INT, MPI_SUM, comm, &requests[i]);
+    };
+    start(2, MPI_COMM_WORLD);
+    MPI_Barrier(MPI_COMM_WORLD);
+    if (me != 0) PMPI_Barrier(MPI_COMM_WORLD);
+    for (const int i : {0, 1}) start(i, late.comm);
+    if (me == 0) {
+      int count = 1;
+      std::array<int, 3> indices{};
+      takes_some ? MPI_Waitsome(3, requests.data(), &count, indices.data(), MPI_STATUSES_IGNORE)
+                 : MPI_Waitany(3, requests.data(), indices.data(), MPI_STATUS_IGNORE);
+      EXPECT_EQ(std::pair(count, indices[0]), std::pair(1, 2));
+      PMPI_Barrier(MPI_COMM_WORLD);
+    }
+    MPI_Waitall(3, requests.data(), MPI_STATUSES_IGNORE);
+    EXPECT_EQ(values, (std::array{size, size, size}));
+  }
+}
+
 TEST(Persistent, CallsMayStartInAnotherOrderOnEachRankAndOutlastTheirCommunicator) {
   std::array<int, 2> in{}, out{};
   std::array<MPI_Request, 2> requests{};

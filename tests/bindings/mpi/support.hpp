@@ -31,10 +31,6 @@ int call_by_name(const std::string& name, Arguments... arguments) {
   return reinterpret_cast<int (*)(Arguments...)>(dlsym(RTLD_DEFAULT, name.c_str()))(arguments...);
 }
 
-inline bool mpi_has(const std::string& name) {
-  return dlsym(RTLD_DEFAULT, ("P" + name).c_str()) != nullptr;
-}
-
 /// One of a collective's functions. It takes lists as Ints, and ends the call before it returns.
 struct Function {
   enum Form { reference, blocking, non_blocking, persistent };
@@ -82,7 +78,6 @@ testing::AssertionResult alike(const std::string& name, std::size_t room, Call c
   auto result = testing::AssertionSuccess();
   for (const auto form : {Function::blocking, Function::non_blocking, Function::persistent}) {
     for (const bool is_large : {false, true}) {
-      if (is_large && !mpi_has("MPI_" + name + "_c")) continue;
       Ints got = before;
       in = input;
       const int code = call(Function{name, form, is_large}, in.data(), got.data());

@@ -47,9 +47,9 @@ def test_five_collectives_take_a_codec(comm):
 
 def test_the_manuals_example_runs(comm):
     page = (Path(__file__).parents[3] / "docs/compression.md").read_text()
-    (example,) = re.findall(r"```python\n(.*?)```", page, re.DOTALL)
+    example = "".join(re.findall(r"```python\n(.*?)```", page, re.DOTALL))
     grads = gaussian(comm.rank, 1000)
-    exec(example, {"ringlet": ringlet, "comm": comm, "grads": grads})
+    exec(example, {"ringlet": ringlet, "np": np, "comm": comm, "grads": grads})
     hosts = len({comm.host_of(rank) for rank in range(comm.size)})
     assert np.count_nonzero(grads) == (10 if hosts > 1 else 1000)
 

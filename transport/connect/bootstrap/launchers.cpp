@@ -82,10 +82,40 @@ Bootstrap from_settings(const Settings& settings, Switchboard* switchboard) {
   return bootstrap_from_rendezvous(settings, *settings.rank, *settings.size, switchboard);
 }
 
+/// Otherwise every rank would train alone.
+void refuse_if_there_are_other_ranks() {
+  if (environment("JOB_COMPLETION_INDEX") && !has_launch_server() && number_in("WORLD_SIZE") != 1) {
+    fail(ErrorCode::startup,
+         "JOB_COMPLETION_INDEX makes this process a rank; also set RINGLET_SIZE to the job's "
+         "completions, and RINGLET_RENDEZVOUS to pod 0's host:port. To run alone, set "
+         "RINGLET_SIZE=1");
+  }
+  const bool is_batch_script = environment("SLURM_JOB_ID") && !environment("SLURM_STEP_ID") &&
+                               number_in("SLURM_PROCID").value_or(0) == 0;
+  bool known_alone = false;
+  for (const std::string_view name :
+       {"PMI_SIZE", "WORLD_SIZE", "OMPI_COMM_WORLD_SIZE", "SLURM_STEP_NUM_TASKS", "SLURM_NTASKS"}) {
+    const long size = std::strtol(text_in(name).c_str(), nullptr, 10);
+    if (size > 1 && !(name == "SLURM_NTASKS" && (is_batch_script || slurm_variables()))) {
+      fail(ErrorCode::startup, "{}={} says that there are other ranks, but not where they are; {}",
+           name, size, kHowToStart);
+    }
+    known_alone |= size == 1;
+  }
+  if (has_launch_server() && !known_alone) {
+    fail(ErrorCode::startup, "{} server answers; {}",
+         environment("PMIX_NAMESPACE") ? "PMIX_NAMESPACE is set, but no PMIx"
+                                       : "PMI_FD or PMI_PORT is set, but no PMI",
+         kHowToStart);
+  }
+}
+
 /// The user's own RINGLET_SIZE and RINGLET_RENDEZVOUS win.
 std::optional<Bootstrap> from_variables(const LaunchVariables& found, Settings settings,
                                         Switchboard* switchboard) {
   settings.rank = found.rank;
+  if (!settings.size && found.size == 1 && !environment("TORCHELASTIC_RUN_ID"))
+    refuse_if_there_are_other_ranks();
   if (!settings.size) settings.size = found.size;
   if (settings.size == 1) return alone();
   if (settings.rendezvous.empty() || has_list(settings)) {
@@ -101,34 +131,6 @@ std::optional<Bootstrap> from_variables(const LaunchVariables& found, Settings s
          *settings.size);
   }
   return from_settings(settings, switchboard);
-}
-
-/// Otherwise every rank would train alone.
-void refuse_if_there_are_other_ranks() {
-  if (environment("JOB_COMPLETION_INDEX") && !has_launch_server()) {
-    fail(ErrorCode::startup,
-         "JOB_COMPLETION_INDEX makes this process a rank; also set RINGLET_SIZE to the job's "
-         "completions, and RINGLET_RENDEZVOUS to pod 0's host:port. To run alone, set "
-         "RINGLET_SIZE=1");
-  }
-  const bool is_batch_script = environment("SLURM_JOB_ID") && !environment("SLURM_STEP_ID") &&
-                               number_in("SLURM_PROCID").value_or(0) == 0;
-  bool known_alone = false;
-  for (const std::string_view name :
-       {"PMI_SIZE", "WORLD_SIZE", "OMPI_COMM_WORLD_SIZE", "SLURM_STEP_NUM_TASKS", "SLURM_NTASKS"}) {
-    const long size = std::strtol(text_in(name).c_str(), nullptr, 10);
-    if (size > 1 && !(is_batch_script && name == "SLURM_NTASKS")) {
-      fail(ErrorCode::startup, "{}={} says that there are other ranks, but not where they are; {}",
-           name, size, kHowToStart);
-    }
-    known_alone |= size == 1;
-  }
-  if (has_launch_server() && !known_alone) {
-    fail(ErrorCode::startup, "{} server answers; {}",
-         environment("PMIX_NAMESPACE") ? "PMIX_NAMESPACE is set, but no PMIx"
-                                       : "PMI_FD or PMI_PORT is set, but no PMI",
-         kHowToStart);
-  }
 }
 
 }  // namespace
@@ -149,8 +151,12 @@ std::optional<LaunchVariables> torch_variables() {
 
 bool has_launch_server() {
   if (environment("TORCHELASTIC_RUN_ID") && torch_variables()) return false;
-  return (environment("PMIX_NAMESPACE") && environment("PMIX_RANK")) || environment("PMI_FD") ||
-         environment("PMI_PORT");
+  // Slurm's own PMI server takes one greeting from each rank, which the program's MPI may need.
+  const bool is_slurms = environment("PMI_JOBID") && slurm_variables() &&
+                         environment("PMI_SIZE") == environment("SLURM_STEP_NUM_TASKS") &&
+                         environment("PMI_RANK") == environment("SLURM_PROCID");
+  return (environment("PMIX_NAMESPACE") && environment("PMIX_RANK")) ||
+         (environment("PMI_FD") && !is_slurms) || environment("PMI_PORT");
 }
 
 std::optional<Bootstrap> bootstrap_from_launcher(const Settings& settings, std::string_view prefix,

@@ -7,6 +7,7 @@
 
 #include <charconv>
 #include <climits>
+#include <filesystem>
 
 #include "base/text.hpp"
 #include "transport/connect/bootstrap/deadline.hpp"
@@ -106,65 +107,89 @@ class Server {
   std::string store_;
 };
 
-// Both are set by the first init. They are never destroyed, since the exit handler needs them.
-Server* server = nullptr;
+// The connection that the launcher gave the process. It is never destroyed, since the exit handler
+// needs it.
+Server* inherited = nullptr;
 pid_t owner = 0;
 
-void say_goodbye(int status, void* /*unused*/) try {
-  // Without a goodbye, the launcher ends the other ranks too. An MPI says its own.
-  if (status == 0 && owes_pmi_goodbye() && !mpi_has_started()) server->ask("finalize", 2s);
+void say_goodbye(Server& server) try {
+  server.ask("finalize", 2s);
 } catch (const Error&) {  // A child has said it for this rank.
 }
 
-bool is_local_socket(int fd) {
+std::optional<sockaddr_storage> peer_of(int fd) {
   sockaddr_storage address{};
   socklen_t length = sizeof address;
-  return getsockname(fd, reinterpret_cast<sockaddr*>(&address), &length) == 0 &&
-         address.ss_family == AF_UNIX;
+  if (getpeername(fd, reinterpret_cast<sockaddr*>(&address), &length) != 0) return std::nullopt;
+  return address;
 }
 
-std::optional<Server> from_descriptor(const std::string& number) {
-  const int fd = parse_int(number, 0, INT_MAX);
-  if (!is_local_socket(fd)) return std::nullopt;
-  Server found(Descriptor(fcntl(fd, F_DUPFD_CLOEXEC, 0)));
-  found.size = parse_int(environment("PMI_SIZE").value_or(""), 1, kMaxRanks);
-  found.rank = parse_int(environment("PMI_RANK").value_or(""), 0, found.size - 1);
-  return found;
-}
-
-std::optional<Server> from_port(const std::string& place) {
-  const auto name = HostAndPort::parse(place);
-  if (!name) return std::nullopt;
-  for (const SocketAddress& address : name->resolve().addresses) {
-    const sockaddr_storage raw = address.raw();
-    Descriptor socket(::socket(raw.ss_family, SOCK_STREAM | SOCK_CLOEXEC, 0));
-    if (connect(socket.get(), reinterpret_cast<const sockaddr*>(&raw), sizeof raw) != 0) continue;
-    Server found(std::move(socket));
-    found.ask("initack pmiid=" + environment("PMI_ID").value_or("0"));
-    found.size = parse_int(value_in(found.read_line(), "size"), 1, kMaxRanks);
-    found.rank = parse_int(value_in(found.read_line(), "rank"), 0, found.size - 1);
-    found.read_line();
-    return found;
+std::shared_ptr<Server> from_descriptor(const std::string& number) {
+  if (inherited == nullptr) {
+    const int fd = parse_int(number, 0, INT_MAX);
+    if (peer_of(fd).value_or(sockaddr_storage{}).ss_family != AF_UNIX) return nullptr;
+    auto server = std::make_unique<Server>(Descriptor(fcntl(fd, F_DUPFD_CLOEXEC, 0)));
+    server->size = parse_int(environment("PMI_SIZE").value_or(""), 1, kMaxRanks);
+    server->rank = parse_int(environment("PMI_RANK").value_or(""), 0, server->size - 1);
+    server->greet();
+    inherited = server.release();
+    owner = getpid();
+    // Without a goodbye, the launcher ends the other ranks too. An MPI says its own.
+    const auto at_exit = [](int status, void* /*unused*/) {
+      if (status == 0 && owes_pmi_goodbye() && !mpi_has_started()) say_goodbye(*inherited);
+    };
+    on_exit(at_exit, nullptr);
   }
-  return std::nullopt;
+  if (owner != getpid()) fail(ErrorCode::startup, "{}", kForkedChild);
+  return {std::shared_ptr<void>(), inherited};
+}
+
+/// The launcher keeps one connection for a rank, so the MPI's must serve us too.
+Descriptor connection_of_mpi(const SocketAddress& address) {
+  for (const auto& entry : std::filesystem::directory_iterator("/proc/self/fd")) {
+    const int fd = std::stoi(entry.path().filename());
+    const auto peer = peer_of(fd);
+    if (peer && SocketAddress::of(reinterpret_cast<const sockaddr*>(&*peer)) == address)
+      return Descriptor(fcntl(fd, F_DUPFD_CLOEXEC, 0));
+  }
+  return {};
+}
+
+/// A connection of our own lasts for one init, so that an MPI can make the next.
+std::shared_ptr<Server> from_port(const std::string& place) {
+  const auto name = HostAndPort::parse(place);
+  if (!name) return nullptr;
+  for (const SocketAddress& address : name->resolve().addresses) {
+    Descriptor socket = connection_of_mpi(address);
+    const bool is_ours = !socket;
+    const sockaddr_storage raw = address.raw();
+    if (is_ours) {
+      socket = Descriptor(::socket(raw.ss_family, SOCK_STREAM | SOCK_CLOEXEC, 0));
+      if (connect(socket.get(), reinterpret_cast<const sockaddr*>(&raw), sizeof raw) != 0) continue;
+    }
+    std::shared_ptr<Server> server(new Server(std::move(socket)), [is_ours](Server* done) {
+      if (is_ours) say_goodbye(*done);
+      delete done;
+    });
+    server->ask("initack pmiid=" + environment("PMI_ID").value_or("0"));
+    server->size = parse_int(value_in(server->read_line(), "size"), 1, kMaxRanks);
+    server->rank = parse_int(value_in(server->read_line(), "rank"), 0, server->size - 1);
+    server->read_line();
+    server->greet();
+    return server;
+  }
+  return nullptr;
 }
 
 }  // namespace
 
-bool owes_pmi_goodbye() { return server != nullptr && owner == getpid(); }
+bool owes_pmi_goodbye() { return inherited != nullptr && owner == getpid(); }
 
 std::optional<Bootstrap> bootstrap_from_pmi(const Settings& settings, std::string_view prefix) {
-  if (server == nullptr) {
-    const auto fd = environment("PMI_FD");
-    auto found = fd ? from_descriptor(*fd) : from_port(environment("PMI_PORT").value_or(""));
-    if (!found) return std::nullopt;
-    found->greet();
-    server = new Server(std::move(*found));
-    owner = getpid();
-    on_exit(say_goodbye, nullptr);
-  }
-  if (owner != getpid()) fail(ErrorCode::startup, "{}", kForkedChild);
-  const auto exchange = [timeout = settings.timeout,
+  const auto fd = environment("PMI_FD");
+  const auto server = fd ? from_descriptor(*fd) : from_port(environment("PMI_PORT").value_or(""));
+  if (!server) return std::nullopt;
+  const auto exchange = [server, timeout = settings.timeout,
                          prefix = std::string(prefix)](const std::string& mine) {
     static std::uint64_t exchanges = 0;  // The server keeps every key.
     const std::string round = fmt::format("{}-{}-", prefix, exchanges++);

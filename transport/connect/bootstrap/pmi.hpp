@@ -1,5 +1,4 @@
-// Start-up through version 1 of the PMI protocol, as under MPICH's and Intel's mpiexec, and under
-// srun --mpi=pmi2.
+// Start-up through version 1 of the PMI protocol, as under MPICH's and Intel's mpiexec.
 #pragma once
 
 #include "transport/connect/bootstrap/bootstrap.hpp"
