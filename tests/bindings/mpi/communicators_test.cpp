@@ -23,7 +23,7 @@ TEST(Communicators, MayComeByAnyRouteAndHaveTheirHandlesReused) {
 TEST(Communicators, MayRunACollectiveWhileTheyAreFreed) {
   const auto on_delete = [](MPI_Comm comm, int /*key*/, void* sum, void* /*state*/) {
     *static_cast<int*>(sum) = sum_of_ranks(comm);
-    return MPI_SUCCESS;
+    return +MPI_SUCCESS;
   };
   int key = 0;
   MPI_Comm_create_keyval(MPI_COMM_NULL_COPY_FN, on_delete, &key, nullptr);

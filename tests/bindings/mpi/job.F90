@@ -43,7 +43,7 @@ program job
 
   total = 1
   call MPI_Iallreduce(MPI_IN_PLACE, total, 1, MPI_INTEGER, MPI_SUM, comm, requests(1), code)
-  call MPI_Irecv(neighbour, 1, MPI_INTEGER, MPI_ANY_SOURCE, 0, comm, requests(2), code)
+  call MPI_Irecv(neighbour, 1, MPI_INTEGER, mod(me + n - 1, n), 0, comm, requests(2), code)
   call MPI_Ibarrier(comm, requests(3), code)
   call MPI_Send(me, 1, MPI_INTEGER, mod(me + 1, n), 0, comm, code)
   do i = 1, 3

@@ -23,7 +23,7 @@ class Requests : public testing::Test {
  protected:
   Requests() {
     MPI_Iallreduce(MPI_IN_PLACE, sums.data(), 1, MPI_INT, MPI_SUM, MPI_COMM_WORLD, requests.data());
-    MPI_Irecv(&received, 1, MPI_INT, MPI_ANY_SOURCE, 5, MPI_COMM_WORLD, &requests[1]);
+    MPI_Irecv(&received, 1, MPI_INT, (me + size - 1) % size, 5, MPI_COMM_WORLD, &requests[1]);
     call_by_name("MPI_Allreduce_init", MPI_IN_PLACE, &sums[1], 1, MPI_INT, MPI_SUM, MPI_COMM_WORLD,
                  MPI_INFO_NULL, &requests[3]);
     call_by_name("MPI_Barrier_init", MPI_COMM_WORLD, MPI_INFO_NULL, &requests[4]);
