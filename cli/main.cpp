@@ -16,7 +16,9 @@ int main(int argc, char** argv) try {
       ->callback(ringlet::print_info);
 
   ringlet::add_cluster_commands(app);
+  ringlet::add_doctor_command(app);
   ringlet::add_metrics_commands(app);
+  ringlet::add_trace_command(app);
   ringlet::add_plan_command(app);
   ringlet::add_witness_command(app);
 

@@ -27,17 +27,22 @@ void add_metrics_command(CLI::App& app) {
 }
 
 void add_top_command(CLI::App& app) {
-  CLI::App* command = app.add_subcommand("top", "Show what the host's ranks do, and who is slow");
+  CLI::App* command = app.add_subcommand("top", "Show what a job's ranks do, and who is slow");
+  const auto options = std::make_shared<TopOptions>();
+  command
+      ->add_option("job-at", options->visit.address,
+                   "A rank's host:port. The default is this host's jobs")
+      ->type_name("PLACE");
+  add_visit_options(*command, options->visit);
   CLI::Option* once = command->add_flag("--once")->description("Print one table and end");
   CLI::Option* interval = command->add_option("--interval", "The time that rates are taken over")
                               ->type_name("TIME")
                               ->default_str("1s");
-  CLI::Option* job = command->add_option("--job", "Show this job alone")->type_name("NAME");
   command->callback([=] {
     const auto time = parse_duration(interval->as<std::string>());
     if (time < std::chrono::milliseconds(100))
       fail(ErrorCode::invalid_argument, "--interval must be 100ms or more");
-    run_top({time, bool(*once), job->as<std::string>()});
+    run_top({options->visit, time, bool(*once)});
   });
 }
 

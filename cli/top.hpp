@@ -1,14 +1,13 @@
 #pragma once
 
-#include <chrono>
-#include <string>
+#include "cli/doctor/evidence.hpp"
 
 namespace ringlet {
 
 struct TopOptions {
-  std::chrono::milliseconds interval;
-  bool once;
-  std::string job;  ///< Empty is all.
+  doctor::Visit visit;
+  Duration interval{};
+  bool once = false;
 };
 
 void run_top(const TopOptions& options);

@@ -40,13 +40,16 @@ parts += {
     'control/agreement.cpp',
     'control/contact.cpp',
     'control/contacts.cpp',
+    'control/inquiries.cpp',
     'control/liveness.cpp',
     'control/membership.cpp',
     'control/recovery.cpp',
   ),
   'observe': files(
+    'observe/describe.cpp',
     'observe/dump.cpp',
     'observe/observer.cpp',
+    'observe/python_stack.cpp',
     'observe/recorder.cpp',
     'observe/tally.cpp',
     'observe/trace.cpp',
@@ -68,6 +71,7 @@ parts += {
     'group/monitor.cpp',
     'runtime/progress.cpp',
     'runtime/registry.cpp',
+    'runtime/reporting.cpp',
     'runtime/runtime.cpp',
     'runtime/scheduler.cpp',
     'runtime/voting.cpp',
@@ -81,6 +85,8 @@ parts += {
     'api/process.cpp',
   ),
 }
+
+libraries += static_library('report', 'observe/report.cpp', override_options: lightly_optimised, kwargs: internal)
 
 # For the command and the tests.
 proof_sources = files('plan/proof/strided.cpp', 'plan/proof/verifier.cpp')

@@ -53,6 +53,20 @@ class WorkerPool {
   ~WorkerPool() = default;
 };
 
+struct TcpCounts {
+  double bytes = 0;  ///< That were acknowledged.
+  double packets = 0;
+  double resent = 0;
+  double backlog = 0;  ///< Seconds with data on its way.
+};
+
+/// What the process's connections to one other host have done.
+struct HostLink {
+  ProcessId process = 0;  ///< Any on that host.
+  TcpCounts counts = {};
+  double round_trip = 0;  ///< In seconds.
+};
+
 class Links {
  public:
   Links() = default;
@@ -81,6 +95,13 @@ class Links {
   virtual std::unique_ptr<Stream> accept() = 0;
   /// For the control thread. Returns when a stream between hosts has news, or the time is up.
   virtual void wait(Duration time) = 0;
+  /// A stream from `ringlet doctor`, which goes both ways, or null.
+  virtual std::unique_ptr<Stream> accept_doctor() { return nullptr; }
+  /// Where a doctor on another host can call, or empty.
+  virtual std::string address() { return {}; }
+  /// For the ticker: it looks at the links to other hosts, and now and then takes the sums.
+  virtual void sample(double /*seconds_since_last*/) {}
+  virtual std::vector<HostLink> take_samples() { return {}; }
 
   WorkerPool* workers = nullptr;
 };

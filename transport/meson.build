@@ -4,6 +4,7 @@ parts += {
     'flow/flow.cpp',
     'flow/transport.cpp',
     'links/shm_link.cpp',
+    'links/tcp_sampler.cpp',
     'links/ucx/arrivals.cpp',
     'links/ucx/library.cpp',
     'links/ucx/network.cpp',

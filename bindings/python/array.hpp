@@ -29,6 +29,7 @@ class Array {
 
   explicit operator bool() const { return buffer_ || tensor_.is_valid(); }
   void* data() const { return copy_ ? copy_.get() : first_; }
+  bool is_copy() const { return copy_ != nullptr; }
   std::size_t count() const { return count_; }
   DataType type() const { return type_; }
   /// Only a view has these. Strides are in bytes.

@@ -5,7 +5,7 @@
 #include <nanobind/stl/vector.h>
 #include <ringlet/codec.hpp>
 
-#include "bindings/python/request.hpp"
+#include "bindings/python/prepared.hpp"
 
 namespace ringlet::python {
 namespace {
@@ -182,6 +182,8 @@ object receive(const Calls& self, handle out, std::optional<int> source,
 
 object Calls::issue(Call call, Operands& operands, std::string_view algorithm) const {
   call.algorithm = algorithm;
+  if (manner == prepare) return nb::cast(PreparedCall(communicator, call, std::move(operands)));
+  const bool blocking = manner == run;
   Status status;
   Request request;
   {

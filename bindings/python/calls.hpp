@@ -6,15 +6,17 @@
 
 namespace ringlet::python {
 
-/// One set of methods serves `comm.allreduce`, which blocks, and `comm.start.allreduce`.
+/// One set of methods serves `comm.allreduce`, `comm.start.allreduce` and `comm.prepare.allreduce`.
 struct Calls {
-  /// Gives a request if it does not block, else a receive's status or None.
+  enum Manner : std::uint8_t { run, start, prepare };
+
+  /// A call that is run gives a receive's status, or None.
   nb::object issue(Call call, Operands& operands, std::string_view algorithm = {}) const;
 
   std::shared_ptr<SharedCommunicator> communicator;
   int rank;
   int size;
-  bool blocking;
+  Manner manner;
 };
 
 void define_calls(nb::module_& module);

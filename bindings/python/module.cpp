@@ -5,11 +5,13 @@
 #include <nanobind/stl/string_view.h>
 #include <nanobind/stl/vector.h>
 
+#include <sys/socket.h>
+
 #include <future>
 #include <thread>
 
 #include "bindings/python/module.hpp"
-#include "bindings/python/request.hpp"
+#include "bindings/python/prepared.hpp"
 #include "bindings/python/signals.hpp"
 
 namespace ringlet::python {
@@ -104,7 +106,11 @@ void define_communicator(nb::module_& module) {
       .def_ro("size", &Calls::size)
       .def_prop_ro("start",
                    [](Self self) {
-                     return Calls{self.communicator, self.rank, self.size, false};
+                     return Calls{self.communicator, self.rank, self.size, Calls::start};
+                   })
+      .def_prop_ro("prepare",
+                   [](Self self) {
+                     return Calls{self.communicator, self.rank, self.size, Calls::prepare};
                    })
       .def(
           "host_of", [](Self self, int rank) { return self.communicator->use()->host_of(rank); },
@@ -145,6 +151,10 @@ void define_request(nb::module_& module) {
       .def_ro("tag", &Status::tag)
       .def_ro("bytes", &Status::bytes);
 
+  nb::class_<PreparedCall>(module, "Persistent")
+      .def("run", &PreparedCall::run)
+      .def("start", &PreparedCall::start);
+
   nb::class_<PendingCall>(module, "Request")
       .def("wait", &PendingCall::wait)
       .def(
@@ -158,6 +168,18 @@ void define_request(nb::module_& module) {
 nb::ndarray<nb::numpy, std::uint8_t> allocate_array(std::size_t bytes) {
   void* buffer = allocate(bytes);
   return {buffer, {bytes}, nb::capsule(buffer, deallocate)};
+}
+
+/// The core logs while it holds its locks, and must not wait for the GIL then. So each line goes to
+/// a socket, as a byte for its level and its text. A negative one restores stderr.
+void log_to(int socket) {
+  if (socket < 0) return set_log_sink({});
+  set_log_sink([socket, owner = getpid()](LogLevel level, std::string_view line) {
+    const std::string message = static_cast<char>(level) + std::string(line);
+    if (getpid() != owner ||
+        ::send(socket, message.data(), message.size(), MSG_DONTWAIT | MSG_NOSIGNAL) < 0)
+      std::fprintf(stderr, "ringlet: %s\n", message.c_str() + 1);
+  });
 }
 
 void translate(const std::exception_ptr& thrown, void* /*payload*/) {
@@ -202,6 +224,7 @@ void define_module(nb::module_& module) {
       "algorithms", [](std::string_view name) { return algorithms(collective_named(name)); },
       "collective"_a);
   module.def("_adopt", adopt);
+  module.def("_log_to", log_to, WithoutGil());
   module.def("_abort_started", StartedCall::abort_all, WithoutGil());
   module.def("_python_ends", [] { finalising_thread = std::this_thread::get_id(); });
   module.def("allocate", allocate_array, "bytes"_a);

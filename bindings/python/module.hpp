@@ -11,7 +11,7 @@ namespace ringlet::python {
 using WithoutGil = nb::call_guard<ReleasedGil>;
 
 struct PythonCommunicator : Calls {
-  explicit PythonCommunicator(Communicator from) : Calls{nullptr, from.rank(), from.size(), true} {
+  explicit PythonCommunicator(Communicator from) : Calls{nullptr, from.rank(), from.size(), run} {
     communicator = std::make_shared<SharedCommunicator>(std::move(from));
   }
 };

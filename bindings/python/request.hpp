@@ -13,8 +13,11 @@ namespace ringlet::python {
 
 class PendingCall {
  public:
-  PendingCall(Request request, Operands operands)
-      : state_(std::make_unique<State>(std::move(operands), std::move(request))) {}
+  /// A prepared call's arrays are its `owner`'s.
+  PendingCall(Request request, Operands operands, std::shared_ptr<const Operands> owner = {})
+      : state_(std::make_unique<State>(std::move(operands), std::move(request))) {
+    state_->owner = std::move(owner);
+  }
   PendingCall(PendingCall&&) = default;
 
   /// Waits as a Request does, since the arrays may be freed next. At exit it keeps them instead.
@@ -26,7 +29,7 @@ class PendingCall {
     }
     state_->started.reset();
     const auto& [input, output, in_place] = state_->operands;
-    if (!input && !output) state_->request.detach();
+    if (!input && !output && !state_->owner) state_->request.detach();
     const nb::error_scope unwinding;
     {
       const ReleasedGil released;
@@ -67,6 +70,7 @@ class PendingCall {
   struct State {
     State(Operands arrays, Request call) : operands(std::move(arrays)), request(std::move(call)) {}
     Operands operands;
+    std::shared_ptr<const Operands> owner;
     Request request;
     std::optional<StartedCall> started;
     bool dropped = false;

@@ -41,6 +41,7 @@ Communicator init_with(const Options& options,
     Roster roster = shake_hands(
         links, runtime.transport(), data_mutex, std::bind_front(&Runtime::introduce, &runtime),
         bootstrap, configuration->settings, std::bind_front(&Runtime::expelled, &runtime), problem);
+    links.switchboard.listen_for_doctors(configuration->settings.key);
     return Communicator(
         runtime.add_first({std::move(roster), options.name, std::move(configuration)}));
   } catch (const Error& error) {

@@ -60,6 +60,14 @@ void Contact::send(Signal signal, std::uint64_t number, std::string body) {
   write(letter);
 }
 
+void Contact::tell(const Letter& letter) {
+  constexpr std::size_t kMostUnsent = std::size_t{4} << 20;
+  const bool is_silent = state_.now - silent_since_.value_or(state_.now) > 2s;
+  if (!has_ended_ && !is_silent && expelled_as == PeerStatus::present &&
+      unsent_.size() < kMostUnsent)
+    write(letter);
+}
+
 void Contact::announce(std::span<const ProcessId> expelled) {
   if (!out_) return;  // The next stream begins with all of them.
   write({Signal::hello, 0,

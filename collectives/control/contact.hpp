@@ -15,7 +15,16 @@ namespace ringlet {
 
 class Contact;
 
-enum class Signal : std::uint8_t { hello, ping, pong, goodbye, failure, vote_state };
+enum class Signal : std::uint8_t {
+  hello,
+  ping,
+  pong,
+  goodbye,
+  failure,
+  vote_state,
+  question,
+  answer
+};
 
 /// The first message on a stream. It comes again, with the new ones alone, after each expulsion.
 struct Hello {
@@ -62,6 +71,8 @@ class Contact {
 
   /// It arrives at least once, and in order, unless the process is lost.
   void send(Signal signal, std::uint64_t number, std::string body = {});
+  /// For the doctor's letters. Unlike `send`, it starts no ping, and drops what cannot go now.
+  void tell(const Letter& letter);
   /// Tells it that this process has expelled these.
   void announce(std::span<const ProcessId> expelled);
   /// Pings it, unless it has been heard or pinged so lately.

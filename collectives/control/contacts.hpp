@@ -13,6 +13,7 @@ class Contacts {
 
   /// Made on first use. It stays until it is forgotten.
   Contact& operator[](ProcessId id) { return all_.try_emplace(id, id, state_).first->second; }
+  Contact* find(ProcessId id) { return all_.contains(id) ? &all_.at(id) : nullptr; }
   void forget(ProcessId id);
   const ControlState& state() const { return state_; }
   /// Makes the streams mend soon enough for this peer timeout.

@@ -53,11 +53,23 @@ bool Membership::poll() {
   if (!letters.empty()) {
     for (const auto& [id, recovery] : groups_.living) advance(*recovery);
   }
+  moved |= inquiries_.poll([this] { return nearest_processes(); });
   publish();
   return moved;
 }
 
+std::set<ProcessId> Membership::nearest_processes() const {
+  std::set<ProcessId> nearest;
+  for (const auto& [id, recovery] : groups_.living) {
+    const Members& members = recovery->members;
+    for (const int rank : nearest_in_ring(members.rank, members.size))
+      nearest.insert(members.flow(rank).id);
+  }
+  return nearest;
+}
+
 void Membership::deliver(Contact& from, Letter letter) try {
+  if (letter.signal >= Signal::question) return inquiries_.take_in(from, std::move(letter));
   const std::uint64_t id = letter.number;
   if (groups_.living.contains(id)) return groups_.living[id]->take_in(from, letter);
   if (!groups_.closed.contains(id))

@@ -9,6 +9,7 @@
 #include <mutex>
 
 #include "collectives/control/directory.hpp"
+#include "collectives/control/inquiries.hpp"
 #include "collectives/control/recovery.hpp"
 
 namespace ringlet {
@@ -25,7 +26,8 @@ struct News {
 
 class Membership {
  public:
-  Membership(ProcessId id, Links& links) : contacts_(id, links), bell_(links.bell()) {}
+  Membership(ProcessId id, Links& links)
+      : contacts_(id, links), inquiries_(contacts_, links), bell_(links.bell()) {}
 
   [[nodiscard]] std::unique_lock<std::mutex> lock() { return std::unique_lock(mutex_); }
   bool has_news() const { return has_news_.load(std::memory_order_relaxed); }
@@ -33,6 +35,7 @@ class Membership {
   // All that follows needs the lock.
 
   Contacts& contacts() { return contacts_; }
+  Inquiries& inquiries() { return inquiries_; }
   News take_news();
   /// It must last until it is removed.
   void add(Recovery& recovery);
@@ -55,10 +58,12 @@ class Membership {
   };
 
   void deliver(Contact& from, Letter letter);
+  std::set<ProcessId> nearest_processes() const;
   void publish();
 
   std::mutex mutex_;
   Contacts contacts_;
+  Inquiries inquiries_;
   Doorbell& bell_;
   Directory<Recovery*, std::pair<ProcessId, Letter>, ClosedGroupRecord> groups_;
   News news_;

@@ -49,6 +49,7 @@ void Group::fail(const Error& error) {
     failure_ = error;
     log(LogLevel::debug, "{}", error.what());
     if (abandoned_ && !has_jobs()) log_unreported();
+    recorder_.note_failure(error);
     services_.observer.dump(error);
     {
       const auto control = services_.membership.lock();

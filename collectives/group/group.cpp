@@ -14,7 +14,7 @@ Group::Group(Services& services, GroupSpec spec)
       operation_(members_, services.mutex, services.transport.buffers(), &services.workers),
       matcher_(members_, services.mutex, services.transport.buffers(),
                [this](Job& job) { finish(job, nullptr); }),
-      monitor_(members_, journal_, configuration_->settings),
+      monitor_(members_, journal_, configuration_->settings, services.observer.root),
       recorder_(services.observer, services.transport.meters(), members_, journal_,
                 configuration_->settings) {
   const auto control = services.membership.lock();
@@ -165,7 +165,12 @@ bool Group::advance() {
   bool moved = false;
   try {
     if (first_ != nullptr) guarded(first_, [&] { moved = advance_collectives(); });
-    if (matcher_.busy() && !failure_) guarded(nullptr, [&] { moved |= matcher_.advance(); });
+    recorder_.has_moved[0] |= moved;
+    if (matcher_.busy() && !failure_) {
+      guarded(nullptr, [&] {
+        if (matcher_.advance()) moved = recorder_.has_moved[1] = true;
+      });
+    }
   } catch (...) {  // The thread is being cancelled.
     driven_ = false;
     abort("its call was interrupted");
@@ -241,7 +246,17 @@ void Group::on_post(const Post& post) {
   });
 }
 
-void Group::tick() {
+std::optional<WaitRoot> Group::root_of_waits() const {
+  if (failure_ || ended_ || !recorder_.is_stalled()) return std::nullopt;
+  return monitor_.root_of_waits();
+}
+
+void Group::tell_waiters() {
+  if (!failure_ && !ended_ && !driven_) guarded(nullptr, [&] { monitor_.tell_waiters(); });
+}
+
+void Group::tick(bool is_awaited) {
+  if (is_awaited) recorder_.note_awaited();
   if (failure_ || ended_ || remote_failure_ || driven_) return;
   guarded(nullptr, [&] {
     std::vector<Wait> waits;

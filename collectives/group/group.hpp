@@ -74,7 +74,13 @@ class Group {
   bool advance();
   void on_post(const Post& post);
   void on_failure(const News::Failed& news);
-  void tick();
+  /// `is_awaited` says that a thread has waited for it since the last tick.
+  void tick(bool is_awaited);
+  /// Empty unless the program waits for calls that stand still.
+  std::optional<WaitRoot> root_of_waits() const;
+  /// Tells the ranks that wait for this one of the process's new root.
+  void tell_waiters();
+  bool has_messages() const { return matcher_.busy(); }
   bool has_jobs() const { return first_ != nullptr || matcher_.busy(); }
   std::vector<Job*> jobs() const;
   /// Whether advancing it may enter a codec, which can take any time.

@@ -27,12 +27,17 @@ std::string what_it_did(const Signature& signature, const Signature& other) {
 void Monitor::on_report(int rank, const Report& theirs) {
   Report& known = reports_[rank];
   if (theirs.record.number >= known.record.number) known = theirs;
-  if (const auto watch = watches_.find(rank); watch != watches_.end())
+  if (const auto watch = watches_.find(rank); watch != watches_.end()) {
     watch->second.answered = true;
+    watch->second.unanswered_since.reset();
+    watch->second.root = theirs.root;
+  }
   compare(rank, theirs.record);
   if (theirs.wants_answer != 0) {
     Report answer = report();
     answer.knows_you_leave = theirs.leaving;
+    answer.root = root_;
+    if (theirs.leaving == 0) askers_[rank] = now_;
     members_.notify(rank, Notice::report, answer);
   }
   if (leaving_ && theirs.finished >= journal_.finished() &&
@@ -65,10 +70,12 @@ void Monitor::compare(int rank, const Record& theirs) {
 void Monitor::ask(int rank) {
   Report question = report();
   question.wants_answer = 1;
+  question.root = root_;
   members_.notify(rank, Notice::report, question);
 }
 
 void Monitor::judge(std::vector<Wait> waits, Duration now) {
+  now_ = now;
   for (const int rank : unconfirmed_) waits.push_back({rank, nullptr});
   judge_deadline(waits, now);
   resolve_any_source(waits, now);
@@ -89,6 +96,45 @@ std::vector<int> Monitor::awaited(Duration now) const {
     if (now - watch.since >= kPatience) ranks.push_back(rank);
   }
   return ranks;
+}
+
+WaitRoot Monitor::root_of_waits() const {
+  constexpr std::uint32_t kMostHops = 1 << 16;
+  WaitRoot nearest;
+  for (const auto& [rank, watch] : watches_) {
+    const Flow& flow = members_.flow(rank);
+    const bool is_silent =
+        now_ - watch.unanswered_since.value_or(now_) > 1s + 2 * flow.news().round_trip;
+    WaitRoot root = is_silent ? WaitRoot::at(flow.id, flow.host_name) : watch.root;
+    if (++root.hops < kMostHops && root.is_nearer_than(nearest)) nearest = root;
+  }
+  return nearest;
+}
+
+void Monitor::tell_waiters() {
+  std::erase_if(askers_,
+                [&](const auto& asker) { return now_ - asker.second > 2 * settings_.heartbeat; });
+  Report news = report();
+  news.root = root_;
+  for (const auto& [rank, time] : askers_) {
+    if (!leaving_ && !members_.flow(rank).has_backlog())
+      members_.notify(rank, Notice::report, news);
+  }
+}
+
+/// Empty if it is not known, or if it is the one rank that the error names anyway.
+std::string Monitor::describe_root(std::span<const int> named) const {
+  WaitRoot root = root_of_waits();
+  for (const int rank : named) {
+    if (root.process == 0) root = report_of(rank).root;
+  }
+  const int rank = members_.rank_of(root.process);
+  if (root.process == 0 || (named.size() == 1 && named[0] == rank) || (rank < 0 && root.rank < 0))
+    return {};
+  return fmt::format("; the waits lead to {}, which waits for nobody",
+                     rank >= 0
+                         ? members_.describe(rank)
+                         : fmt::format("rank {} of the job ({})", root.rank, root.host_name()));
 }
 
 // Such a receive waits for every rank that is still there, and is hopeless once none is.
@@ -140,6 +186,7 @@ void Monitor::judge_rank(const Wait& wait, Watch& watch, Duration now) {
   if ((due || (leaving_ && (watch.answered || !watch.last_asked))) && !flow.has_backlog()) {
     watch.last_asked = now;
     watch.answered = false;
+    if (!watch.unanswered_since) watch.unanswered_since = now;
     ask(wait.rank);
   }
 }
@@ -167,10 +214,12 @@ void Monitor::judge_deadline(std::span<const Wait> waits, Duration now) {
   }
   const std::string limit = fmt::format("within {} (RINGLET_TIMEOUT)", format_duration(timeout));
   if (!absent.empty())
-    blame(ErrorCode::timeout, overdue->job, absent, "did not make the call " + limit);
+    blame(ErrorCode::timeout, overdue->job, absent,
+          "did not make the call " + limit + describe_root(absent));
   if (overdue->rank == kAnySource)
     blame(ErrorCode::timeout, overdue->job, {}, "no message came " + limit);
-  blame(ErrorCode::timeout, overdue->job, {overdue->rank}, "did not finish its part " + limit);
+  blame(ErrorCode::timeout, overdue->job, {overdue->rank},
+        "did not finish its part " + limit + describe_root({&overdue->rank, 1}));
 }
 
 // Its neighbours in the ring watch this rank, and must know that they need not any more. With them,

@@ -7,6 +7,7 @@
 
 #include "collectives/call/job.hpp"
 #include "collectives/group/members.hpp"
+#include "collectives/observe/wait_root.hpp"
 
 namespace ringlet {
 
@@ -17,6 +18,7 @@ struct Report {
   std::uint8_t knows_you_leave = 0;
   std::uint8_t wants_answer = 0;
   std::array<std::uint8_t, 5> padding{};
+  WaitRoot root = {};  ///< Where the sender's own waits lead. That is itself if it has none.
 };
 
 /// An Error whose text names its call.
@@ -27,8 +29,8 @@ struct Blame : Error {
 /// What it finds wrong, it throws as a Blame. The data lock guards it.
 class Monitor {
  public:
-  Monitor(Members& members, const Journal& journal, const Settings& settings)
-      : members_(members), journal_(journal), settings_(settings) {}
+  Monitor(Members& members, const Journal& journal, const Settings& settings, const WaitRoot& root)
+      : members_(members), journal_(journal), settings_(settings), root_(root) {}
 
   void on_report(int rank, const Report& theirs);
   Report report() const { return {journal_.latest(), journal_.finished(), leaving_}; }
@@ -37,6 +39,10 @@ class Monitor {
   void judge(std::vector<Wait> waits, Duration now);
   /// Of the ranks that it waited for then, those that it has long waited for.
   std::vector<int> awaited(Duration now) const;
+  /// The nearest that those ranks have named.
+  WaitRoot root_of_waits() const;
+  /// Sends a report to the ranks that have lately asked for one.
+  void tell_waiters();
 
   /// Tells the ranks that it has talked to, and then waits until they have finished its calls.
   void leave();
@@ -55,6 +61,8 @@ class Monitor {
     std::optional<Duration> last_asked = {};
     std::optional<Duration> disputed_since = {};
     bool answered = false;
+    std::optional<Duration> unanswered_since = {};
+    WaitRoot root = {};
   };
 
   void compare(int rank, const Record& theirs);
@@ -62,6 +70,7 @@ class Monitor {
   void resolve_any_source(std::vector<Wait>& waits, Duration now);
   void judge_rank(const Wait& wait, Watch& watch, Duration now);
   void judge_deadline(std::span<const Wait> waits, Duration now);
+  std::string describe_root(std::span<const int> named) const;
   const Report& report_of(int rank) const;
   bool has_gone(int rank) const;
   bool cause_may_follow(int rank, Duration now);
@@ -71,6 +80,9 @@ class Monitor {
   Members& members_;
   const Journal& journal_;
   const Settings& settings_;
+  const WaitRoot& root_;  // The process's.
+  Duration now_{};
+  std::map<int, Duration> askers_;  // When each last asked.
   std::map<int, Report> reports_;
   std::map<int, Watch> watches_;
   std::map<int, Duration> goodbyes_;  // When each was first seen.

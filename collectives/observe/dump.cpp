@@ -36,7 +36,7 @@ std::string Recorder::to_json() const {
   std::vector<std::string> under_way, collectives, tagged;
   const auto add_flight = [&](const std::string& fields, const Flight& flight) {
     under_way.push_back(fmt::format(R"({}, "seconds": {:.3f}, "waits_for": [{}])", fields,
-                                    metrics::host_seconds() - flight.since,
+                                    observer_.now() - flight.since,
                                     fmt::join(flight.waits_for, ", ")));
   };
   if (collective_.job != nullptr) add_flight(fields_of(journal_.latest()), collective_);
@@ -60,7 +60,7 @@ void Observer::dump(const Error& error) noexcept try {
     return;
   }
   // One loss fails many communicators, and the first dump holds them all.
-  const double now = metrics::host_seconds();
+  const double now = this->now();
   if (dumps_ > 0 && now - last_dump_ < 1) return;
   last_dump_ = now;
 
@@ -70,8 +70,9 @@ void Observer::dump(const Error& error) noexcept try {
   const std::string path = path_in(dump_folder_, "dump", fmt::format("-{}", ++dumps_));
   std::ofstream file(path);
   file << fmt::format(
-      "{{\"version\": 1, \"rank\": {}, \"error\": {},\n \"communicators\": [\n{}]}}\n",
-      status_.rank, json_text(error.what()), fmt::join(communicators, ",\n"));
+      "{{\"version\": 1, \"rank\": {}, \"error\": {},\n \"communicators\": [\n{}],\n \"report\": "
+      "{}}}\n",
+      status_.rank, json_text(error.what()), fmt::join(communicators, ",\n"), json_of(report()));
   file.close();
   if (!file) log(LogLevel::warning, "RINGLET_DUMP: cannot write {}: {}", path, errno_text());
 } catch (const std::exception&) {  // Out of memory. The failure itself matters more.

@@ -8,9 +8,15 @@ namespace ringlet::observe {
 
 bool Observer::watch(Recorder& recorder, const Members& members, const Settings& settings) {
   if (status_.size == 0) start(members, settings);
-  const bool records = (settings.metrics && seconds_in_calls_) || trace_ || !dump_folder_.empty();
-  if (records) recorders_.push_back(&recorder);
-  return records;
+  recorders_.push_back(&recorder);
+  last_active_ = now();
+  if (members.size > largest_.size || (settings.for_team && members.size > 1)) {
+    largest_ = {members.id, members.name, members.rank, members.size, {{process_, members.rank}}};
+    for (int rank = 0; rank < members.size; ++rank) {
+      if (rank != members.rank) largest_.ranks.emplace(process_in(members.flow(rank).id), rank);
+    }
+  }
+  return (settings.metrics && seconds_in_calls_) || trace_;
 }
 
 void Observer::start(const Members& members, const Settings& settings) {
@@ -50,9 +56,26 @@ int Observer::first_rank_of(ProcessId process) const {
   return found == first_ranks_.end() ? -1 : found->second;
 }
 
+int Observer::job_rank_of(ProcessId process) const {
+  const auto found = largest_.ranks.find(process_in(process));
+  return found == largest_.ranks.end() ? -1 : found->second;
+}
+
+void Observer::add_stall(ProcessId peer, double seconds) {
+  if (seconds_in_calls_ && job_rank_of(peer) >= 0)
+    peer_metrics_.add_stall(largest_.rank, job_rank_of(peer), seconds);
+}
+
+WaitHistory::Totals Observer::totals(double now) const {
+  return {now, waiting_.read(now) + TeamWaits::of_process().waited(), static_cast<double>(calls_)};
+}
+
 void Observer::tick() {
+  const double now = this->now();
+  for (Recorder* recorder : recorders_) recorder->tick(now);
+  history_.note(totals(now));
   if (trace_) trace_->flush();
-  if (seconds_in_calls_) publish(metrics::host_seconds());
+  if (seconds_in_calls_) publish(now);
 }
 
 void Observer::stop() noexcept {
@@ -64,16 +87,15 @@ void Observer::stop() noexcept {
 }
 
 void Observer::publish(double now) {
-  for (Recorder* recorder : recorders_) recorder->tick(now);
   for (auto& [key, tally] : tallies_) {
     status_.calls += tally.calls;
     status_.sent += tally.wire[0].sent + tally.wire[1].sent;
     status_.received += tally.wire[0].received + tally.wire[1].received;
     tally.publish();
   }
-  if (calls_under_way_ > 0) add_time_in_calls(now - std::exchange(in_calls_since_, now));
-  status_.seconds_in_calls += unpublished_seconds_;
-  seconds_in_calls_->add(std::exchange(unpublished_seconds_, 0));
+  const double in_calls = in_calls_.read(now);
+  seconds_in_calls_->add(
+      std::max(in_calls - std::exchange(status_.seconds_in_calls, in_calls), 0.0));
 
   constexpr std::size_t kMostShown = 16;
   std::vector<Recorder*> shown(std::min(recorders_.size(), kMostShown));

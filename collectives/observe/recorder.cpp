@@ -6,8 +6,6 @@
 namespace ringlet::observe {
 namespace {
 
-using metrics::host_seconds;
-
 constexpr int kSamplePeriod = 251;         // A prime, so that it keeps step with no loop of calls.
 constexpr double kLongestSample = 100e-6;  // A longer one lost its CPU, and stands for no other.
 
@@ -26,10 +24,11 @@ Recorder::Recorder(Observer& observer, Meters& meters, const Members& members,
                    const Journal& journal, const Settings& settings)
     : observer_(observer),
       meters_(meters),
+      is_teams_(settings.for_team),
       members_(members),
       journal_(journal),
       transport_(transport_of(members)),
-      last_active_(host_seconds()) {
+      last_active_(observer.now()) {
   meters_.add(members.id, meter_);
   records_ = observer_.watch(*this, members, settings);
 }
@@ -58,44 +57,50 @@ void Recorder::settle(Tally* next) {
 
 // Two readings show what one costs, which is left out.
 void Recorder::begin_sample() {
-  const double before = host_seconds();
-  sample_since_ = 2 * host_seconds() - before;
+  const double before = observer_.now();
+  sample_since_ = 2 * observer_.now() - before;
 }
 
 void Recorder::end_sample(const Entry& entry, bool done) {
-  const double now = host_seconds();
+  const double now = observer_.now();
   const double time = std::max(now - sample_since_, 0.0);
   Trace* trace = observer_.trace();
   const double estimate = time > kLongestSample ? time : time * sample_period_;
   until_sample_ = sample_period_ = trace != nullptr ? 1 : kSamplePeriod;
   entry.tally->seconds += estimate;
-  observer_.add_time_in_calls(estimate);
+  observer_.in_calls().add(estimate);
+  if (!is_teams_) observer_.waiting().add(estimate);
   if (trace != nullptr && done)
-    trace->add_collective(track_, members_.name, entry, journal_.latest().number, now - time, now);
+    trace->add_collective(track_, members_, entry, journal_.latest(), now - time, now);
 }
 
 void Recorder::begin(Job& job, bool counted) noexcept try {
-  if (!records_) return;
   const bool tagged = is_tagged(job.collective());
   Flight& flight = tagged ? tagged_.emplace_back() : collective_;
   if (tagged) {
     job.flight = tagged_.size() - 1;
   } else {
     flight.entry = entry_for(job);
-    if (!counted) count(flight.entry);
+    if (!counted && records_) count(flight.entry);
   }
   flight.job = &job;
-  flight.since = host_seconds();
+  flight.since = observer_.now();
   flight.waits_for.clear();
   const int peer = job.prepared.signature.root;
   if (tagged && peer >= 0 && peer != members_.rank) flight.waits_for = {peer};
-  observer_.enter_call(flight.since);
+  observer_.in_calls().enter(flight.since);
+  if (!tagged && !is_teams_) observer_.waiting().enter(flight.since);
 } catch (const std::exception&) {  // Out of memory, which must not lose the job.
 }
 
 double Recorder::land(const Flight& flight) {
-  const double now = host_seconds();
-  observer_.leave_call(now);
+  const double now = observer_.now();
+  observer_.in_calls().leave(now);
+  last_was_tagged_ = &flight != &collective_;
+  if (!is_teams_ && !last_was_tagged_) observer_.waiting().leave(now);
+  if (!is_teams_ && !ended_) observer_.note_activity(now);
+  observer_.count_calls(last_was_tagged_ ? 1 : 0);
+  usual_wait_.note(now - flight.since, now);
   if (flight.entry.tally != nullptr) flight.entry.tally->seconds += now - flight.since;
   last_active_ = now;
   number_by_then_ = journal_.latest().number;
@@ -108,8 +113,8 @@ void Recorder::finish(const Job& job, bool succeeded) noexcept try {
   collective_.job = nullptr;
   const double now = land(collective_);
   if (Trace* trace = observer_.trace()) {
-    trace->add_collective(track_, members_.name, collective_.entry, journal_.latest().number,
-                          collective_.since, now);
+    trace->add_collective(track_, members_, collective_.entry, journal_.latest(), collective_.since,
+                          now);
   }
 } catch (const std::exception&) {  // Out of memory, which must not lose the job.
 }
@@ -142,6 +147,9 @@ void Recorder::finish_tagged(const Job& job, bool succeeded) {
   std::swap(*flight, tagged_.back());
   tagged_.pop_back();
   if (!succeeded) return;
+  last_tagged_ = call.collective;
+  recent_tagged_[tagged_count_++ % recent_tagged_.size()] = call;
+  if (!records_) return;
 
   const std::size_t link = to_itself ? 2 : members_.flow(call.peer).is_neighbour ? 1 : 0;
   Tally*& tally = tagged_tallies_[sends ? 1 : 0][link];
@@ -151,7 +159,6 @@ void Recorder::finish_tagged(const Job& job, bool succeeded) {
   tally->seconds += now - since;
   tally->logical.*way += call.bytes;
   if (!to_itself) tally->wire[link].*way += call.bytes;
-  recent_tagged_[tagged_count_++ % recent_tagged_.size()] = call;
   if (Trace* trace = observer_.trace())
     trace->add_tagged(members_.name, *tally, call.peer, call.tag, call.bytes, since, now);
 }
@@ -165,6 +172,24 @@ void Recorder::note_waits(std::span<const Wait> waits) {
   std::vector<int>& ranks = collective_.waits_for;
   std::ranges::sort(ranks);
   ranks.erase(std::unique(ranks.begin(), ranks.end()), ranks.end());
+}
+
+void Recorder::note_awaited() { awaited_at_ = observer_.now(); }
+
+void Recorder::note_failure(const Error& error) noexcept try {
+  observer_.note_failure(*this, members_, error);
+} catch (const std::exception&) {  // Out of memory. The failure itself matters more.
+}
+
+bool Recorder::is_stalled() const {
+  constexpr double kStall = 0.1;
+  if (collective_.job == nullptr && (tagged_.empty() || is_teams_)) return false;
+  const double now = observer_.now();
+  if (collective_.job == nullptr)
+    return is_awaited(now) && now - std::max(oldest_tagged()->since, moved_at_[1]) > kStall;
+  const std::shared_ptr<Batch>& batch = collective_.job->completion->batch;
+  return (is_awaited(now) || (batch && batch->callback_due)) &&
+         now - std::max(collective_.since, moved_at_[0]) > kStall;
 }
 
 void Recorder::end() {
@@ -182,7 +207,19 @@ Traffic Recorder::traffic() const {
 void Recorder::tick(double now) {
   settle(current_);
   const std::uint64_t number = journal_.latest().number;
-  if (std::exchange(number_by_then_, number) != number) last_active_ = now;
+  if (std::exchange(number_by_then_, number) != number) {
+    last_active_ = now;
+    last_was_tagged_ = false;
+    if (!is_teams_) observer_.note_activity(now);
+  }
+  observer_.count_calls(number - std::exchange(number_at_tick_, number));
+  for (std::size_t kind = 0; kind < has_moved.size(); ++kind) {
+    if (std::exchange(has_moved[kind], false)) moved_at_[kind] = now;
+  }
+  const double passed = now - std::exchange(ticked_at_, now);
+  if (!is_stalled()) return;
+  for (const int rank : (collective_.job != nullptr ? collective_ : *oldest_tagged()).waits_for)
+    observer_.add_stall(members_.flow(rank).id, passed);
 }
 
 const Recorder::Flight* Recorder::oldest_tagged() const {
@@ -201,7 +238,10 @@ metrics::Activity Recorder::activity_of(const Flight& flight) const {
       flight.job != nullptr ? flight.since : 0,
       {}};
   for (const int rank : flight.waits_for) {
-    const int shown = observer_.first_rank_of(members_.flow(rank).id);
+    // A peer from a later init is not in the first communicator.
+    const ProcessId peer = members_.flow(rank).id;
+    const int first = observer_.first_rank_of(peer);
+    const int shown = first >= 0 ? first : observer_.job_rank_of(peer);
     if (shown >= 0 && activity.under_way() && activity.waits_for.size() < kMostWaits)
       activity.waits_for.push_back(shown);
   }

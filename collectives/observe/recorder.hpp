@@ -4,13 +4,13 @@
 #include "collectives/call/job.hpp"
 #include "collectives/group/members.hpp"
 #include "collectives/observe/tally.hpp"
-#include "shm/metrics/status.hpp"
+#include "collectives/observe/waiting.hpp"
 
 namespace ringlet::observe {
 
 class Observer;
 
-/// What each run of one collective call adds. No tally means that nothing is recorded.
+/// What each run of one collective call adds. No tally means that nothing is counted.
 struct Entry {
   Tally* tally = nullptr;
   Traffic logical;
@@ -41,6 +41,10 @@ class Recorder {
   /// For every job, begun or not.
   void finish(const Job& job, bool succeeded) noexcept;
   void note_waits(std::span<const Wait> waits);
+  void note_awaited();
+  void note_failure(const Error& error) noexcept;
+  /// Whether the program waits for calls of which nothing has moved for a while.
+  bool is_stalled() const;
   /// The communicator has ended. The observer no longer looks at it.
   void end();
 
@@ -58,6 +62,13 @@ class Recorder {
   void list_activities(std::vector<metrics::Activity>& activities) const;
   /// Its recent calls, and those under way.
   std::string to_json() const;
+  GroupReport report(double now) const;
+  /// Empty if it has had none.
+  std::string last_call() const;
+  const Members& members() const { return members_; }
+
+  /// Whether its collectives, and its messages, have moved since the last tick.
+  std::array<bool, 2> has_moved{};
 
  private:
   struct Flight {
@@ -81,6 +92,7 @@ class Recorder {
   }
   /// Gives the current tally the wire bytes since the last time. `next` gets those to come.
   void settle(Tally* next);
+  bool is_awaited(double now) const { return now - awaited_at_ < 0.25; }
   void begin_sample();
   void end_sample(const Entry& entry, bool done);
   /// Null if it has not begun, or is not recorded.
@@ -101,6 +113,7 @@ class Recorder {
   Meters& meters_;
   bool records_ = false;
   bool ended_ = false;
+  const bool is_teams_;
   const Members& members_;
   const Journal& journal_;
   const std::string_view transport_;
@@ -117,6 +130,13 @@ class Recorder {
   Traffic tagged_traffic_;
   double last_active_;
   std::uint64_t number_by_then_ = 0;
+  std::uint64_t number_at_tick_ = 0;
+  bool last_was_tagged_ = false;
+  Collective last_tagged_{};
+  double ticked_at_ = last_active_;
+  double awaited_at_ = -1;
+  std::array<double, 2> moved_at_{};  // As has_moved.
+  UsualWait usual_wait_;
 };
 
 }  // namespace ringlet::observe

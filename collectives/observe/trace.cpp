@@ -38,18 +38,19 @@ Trace::~Trace() {
   flush();
 }
 
-void Trace::add_collective(int& track, const std::string& communicator, const Entry& entry,
-                           std::uint64_t number, double begin, double end) noexcept {
+void Trace::add_collective(int& track, const Members& members, const Entry& entry,
+                           const Record& record, double begin, double end) noexcept {
   if (!file_) return;
   const std::size_t whole = buffer_.size();
   try {
     const auto out = std::back_inserter(buffer_);
     if (track == 0) {
       track = (pid_ + 7) * kMostTracks + tracks_++ % kMostTracks;
-      fmt::format_to(out,
-                     ",\n"
-                     R"({{"ph":"M","name":"thread_name","pid":{},"tid":{},"args":{{"name":{}}}}})",
-                     pid_, track, json_text(communicator));
+      fmt::format_to(
+          out,
+          ",\n"
+          R"({{"ph":"M","name":"thread_name","pid":{},"tid":{},"args":{{"name":{},"id":"{:016x}"}}}})",
+          pid_, track, json_text(members.name), members.id);
     }
     const Tally& kind = *entry.tally;
     fmt::format_to(
@@ -57,8 +58,8 @@ void Trace::add_collective(int& track, const std::string& communicator, const En
         ",\n"
         R"({{"ph":"X","name":"{}","pid":{},"tid":{},"ts":{:.3f},"dur":{:.3f},)"
         R"("args":{{"number":{},"algorithm":"{}","transport":"{}","input":{},"output":{}}}}})",
-        name_of(kind.collective), pid_, track, microseconds(begin), (end - begin) * 1e6, number,
-        kind.algorithm, kind.transport, entry.logical.sent, entry.logical.received);
+        name_of_call(record.signature), pid_, track, microseconds(begin), (end - begin) * 1e6,
+        record.number, kind.algorithm, kind.transport, entry.logical.sent, entry.logical.received);
   } catch (const std::exception&) {  // Out of memory. The event is left out.
     buffer_.resize(whole);
   }

@@ -16,8 +16,8 @@ class Trace {
   ~Trace();
 
   /// A communicator's collectives have a track, whose number is 0 until its first.
-  void add_collective(int& track, const std::string& communicator, const Entry& entry,
-                      std::uint64_t number, double begin, double end) noexcept;
+  void add_collective(int& track, const Members& members, const Entry& entry, const Record& record,
+                      double begin, double end) noexcept;
   void add_tagged(const std::string& communicator, const Tally& tally, int peer, std::int64_t tag,
                   std::size_t bytes, double begin, double end);
   void flush();

@@ -162,7 +162,9 @@ bool Runtime::wait_until(Done done, Context& own, Time deadline) {
   struct Waiter {
     Runtime& runtime;
     Context& own;
+    bool is_timed;
     ~Waiter() {
+      if (is_timed) runtime.observer_.waiting().leave(runtime.observer_.now());
       // What this thread leaves undone falls to the other waiters, or else to the progress thread.
       if (--own.drivers == 0 && own.busy()) runtime.bell_.ring();
       --runtime.waiters_;
@@ -171,7 +173,10 @@ bool Runtime::wait_until(Done done, Context& own, Time deadline) {
   };
   ++waiters_;
   ++own.drivers;
-  const Waiter waiter{*this, own};
+  own.was_awaited = true;
+  // A collective counts as waiting all the while, and a message only while a thread waits for it.
+  const Waiter waiter{*this, own, own.has_messages() && !own.configuration().settings.for_team};
+  if (waiter.is_timed) observer_.waiting().enter(observer_.now());
   try {
     return drive(done, Backoff(spins_for(own), Backoff::kYieldTime), &own, deadline);
   } catch (...) {  // Once the caller has an error, its buffers are its own again.
@@ -265,21 +270,30 @@ void Runtime::progress_loop() {
   };
   const std::lock_guard lock(data_mutex);
   progress_thread_ = scheduler_.thread_id();
-  for (std::uint64_t seen = 0; !stopped_;) {
+  std::uint64_t seen = handovers_;
+  const auto holds_back = [&] { return seen != handovers_ && urgent_ == 0; };
+  const auto sleep = [&](Time time) {
+    const std::uint32_t ticket = work_.arm();
+    const Unlocked idle(data_mutex);
+    scheduler_.sleep(work_, ticket, time);
+  };
+  for (bool has_napped = false; !stopped_;) {
     try {
-      const bool is_lively = std::exchange(seen, handovers_) != handovers_;
-      const bool holds_back = std::exchange(is_napping_, false) && is_lively && urgent_ == 0;
       if (!callbacks_.empty()) {
         run_callback();
-      } else if (should_drive() && !holds_back) {
+      } else if (should_drive() && !holds_back()) {
         // It shares its CPU with a thread that computes, and after a yield would get it back only a
         // whole time slice later.
-        drive([&] { return !should_drive(); }, Backoff(0, 0s), nullptr, kForever);
+        drive([&] { return !should_drive() || holds_back(); }, Backoff(0, 0s), nullptr, kForever);
+        has_napped = false;
+      } else if (std::exchange(seen, handovers_) != handovers_ || !has_napped) {
+        has_napped = is_napping_ = true;
+        sleep(kNap);
+        is_napping_ = false;
       } else {
-        const std::uint32_t ticket = work_.arm();
-        is_napping_ = is_lively;
-        const Unlocked idle(data_mutex);
-        scheduler_.sleep(work_, ticket, is_lively ? Time(kNap) : 1h);
+        sleep(1h);
+        seen = handovers_;
+        has_napped = false;
       }
     } catch (const std::exception& error) {
       log(LogLevel::warning, "the progress thread met an error: {}", error.what());

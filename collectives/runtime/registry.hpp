@@ -17,6 +17,7 @@ class Context : public Group {
   Runtime& runtime;
   int drivers = 0;            ///< Threads that wait for it, and will move it on.
   std::uintptr_t driver = 0;  ///< The thread that last moved it.
+  bool was_awaited = false;   ///< Since the last tick.
   bool is_listed = false;
   bool holds_vote = false;
   std::uint64_t agreements = 0;

@@ -29,6 +29,7 @@ Runtime::Runtime(ProcessId id, Scheduler& scheduler, Links& links)
             contact.watch(contact.silent_since() ? 1s : 0s);
             return contact.answers();
           }),
+      observer_(id, scheduler),
       services_{data_mutex, transport_, membership_, observer_, workers_},
       registry_(transport_, membership_) {
   links.workers = &workers_;
@@ -58,8 +59,12 @@ void Runtime::control_loop() {
 
 void Runtime::ticker_loop() {
   Doorbell never{};
-  keep_ticking([&](Duration now, Duration /*passed*/) { tick(now); },
-               [&](Duration time) { scheduler_.sleep(never, never.arm(), time); });
+  keep_ticking(
+      [&](Duration now, Duration /*passed*/) {
+        sample_links(now);
+        tick(now);
+      },
+      [&](Duration time) { scheduler_.sleep(never, never.arm(), time); });
 }
 
 // The ticks' time stands still while the process is stopped, since silence proves nothing then.
@@ -89,7 +94,9 @@ void Runtime::tick(Duration now) {
   services_.now = now;
   const bool deserted = !std::exchange(was_driven_, false) && drivers_ == 0;
   poll(true, nullptr, deserted ? Role::stand_in : Role::server);
-  for (const auto& group : registry_.living()) group->tick();
+  for (const auto& group : registry_.living())
+    group->tick(group->drivers > 0 || std::exchange(group->was_awaited, false));
+  follow_waits();
   if (!services_.finished.empty()) publish();
   advance_all(nullptr, Role::server);
   registry_.sweep();
@@ -98,6 +105,7 @@ void Runtime::tick(Duration now) {
     membership_.contacts().forget(id);
   }
   observer_.tick();
+  answer_questions();
 }
 
 std::vector<ProcessId> Runtime::expelled() {

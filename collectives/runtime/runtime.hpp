@@ -5,6 +5,7 @@
 // ticker answers reports and keeps deadlines. The control thread runs the membership alone.
 #pragma once
 
+#include "collectives/observe/python_stack.hpp"
 #include "collectives/runtime/backoff.hpp"
 #include "collectives/runtime/registry.hpp"
 
@@ -97,6 +98,11 @@ class Runtime {
   void progress_loop();
   void run_callback();
 
+  // In reporting.cpp, for the ticker. Sampling is without the data lock.
+  void follow_waits();
+  void answer_questions();
+  void sample_links(Duration now);
+
   void run_vote(Context& context, Vote vote);
   bool is_unanimous(Context& context, bool yes);
 
@@ -110,6 +116,12 @@ class Runtime {
   Services services_;
   Registry registry_;
   std::vector<Context*> listed_;  // Those that may be busy. The registry keeps them alive.
+
+  // The ticker's own.
+  std::vector<std::pair<std::uint64_t, DoctorsQuestion>> questions_;
+  observe::PythonStack python_stack_;
+  Duration sampled_at_{};
+  Duration links_taken_at_{};
 
   bool stopped_ = false;
   std::atomic<bool> threads_end_ = false;  // Written by stop. It publishes nothing.

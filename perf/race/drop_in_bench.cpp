@@ -1,10 +1,11 @@
 // Races the drop-in against the MPI beneath it, by turns in one process: MPI_ against PMPI_.
 //
-//   mpirun ringlet exec --mpi -- drop_in_bench [iallreduce] [duplicate] [overlap]
+//   mpirun ringlet exec --mpi -- drop_in_bench [iallreduce] [duplicate] [overlap] [mpi-overlap]
 #include <mpi.h>
 
 #include <cstdio>
 #include <string_view>
+#include <thread>
 
 #include "base/timing.hpp"
 
@@ -87,19 +88,22 @@ void compute(std::size_t steps) {
   for (std::size_t i = 0; i < steps; ++i) value = value * 0.999 + 1;
 }
 
-// As in IMB-NBC, the computing takes as long as the call does alone.
-void race_overlap() {
+// As in IMB-NBC, the computing takes as long as the call does alone. It is done once on the rank's
+// own core, and once elsewhere, as by an accelerator, while the rank sleeps.
+void race_overlap(const Functions& mpi, const char* name) {
   constexpr std::size_t kTrial = 10'000'000;
-  for (const Functions* mpi : {&kTheirs, &kOurs}) {
-    Sum sum(12'000'000);
-    const auto trial = sum.race([&] { sum.run(*mpi); }, [] { compute(kTrial); });
-    const auto work = [&] { compute(static_cast<std::size_t>(kTrial * trial[0] / trial[1])); };
-    const auto seconds = sum.race([&] { sum.run(*mpi); }, work, [&] { sum.run(*mpi, work); });
-    if (rank == 0) {
-      std::printf("%s: 12 MB alone %.1f ms, computing %.1f ms, both %.1f ms: %.0f%% hidden\n",
-                  mpi == &kOurs ? "Ringlet" : "MPI", seconds[0] * 1e3, seconds[1] * 1e3,
-                  seconds[2] * 1e3, 100 * (seconds[0] + seconds[1] - seconds[2]) / seconds[0]);
-    }
+  Sum sum(12'000'000);
+  const auto trial = sum.race([&] { sum.run(mpi); }, [] { compute(kTrial); });
+  const std::pair<const char*, std::function<void()>> ways[] = {
+      {"on its core", [&] { compute(static_cast<std::size_t>(kTrial * trial[0] / trial[1])); }},
+      {"elsewhere", [&] { std::this_thread::sleep_for(std::chrono::duration<double>(trial[0])); }}};
+  for (const auto& way : ways) {
+    const auto seconds =
+        sum.race([&] { sum.run(mpi); }, way.second, [&] { sum.run(mpi, way.second); });
+    if (rank != 0) continue;
+    std::printf("%s: 12 MB alone %.1f ms, computing %s %.1f ms, both %.1f ms: %.0f%% hidden\n",
+                name, seconds[0] * 1e3, way.first, seconds[1] * 1e3, seconds[2] * 1e3,
+                100 * (seconds[0] + seconds[1] - seconds[2]) / seconds[0]);
   }
 }
 
@@ -112,7 +116,8 @@ int main(int argc, char** argv) {
   for (const std::string_view name : std::span(argv + 1, argv + argc)) {
     if (name == "iallreduce") race_iallreduce();
     if (name == "duplicate") race_duplicate();
-    if (name == "overlap") race_overlap();
+    if (name == "overlap") race_overlap(kOurs, "Ringlet");
+    if (name == "mpi-overlap") race_overlap(kTheirs, "MPI");
   }
   return MPI_Finalize();
 }

@@ -2,6 +2,7 @@
 
 #include "base/log.hpp"
 #include "base/text.hpp"
+#include "collectives/observe/waiting.hpp"
 #include "team/membership/team_metrics.hpp"
 
 namespace ringlet::team {
@@ -102,6 +103,10 @@ void Program::send(Query query) {
 
 Answer Program::await_answer() {
   std::optional<Answer>& answer = agent->desk.answer;
+  struct Noted {
+    Noted() { observe::TeamWaits::of_process().begin(); }
+    ~Noted() { observe::TeamWaits::of_process().end(); }
+  } const waiting;
   await([&] { return answer.has_value(); },
         "other members have not come; a round deadline would leave them out");
   return site.condition.read(
@@ -111,6 +116,7 @@ Answer Program::await_answer() {
 // In the order of their names, a member that comes back has its old rank again.
 void Program::take_members(const Answer& answer) {
   team_metrics().members.set(static_cast<double>(answer.members.size()));
+  observe::TeamWaits::of_process().name(name(), answer.members);
   job = answer.job;
   const auto namesakes =
       std::count(answer.members.begin(), answer.members.begin() + answer.rank, name());

@@ -225,6 +225,7 @@ TEST(Dump, AfterATimeoutHasEachRanksRecentCalls) {
        sample = json::parse(read_file(RINGLET_SOURCE "/tests/metrics/dump-v1.json"));
   for (json* dump : {&first, &sample}) {
     dump->erase("error");
+    dump->erase("report");
     json& all = dump->at("communicators");
     all[0]["collectives"] = json::array({all[0]["collectives"].back()});
     for (json& communicator : all) communicator.erase("id");
@@ -269,6 +270,7 @@ TEST(Trace, HasEveryCallOfEachRankAndOutlivesAKill) {
   json events = traces[0],
        sample = json::parse(read_file(RINGLET_SOURCE "/tests/metrics/trace-v1.json"));
   events.erase(events.begin() + 2, events.begin() + 302);
+  events[1]["args"].erase("id");
   for (json* trace : {&events, &sample}) {
     for (json& event : *trace) event.erase("ts"), event.erase("dur");
   }

@@ -1,3 +1,9 @@
+places = [
+  '-DRINGLET_COMMAND="@0@"'.format(ringlet_command.full_path()),
+  '-DRINGLET_SOURCE="@0@"'.format(meson.project_source_root()),
+]
+with_json = [black_box, gtest_main, dependency('nlohmann_json', include_type: 'system')]
+
 metrics_test = executable('metrics_test',
   'damage_test.cpp',
   'exporter_test.cpp',
@@ -5,11 +11,8 @@ metrics_test = executable('metrics_test',
   'scrape.cpp',
   'store_test.cpp',
   'top_test.cpp',
-  cpp_args: [
-    '-DRINGLET_COMMAND="@0@"'.format(ringlet_command.full_path()),
-    '-DRINGLET_SOURCE="@0@"'.format(meson.project_source_root()),
-  ],
-  dependencies: [black_box, gtest_main, dependency('nlohmann_json', include_type: 'system')],
+  cpp_args: places,
+  dependencies: with_json,
   override_options: quick_build)
 
 foreach name, run : {
@@ -24,6 +27,16 @@ foreach name, run : {
     timeout: 400,
     is_parallel: false)
 endforeach
+
+doctor_test = executable('doctor_test', 'doctor_test.cpp', 'evidence_test.cpp', 'scrape.cpp',
+  cpp_args: places, dependencies: with_json, override_options: quick_build)
+foreach name, only : {'doctor': 'Doctor.*', 'doctor, dumps and traces': '-Doctor.*'}
+  test(name, launch, args: ['--hosts', '4', '--', doctor_test, '--gtest_filter=' + only],
+    depends: ringlet_command, timeout: 400, kwargs: mostly_waiting)
+endforeach
+test('doctor, 50 cases of each kind', launch,
+  args: ['--limit', '3000', '--hosts', '4', '--', doctor_test, '--gtest_filter=Doctor.*'],
+  env: 'TEST_CASES=50', suite: 'full', timeout: 3300, is_parallel: false)
 
 test('metrics from C', launch,
   args: ['--', executable('metrics_c_test', 'c_test.c', dependencies: ringlet_dep), ringlet_command],

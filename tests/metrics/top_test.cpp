@@ -61,8 +61,8 @@ TEST_F(Top, PointsAtASenderThatNeverSendsOnThisHostOrAnother) {
       if (rank == 1) sleep_for(1h);
       world.run(receive(nullptr, 0, DataType::byte, 1));
     });
-    table_with(host == 0 ? "=> rank 1 has not arrived at receive on \"world\""
-                         : "=> rank 1 (not on this host) is awaited in receive");
+    EXPECT_TRUE(
+        has(table_with("=> rank 1 has not arrived at receive on \"world\""), "2 of 2 ranks"));
   }
 }
 
@@ -75,6 +75,8 @@ TEST_F(Top, BlamesNobodyInAnIdleJobUntilRanksStopOrDie) {
   job.signal(1, SIGSTOP);
   job.signal(2, SIGKILL);
   EXPECT_TRUE(has(table_with("=> rank 1 is stopped"), "=> rank 2 has died"));
+  job.signal(0, SIGSTOP);
+  table_with("=> rank 0 is stopped");
   EXPECT_TRUE(has(shell(kRinglet + "top --once --interval 0.1 --job other").output, "No ranks"));
   EXPECT_TRUE(has(shell(kRinglet + "top --once --interval 0").output, "100ms or more"));
 }

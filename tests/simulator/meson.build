@@ -1,13 +1,13 @@
 simulated = static_library('simulated', 'network.cpp', 'streams.cpp', 'world.cpp',
   dependencies: core_dep, override_options: ['optimization=1'])
 simulation = {
-  'link_with': [simulated, support],
+  'link_with': [simulated, support, verdicts],
   'dependencies': [core_dep, gtest_main],
   'override_options': ['optimization=1'],
 }
 
 simulator_test = executable('simulator_test',
-  'exit_test.cpp', 'schedule.cpp', 'simulator_test.cpp', 'trainer.cpp', kwargs: simulation)
+  'doctor_test.cpp', 'exit_test.cpp', 'schedule.cpp', 'simulator_test.cpp', 'trainer.cpp', kwargs: simulation)
 schedules = '--gtest_filter=Schedules.Keep*'
 test('simulator', simulator_test, env: 'TEST_RUNS=1000', kwargs: side_by_side)
 test('simulator, a sample', simulator_test,
@@ -15,7 +15,7 @@ test('simulator, a sample', simulator_test,
 test('simulator, 100,000 schedules', simulator_test,
   args: schedules, env: 'TEST_RUNS=100000', suite: 'full', timeout: 7200)
 test('simulator, 1,024 ranks', simulator_test,
-  args: '--gtest_filter=LargeJobs.*', env: 'TEST_RANKS=1024', suite: 'full', timeout: 3600)
+  args: '--gtest_filter=LargeJobs.*:Doctor.*', env: 'TEST_RANKS=1024', suite: 'full', timeout: 3600)
 
 simulated_teams = executable('simulated_teams',
   'team/machines.cpp', 'team/member.cpp', 'team/quorum_test.cpp', 'team/team_schedule.cpp', 'team/team_test.cpp',

@@ -88,6 +88,7 @@ class Node final : public Links {
   void revoke_loans(std::uint64_t id) override { revoked.insert(id); }
   void close() override {}
   std::unique_ptr<Stream> accept() override;
+  std::unique_ptr<Stream> accept_doctor() override { return std::move(doctor); }
   void wait(Duration time) override;
 
   /// A message from another host has reached the kernel.
@@ -108,6 +109,7 @@ class Node final : public Links {
   Threads threads;
 
   std::deque<std::shared_ptr<Connection>> backlog;
+  std::unique_ptr<Stream> doctor;
   std::set<int> believed_dead;        ///< Under the old rule.
   std::map<int, SharedQueue> queues;  ///< By reader.
   std::vector<std::pair<std::vector<std::byte>, Share>> slots;

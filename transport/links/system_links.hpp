@@ -5,6 +5,7 @@
 #include "shm/loan.hpp"
 #include "transport/links/fallback_link.hpp"
 #include "transport/links/stream/control_stream.hpp"
+#include "transport/links/tcp_sampler.hpp"
 #include "transport/links/ucx/network.hpp"
 
 namespace ringlet {
@@ -47,6 +48,18 @@ class SystemLinks final : public Links {
     return std::make_unique<ControlStream>(switchboard, std::move(connection));
   }
   void wait(Duration time) override { switchboard.wait(time); }
+  std::unique_ptr<Stream> accept_doctor() override {
+    auto connection = switchboard.take_doctor();
+    if (!connection) return nullptr;
+    return std::make_unique<ControlStream>(switchboard, std::move(connection));
+  }
+  std::string address() override { return switchboard.outer_address(); }
+  void sample(double seconds_since_last) override { sampler_.sample(seconds_since_last); }
+  std::vector<HostLink> take_samples() override {
+    if (const auto hosts = switchboard.other_hosts(); !hosts.empty())
+      sampler_.find_connections(hosts);
+    return sampler_.take();
+  }
 
   /// How data goes to a process on another host. It needs the data lock.
   std::string describe_path(ProcessId peer) {
@@ -76,6 +89,7 @@ class SystemLinks final : public Links {
 
  private:
   Doorbell private_bell_{};
+  TcpSampler sampler_;
 };
 
 }  // namespace ringlet

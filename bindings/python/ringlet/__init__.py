@@ -8,7 +8,16 @@ from ringlet import _runtime, metrics  # noqa: F401
 
 # isort: split
 from ringlet import _core, _exit
-from ringlet._core import Communicator, Request, Status, algorithms, allocate, init, trim_memory
+from ringlet._core import (
+    Communicator,
+    Persistent,
+    Request,
+    Status,
+    algorithms,
+    allocate,
+    init,
+    trim_memory,
+)
 from ringlet._core import version as _version
 from ringlet._core.cluster import Cluster, Estimate
 from ringlet._errors import (
@@ -22,6 +31,7 @@ from ringlet._errors import (
     SystemFailure,
     Timeout,
 )
+from ringlet._logging import set_log_sink
 from ringlet._paths import include_dir, library_dir
 from ringlet.aggregation import Aggregator, Balancer, DiLoCo, LocalSGD, Scaffold, SparseLoCo
 from ringlet.compression import ErrorFeedback
@@ -57,6 +67,7 @@ __all__ = [
     "Mismatch",
     "OutcomeUnknown",
     "PeerLost",
+    "Persistent",
     "Request",
     "Reshard",
     "Scaffold",
@@ -80,5 +91,6 @@ __all__ = [
     "parallelize",
     "plan_reshard",
     "reshard",
+    "set_log_sink",
     "trim_memory",
 ]

@@ -56,9 +56,9 @@ Connection::Connection(const SocketAddress& address, std::shared_ptr<const Share
   }
 }
 
-Connection::Connection(Socket accepted, std::shared_ptr<const SharedKey> key)
-    : socket_(std::move(accepted)), state_(State::open), key_(std::move(key)) {
-  if (key_) start_tls(false);
+Connection::Connection(Socket connected, std::shared_ptr<const SharedKey> key, bool is_caller)
+    : socket_(std::move(connected)), state_(State::open), key_(std::move(key)) {
+  if (key_) start_tls(is_caller);
 }
 
 Connection::~Connection() {

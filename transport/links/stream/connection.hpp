@@ -23,7 +23,7 @@ class Connection {
 
   /// Calls an address. It throws if the process is short of descriptors.
   Connection(const SocketAddress& address, std::shared_ptr<const SharedKey> key);
-  Connection(Socket accepted, std::shared_ptr<const SharedKey> key);
+  Connection(Socket connected, std::shared_ptr<const SharedKey> key, bool is_caller = false);
   Connection(const Connection&) = delete;
   Connection& operator=(const Connection&) = delete;
   ~Connection();

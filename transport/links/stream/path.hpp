@@ -17,7 +17,8 @@ enum class Purpose : std::uint64_t {
   probe = 0x7074656c676e6972,       // "ringletp", and so on
   control = 0x6374656c676e6972,
   data = 0x6474656c676e6972,
-  door = 0x7474656c676e6972,  ///< Between processes that are in a team, or look for one.
+  door = 0x7474656c676e6972,    ///< Between processes that are in a team, or look for one.
+  doctor = 0x7174656c676e6972,  ///< From `ringlet doctor`, which knows no process's id.
   /// The caller cannot be called. The other end may later send a greeting of its own on this.
   spare = 0x7374656c676e6972,
 };
@@ -32,6 +33,9 @@ struct Greeting {
   ProcessId to;
 };
 static_assert(sizeof(Greeting) == kGreetingBytes);
+
+/// A doctor on the process's own host calls the local socket of this name, followed by its id.
+inline constexpr std::string_view kDoctorSocket = "ringlet-doctor-";
 
 /// An address at which a process may be reached.
 struct Offer {

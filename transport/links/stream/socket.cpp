@@ -3,6 +3,7 @@
 #include <linux/tcp.h>
 #include <netinet/in.h>
 #include <sys/epoll.h>
+#include <sys/un.h>
 
 #include <set>
 
@@ -55,6 +56,29 @@ Socket Socket::listen(const SocketAddress& address) {
                        bind(socket.fd_, reinterpret_cast<const sockaddr*>(&raw), sizeof raw) == 0 &&
                        ::listen(socket.fd_, SOMAXCONN) == 0;
   return listens ? std::move(socket) : Socket();
+}
+
+Socket Socket::open_locally(std::string_view name, int (*use)(int, const sockaddr*, socklen_t)) {
+  Socket socket = adopt([] { return ::socket(AF_UNIX, SOCK_STREAM | kSocketFlags, 0); });
+  sockaddr_un address{AF_UNIX, {}};
+  const auto length = offsetof(sockaddr_un, sun_path) + 1 +
+                      name.copy(address.sun_path + 1, sizeof address.sun_path - 1);
+  return use(socket.fd_, reinterpret_cast<sockaddr*>(&address), length) == 0 ? std::move(socket)
+                                                                             : Socket();
+}
+
+Socket Socket::listen_locally(std::string_view name) {
+  Socket socket = open_locally(name, bind);
+  return ::listen(socket.fd_, SOMAXCONN) == 0 ? std::move(socket) : Socket();
+}
+
+Socket Socket::call_locally(std::string_view name) { return open_locally(name, connect); }
+
+bool Socket::is_other_users() const {
+  ucred other{};
+  socklen_t length = sizeof other;
+  getsockopt(fd_, SOL_SOCKET, SO_PEERCRED, &other, &length);
+  return !peer_address() && other.uid != 0 && other.uid != geteuid();
 }
 
 SocketAddress Socket::any_address(int port) {

@@ -16,6 +16,9 @@ class Socket {
  public:
   static Socket open(const SocketAddress& like);
   static Socket listen(const SocketAddress& address);
+  /// Local sockets, whose names lie in no file system and end with them.
+  static Socket listen_locally(std::string_view name);
+  static Socket call_locally(std::string_view name);
   Socket accept() const;
   /// All addresses of this host, of both families if it has them.
   static SocketAddress any_address(int port);
@@ -40,6 +43,8 @@ class Socket {
   SocketAddress own_address() const;
   /// None until it is connected.
   std::optional<SocketAddress> peer_address() const;
+  /// Whether it is a local socket whose other end is neither this user's nor root's.
+  bool is_other_users() const;
 
   /// Hold it across a fork, and have the child call `disown_all`. While the child held our
   /// sockets, they would not close when we die.
@@ -49,6 +54,7 @@ class Socket {
  private:
   template <class Open>
   static Socket adopt(Open open);
+  static Socket open_locally(std::string_view name, int (*use)(int, const sockaddr*, socklen_t));
 
   int fd_ = -1;
 };

@@ -110,6 +110,40 @@ std::vector<std::pair<ProcessId, std::unique_ptr<Connection>>> Switchboard::take
   return std::exchange(data_, {});
 }
 
+std::unique_ptr<Connection> Switchboard::take_doctor() {
+  const auto locked = lock();
+  if (doctors_.empty()) return nullptr;
+  auto connection = std::move(doctors_.back());
+  doctors_.pop_back();
+  return connection;
+}
+
+void Switchboard::listen_for_doctors(std::shared_ptr<const SharedKey> key) try {
+  const auto locked = lock();
+  if (!listener_ || (port_ == 0 && key && this->key() == nullptr)) use_key(std::move(key));
+  if (!listener_ || std::exchange(takes_doctors_, true)) return;
+  if (Socket socket = Socket::listen_locally(fmt::format("{}{:016x}", kDoctorSocket, id_)))
+    listener_->add(std::move(socket));
+} catch (const Error&) {  // The job can do without.
+}
+
+std::string Switchboard::outer_address() {
+  const auto locked = lock();
+  const auto found = std::ranges::find(addresses_, false, &SocketAddress::is_loopback);
+  return found == addresses_.end() ? "" : found->text();
+}
+
+std::map<SocketAddress, ProcessId> Switchboard::other_hosts() {
+  const auto locked = lock();
+  std::map<SocketAddress, ProcessId> hosts;
+  for (const auto& [id, path] : paths_) {
+    for (const Offer& offer : path->offers) {
+      if (!offer.address.is_loopback()) hosts[offer.address.at(0)] = id;
+    }
+  }
+  return hosts;
+}
+
 void Switchboard::close() {
   const auto locked = lock();
   is_closed_ = true;
@@ -173,6 +207,10 @@ void Switchboard::answer(Caller caller, Instant now) {
   if (greeting.purpose == Purpose::door && door != nullptr) {
     watch(*at_door.emplace_back(std::move(caller.connection)));
     return door->ring();
+  }
+  if (greeting.purpose == Purpose::doctor && !connection.socket().is_other_users()) {
+    connection.write(pack(Greeting{Purpose::doctor, id_, 0}));
+    return watch(*doctors_.emplace_back(std::move(caller.connection)));
   }
   const auto found = paths_.find(greeting.from);
   if (greeting.to != id_towards(id_, greeting.from) || found == paths_.end()) return;

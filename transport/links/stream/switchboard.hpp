@@ -28,6 +28,13 @@ class Switchboard {
   /// short of descriptors.
   std::unique_ptr<Connection> take_control();
   std::vector<std::pair<ProcessId, std::unique_ptr<Connection>>> take_data();
+  std::unique_ptr<Connection> take_doctor();
+  /// Lets a doctor call from this host, if a socket is to be had. `key` counts unless there is one.
+  void listen_for_doctors(std::shared_ptr<const SharedKey> key);
+  /// One that it listens on and that is not loopback, or empty.
+  std::string outer_address();
+  /// The addresses of the other hosts, each with a process there.
+  std::map<SocketAddress, ProcessId> other_hosts();
   /// At exit. The sockets stay open, for the kernel to end.
   void close();
 
@@ -100,6 +107,8 @@ class Switchboard {
   Instant next_sweep_;
   std::list<std::weak_ptr<Dialling>> diallings_;  // Control's come first.
   std::deque<std::unique_ptr<Connection>> control_;
+  std::vector<std::unique_ptr<Connection>> doctors_;
+  bool takes_doctors_ = false;
   std::vector<std::pair<ProcessId, std::unique_ptr<Connection>>> data_;
 };
 

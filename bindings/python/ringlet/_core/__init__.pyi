@@ -28,6 +28,12 @@ class Request:
     def wait_for(self, seconds: float) -> bool:
         """False if the time runs out first. The call then goes on. Zero only tests."""
 
+class Persistent:
+    """A call that is checked and planned once. Each run or start uses the arrays as they are then."""
+
+    def run(self) -> Status | None: ...
+    def start(self) -> Request: ...
+
 class Communicator(Calls[None, Status]):
     """A numbered set of processes, which all issue its collectives in the same order."""
 
@@ -38,6 +44,10 @@ class Communicator(Calls[None, Status]):
     @property
     def start(self) -> Calls[Request, Request]:
         """The same calls, returning at once: `request = comm.start.allreduce(x)`."""
+
+    @property
+    def prepare(self) -> Calls[Persistent, Persistent]:
+        """The same calls, to be made many times: `call = comm.prepare.allreduce(x); call.run()`."""
 
     def host_of(self, rank: int) -> int:
         """Ranks with the same host number share memory."""
@@ -85,6 +95,7 @@ def init(
 
 def _abort_started() -> None: ...
 def _python_ends() -> None: ...
+def _log_to(socket: int, /) -> None: ...
 def _adopt(capsule: object, /) -> Communicator: ...
 def algorithms(collective: str) -> list[str]:
     """The names that `algorithm` accepts for a collective."""

@@ -1,0 +1,88 @@
+// The doctor's question and its answers, over the simulated control path. TEST_RANKS is the size.
+#include "base/wire.hpp"
+#include "cli/doctor/verdict.hpp"
+#include "tests/simulator/network.hpp"
+#include "tests/support/checks.hpp"
+
+namespace ringlet::sim {
+namespace {
+
+class DoctorsCall final : public Stream {
+ public:
+  explicit DoctorsCall(doctor::JobView& job) : job_(job) {}
+  std::size_t write(std::string_view bytes) override {
+    const std::size_t all = bytes.size();
+    while (const auto letter = Letter::take(bytes)) job_.add(observe::report_from(letter->body));
+    return all;
+  }
+  State read(std::string& bytes, bool /*thorough*/) override {
+    bytes += std::exchange(question_, {});
+    return State::open;
+  }
+  void vouch(bool /*is_complete*/) override {}
+
+ private:
+  doctor::JobView& job_;
+  std::string question_ = pack(Letter{Signal::question, 1, pack(DoctorsQuestion{})});
+};
+
+TEST(Doctor, HearsAllRanksOfALargeJobInTimeAndFindsTheHungAndTheStoppedOne) {
+  const int size = static_cast<int>(test::knob("TEST_RANKS", 64));
+  World world(test::knob("TEST_SEED", 1));
+  std::vector<int> hosts(size);
+  for (int rank = 0; rank < size; ++rank) hosts[rank] = rank / 8;
+  Network network(world, hosts);
+  const int hung = 2 + static_cast<int>(world.below(size - 2)), stopped = 1;
+  const auto configuration = std::make_shared<Configuration>();
+  configuration->settings.metrics = false;
+  configuration->settings.heartbeat = 1s;
+  int begun = 0;
+  bool may_go_on = false;
+  for (int rank = 0; rank < size; ++rank) {
+    const std::lock_guard setting_up(data_mutex);
+    Node* const node = &network[rank];
+    GroupSpec spec{node->connect_all(1024), "world", configuration};
+    node->threads.start_thread("main", [&, node, spec = std::move(spec)]() mutable {
+      node->runtime.start_threads();
+      std::unique_lock lock(data_mutex);
+      Communicator job(node->runtime.add_first(std::move(spec)));
+      lock.unlock();
+      job.run(barrier());
+      ++begun;
+      while (node->rank == hung && !may_go_on) node->threads.sleep_for(10ms);
+      job.run(barrier());
+      job.close();
+      lock.lock();
+      node->runtime.stop(true);
+      node->end();
+    });
+  }
+  ASSERT_TRUE(world.run_until([&] { return begun == size; }, 1min));
+  world.run_until([] { return false; }, 1100ms);
+
+  network[stopped].threads.pause();
+  doctor::JobView job;
+  network[0].doctor = std::make_unique<DoctorsCall>(job);
+  const Time start = world.now();
+  EXPECT_TRUE(world.run_until([&] { return std::ssize(job.processes()) == size - 1; }, 1200ms));
+  const auto before = test::Clock::now();
+  std::vector<int> culprits;
+  for (const doctor::Finding& finding : doctor::diagnose(job, 1))
+    culprits.push_back(finding.ranks.at(0));
+  EXPECT_EQ(culprits, (std::vector{stopped, hung}));
+  fmt::print("{} ranks answered in {} simulated ms, and the verdict took {} real ms\n", size - 1,
+             (world.now() - start) / 1ms, (test::Clock::now() - before) / 1ms);
+
+  network[stopped].threads.resume();
+  may_go_on = true;
+  int ended = 0;
+  EXPECT_TRUE(world.run_until(
+      [&] {
+        while (ended < size && network[ended].threads.have_ended()) ++ended;
+        return ended == size;
+      },
+      1min));
+}
+
+}  // namespace
+}  // namespace ringlet::sim
