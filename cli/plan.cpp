@@ -1,5 +1,6 @@
 // `ringlet plan`: the cheapest layouts for a graph.
 #include <filesystem>
+#include <fstream>
 
 #include "base/error.hpp"
 #include "base/text.hpp"
@@ -14,6 +15,7 @@ struct PlanOptions {
   std::string graph;
   std::string profile;
   std::string memory;
+  std::string table;
   std::string time_limit = "60s";
   bool json = false;
 };
@@ -31,6 +33,9 @@ void plan_layouts(const PlanOptions& options) {
 
   const planner::Solution solution = planner::solve(graph, Cluster(graph.blueprint), time_limit);
   fmt::print("{}", (options.json ? planner::json_of : planner::table_of)(graph, solution));
+  if (!options.table.empty() &&
+      !(std::ofstream(options.table) << planner::table_of(graph, solution) << std::flush))
+    fail(ErrorCode::system, "cannot write {}: {}", options.table, errno_text());
   if (!solution.has_plan()) throw CLI::RuntimeError(2);
 }
 
@@ -55,6 +60,7 @@ void add_plan_command(CLI::App& app) {
   plan->add_option("--time-limit", options->time_limit, "Then the best plan so far is printed")
       ->capture_default_str();
   plan->add_flag("--json", options->json, "Print JSON instead of tables");
+  plan->add_option("--table", options->table, "Also write the tables to this file");
   plan->footer("The exit status is 2 if there is no plan.");
   plan->callback([options] { plan_layouts(*options); });
 }

@@ -1,8 +1,9 @@
 parts += {
   'sharding': files(
-    'axes.cpp', 'boxes.cpp', 'hlo_specs.cpp', 'hlo_text.cpp', 'hybrid_mesh.cpp', 'mesh.cpp',
+    'axes.cpp', 'boxes.cpp', 'hybrid_mesh.cpp', 'mesh.cpp',
     'move_runner.cpp', 'moves.cpp', 'parallelize.cpp', 'pieces.cpp', 'prices.cpp', 'reshard.cpp',
-    'router.cpp', 'sharding.cpp', 'strided_copy.cpp'),
+    'router.cpp', 'sharding.cpp', 'strided_copy.cpp', 'text/hlo_specs.cpp',
+    'text/hlo_text.cpp', 'text/shardy_text.cpp'),
 }
 
 # The planner is no part of libringlet: only the command and the tests link it, and with it CBC.

@@ -192,6 +192,7 @@ void define_layouts(nb::module_& module) {
       .def(
           "hlo", [](Self self, bool ids) { return self.hlo(numbering_for(ids)); }, nb::kw_only(),
           "ids"_a = false)
+      .def("shardy", &Sharding::shardy)
       .def_prop_ro("mesh", [](Self self) { return self.mesh(); })
       .def_prop_ro("spec", spec_as_tuple)
       .def_prop_ro("partial", [](Self self) { return axes_as_tuple(self.mesh(), self.partial()); })

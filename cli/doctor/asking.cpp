@@ -83,14 +83,22 @@ JobView ask(Connection& connection, const Visit& visit) {
     const auto is_dead = [](const Absentee& one) { return one.peer.has_died; };
     const bool seems_whole =
         !job.processes().empty() && std::ranges::all_of(job.absentees(), is_dead);
-    if (seems_whole || !deadline.wait(connection.socket(), connection.events())) break;
+    if (seems_whole) return job;
+    if (!deadline.wait(connection.socket(), connection.events())) break;
     connection.advance();
     connection.fill(unread, SIZE_MAX);
     std::string_view rest = unread;
-    while (const auto letter = Letter::take(rest)) job.add(observe::report_from(letter->body));
+    while (const auto letter = Letter::take(rest)) {
+      try {
+        job.add(observe::report_from(letter->body));
+      } catch (const std::exception& error) {
+        job.notes.push_back(fmt::format("An answer is left out: {:.120}", error.what()));
+      }
+    }
     unread.erase(0, unread.size() - rest.size());
   }
-  return job;
+  // If the rank that gathers them has gone, missing answers say nothing of the others.
+  return connection.is_over() && !job.absentees().empty() ? JobView() : std::move(job);
 }
 
 }  // namespace
@@ -118,6 +126,7 @@ std::vector<JobView> ask_jobs(const Visit& visit) {
       heard.insert(id);
       is_wanted |= visit.job.empty() || process.job == visit.job;
     }
+    for (const Absentee& absent : job.absentees()) heard.insert(absent.peer.process);
     if (is_wanted) jobs.push_back(std::move(job));
   }
   if (was_refused && jobs.empty()) {

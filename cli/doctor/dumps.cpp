@@ -6,6 +6,18 @@
 
 namespace ringlet::doctor {
 
+namespace {
+
+/// Whether its latest failure is that of a communicator which it has made since.
+bool has_gone_on(const ProcessReport& then, const ProcessReport& latest) {
+  return std::ranges::any_of(latest.groups, [&](const GroupReport& group) {
+    return group.error_code != 0 &&
+           std::ranges::count(then.groups, group.id, &GroupReport::id) == 0;
+  });
+}
+
+}  // namespace
+
 JobView read_dumps(const std::string& folder) {
   constexpr std::size_t kMostBytes = std::size_t{64} << 20;
   constexpr double kOneFailure = 60;  // Seconds from its first dump to its last.
@@ -35,8 +47,10 @@ JobView read_dumps(const std::string& folder) {
   std::ranges::stable_sort(reports, {}, &ProcessReport::time);
   const double end = reports.back().time;
   std::set<std::uint64_t> ids = {reports.back().communicator_id};
+  std::map<ProcessId, ProcessReport> latest;
+  for (const ProcessReport& report : reports) latest[report.process] = report;
   const auto belongs = [&](const ProcessReport& report) {
-    return report.time > end - kOneFailure &&
+    return report.time > end - kOneFailure && !has_gone_on(report, latest.at(report.process)) &&
            (ids.contains(report.communicator_id) ||
             std::ranges::any_of(report.groups,
                                 [&](const GroupReport& group) { return ids.contains(group.id); }));

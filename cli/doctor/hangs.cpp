@@ -19,6 +19,7 @@ struct Wait {
   const GroupReport* group;
   double seconds;
   bool is_overdue;
+  std::uint64_t number = 0;  // Of a collective.
   std::vector<Process> targets = {};
   std::vector<PeerReport> unheard = {};  // Targets that have not reported.
 };
@@ -48,9 +49,13 @@ class WaitGraph {
     for (const auto& [waiter, wait] : overdue) follow(waiter);
     Findings all;
     for (auto& [key, finding] : roots_) all.push_back(std::move(finding));
-    if (all.empty() && !is_explained_ && !overdue.empty())
-      all.push_back(cycle_from(overdue[0].first));
-    return all;
+    if (!all.empty() || is_explained_ || overdue.empty()) return all;
+    for (const auto& [waiter, wait] : overdue) {
+      for (const Process target : wait->targets) {
+        if (has_finished(target, *wait)) return {lost_between(*target, *waiter, *wait)};
+      }
+    }
+    return {cycle_from(overdue[0].first)};
   }
 
  private:
@@ -60,7 +65,7 @@ class WaitGraph {
     const double limit = job_.is_from_dumps ? patience_ : std::max(patience_, 2 * group.usual_wait);
     // A server may rightly wait for whoever comes next.
     Wait wait{observe::describe(call.call, call.number, group.name), &group, call.stalled,
-              call.stalled >= limit && !call.takes_any_source};
+              call.stalled >= limit && !call.takes_any_source, call.number};
     for (const PeerReport& peer : call.waits_for) {
       const Process target = job_.find(group, peer);
       target != nullptr ? wait.targets.push_back(target) : wait.unheard.push_back(peer);
@@ -151,6 +156,22 @@ class WaitGraph {
     } else if (!waits_.contains(&root->second)) {
       note_root(root->second, waiter, wait);
     }
+  }
+
+  static bool has_finished(Process target, const Wait& wait) {
+    return wait.number > 0 && std::ranges::any_of(target->groups, [&](const GroupReport& group) {
+             return group.id == wait.group->id && group.begun >= wait.number &&
+                    std::ranges::count(group.calls, wait.number, &CallReport::number) == 0;
+           });
+  }
+
+  Finding lost_between(const ProcessReport& sender, const ProcessReport& waiter,
+                       const Wait& wait) const {
+    return {Kind::slow_link,
+            fmt::format("no data gets through from {} to {}", sender.host, waiter.host),
+            {},
+            {sender.host, waiter.host},
+            {fmt::format("{} has finished {}.", job_.name_of(sender), where(waiter, wait))}};
   }
 
   /// Steps to another communicator or call where it can, since ranks in one call wait for each

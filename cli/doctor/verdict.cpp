@@ -64,6 +64,11 @@ Findings diagnose(const JobView& job, double patience) {
   // In dumps, the waits that a mismatch or a death has left behind would blame their victims.
   if (failure.empty() || failure[0].kind == Kind::failed) add(find_hangs(job, patience));
   if (all.empty()) add(failure);
+  // A link that loses much may stand still for a while, and its figures tell whose it is.
+  if (!all.empty() && all[0].kind == Kind::slow_link) {
+    const Findings links = find_slow_links(job);
+    return links.empty() ? all : links;
+  }
   if (!all.empty() && all[0].kind != Kind::failed) return all;
   add(find_slow_ranks(job));
   add(find_slow_links(job));

@@ -70,10 +70,12 @@ std::string Recorder::last_call() const {
 }
 
 bool Observer::needs_roll_call(const Members& members) const {
-  for (int rank = 0; rank < members.size && members.id != largest_.id; ++rank) {
+  const auto is_largest = [&](const Recorder* one) { return one->members().id == largest_.id; };
+  if (members.id == largest_.id || std::ranges::none_of(recorders_, is_largest)) return true;
+  for (int rank = 0; rank < members.size; ++rank) {
     if (rank != members.rank && job_rank_of(members.flow(rank).id) < 0) return true;
   }
-  return members.id == largest_.id;
+  return false;
 }
 
 void Observer::note_failure(const Recorder& recorder, const Members& members, const Error& error) {
@@ -105,7 +107,7 @@ ProcessReport Observer::report() const {
       .communicator = largest_.name,
       .rank = largest_.rank,
       .size = largest_.size,
-      .away = waiting_.runs() ? 0 : now - last_active_,
+      .away = now - last_active_,
       .calls = status_.calls,
       .sent = status_.sent,
       .received = status_.received,
@@ -121,6 +123,7 @@ ProcessReport Observer::report() const {
   for (const Recorder* recorder : recorders) {
     if (made.last_call.empty()) made.last_call = recorder->last_call();
     GroupReport group = recorder->report(now);
+    if (waiting_.runs() && std::ranges::any_of(group.calls, &CallReport::is_awaited)) made.away = 0;
     if (made.groups.size() < kMostIdleGroups || !group.calls.empty() || !group.peers.empty())
       made.groups.push_back(std::move(group));
   }

@@ -10,6 +10,7 @@ bool Observer::watch(Recorder& recorder, const Members& members, const Settings&
   if (status_.size == 0) start(members, settings);
   recorders_.push_back(&recorder);
   last_active_ = now();
+  failed_.reset();  // The job goes on.
   if (members.size > largest_.size || (settings.for_team && members.size > 1)) {
     largest_ = {members.id, members.name, members.rank, members.size, {{process_, members.rank}}};
     for (int rank = 0; rank < members.size; ++rank) {

@@ -18,26 +18,18 @@ Result call_python(const char* name, Arguments... arguments) {
   return function != nullptr ? function(arguments...) : Result();
 }
 
-/// What `write` puts in the file that it is given.
-template <class Write>
-std::string captured(Write write) {
+// Without the GIL, frames could be freed while they are read.
+std::string read_stacks() {
   const Descriptor file(memfd_create("ringlet-stack", MFD_CLOEXEC));
-  if (file) write(file.get());
+  if (!file) return "";
+  const int state = call_python<int>("PyGILState_Ensure");
+  call_python<int>(
+      "PyRun_SimpleString",
+      fmt::format("__import__('faulthandler').dump_traceback({})", file.get()).c_str());
+  call_python<void>("PyGILState_Release", state);
   std::string text(16 << 10, '\0');
   text.resize(std::max<ssize_t>(pread(file.get(), text.data(), text.size(), 0), 0));
   return text;
-}
-
-void write_with_gil(int fd) {
-  const int state = call_python<int>("PyGILState_Ensure");
-  call_python<int>("PyRun_SimpleString",
-                   fmt::format("__import__('faulthandler').dump_traceback({})", fd).c_str());
-  call_python<void>("PyGILState_Release", state);
-}
-
-// This is safe only while no Python code runs, as when a thread is stuck with the GIL.
-void write_without_gil(int fd) {
-  call_python<const char*, int, void*, void*>("_Py_DumpTracebackThreads", fd, nullptr, nullptr);
 }
 
 }  // namespace
@@ -53,11 +45,10 @@ std::optional<std::string> PythonStack::poll(double now) {
     std::promise<std::string> stack;
     reading_ = stack.get_future();
     since_ = now;
-    std::thread([stack = std::move(stack)]() mutable {
-      stack.set_value(captured(write_with_gil));
-    }).detach();
+    std::thread([stack = std::move(stack)]() mutable { stack.set_value(read_stacks()); }).detach();
   }
-  return now - since_ < kTimeForGil ? std::nullopt : std::optional(captured(write_without_gil));
+  if (now - since_ < kTimeForGil) return std::nullopt;
+  return "It cannot be read, since a thread keeps the GIL. Try py-spy dump.";
 }
 
 }  // namespace ringlet::observe

@@ -40,11 +40,14 @@ class RINGLET_EXPORT Sharding {
            Uneven uneven = Uneven::xla);
 
   /// Text that has no tiles, such as "{replicated}", needs `ndim`, the number of dimensions. If no
-  /// spec on `mesh` says the same, the result has a mesh of its own, shaped like the tiles.
+  /// spec on `mesh` says the same, the result has a mesh of its own, shaped like the tiles. It
+  /// reads Shardy's text too, which names the mesh's axes.
   static Sharding from_hlo(std::string_view text, const Mesh& mesh,
                            std::optional<std::size_t> ndim = {},
                            Numbering numbering = Numbering::positions);
   std::string hlo(Numbering numbering = Numbering::positions) const;
+  /// Such as `#sdy.sharding<@mesh, [{"data"}, {}]>`, as JAX prints it.
+  std::string shardy() const;
 
   const Mesh& mesh() const { return mesh_; }
   /// Axes are given by index.
@@ -71,8 +74,8 @@ class RINGLET_EXPORT Sharding {
   Uneven uneven_;
 };
 
-/// Checks any of XLA's sharding texts, also those that are no Sharding, and gives its normal form:
-/// groups of one and metadata are dropped, and each replication group is sorted.
+/// Checks any of XLA's or Shardy's sharding texts, also those that are no Sharding, and gives its
+/// normal form: groups of one and metadata are dropped, and each replication group is sorted.
 RINGLET_EXPORT std::string normalise_hlo(std::string_view text);
 
 /// One step from a layout to another.

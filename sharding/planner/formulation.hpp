@@ -29,25 +29,37 @@ class Formulation {
   /// It is 1 if an argument's producer gives it `from`, and the operation needs `to`.
   struct Moved {
     Variable variable;
-    int operation;
-    Argument argument;
     const Sharding* from;
     const Sharding* to;
   };
+  /// An argument's moves. Operations that are alike share them if their producers are alike too.
+  struct Edge {
+    int tensor;
+    std::vector<Moved> moves = {};
+    double times = 0;
+    std::vector<int> operations = {};
+  };
 
+  /// The operation whose variables this one has.
+  int model_of(int operation) const {
+    return graph_.operations[operation].like.value_or(operation);
+  }
+  int model_making(int tensor) const { return model_of(graph_.tensors[tensor].producer); }
   /// `argument` is empty for the output.
   std::vector<Option> options_of(int operation, std::optional<std::size_t> argument) const;
-  void connect(int operation, const Argument& argument, const std::vector<Option>& needed);
+  Edge connect(int tensor, const std::vector<Option>& needed);
   void tie(int tensor, int other);
-  Sum add_size(std::size_t tensor, double factor);
+  Sum add_size(int tensor, double factor);
 
   const Graph& graph_;
   IntegerProgram program_;
   /// uses_[operation][strategy] is 1 for the strategy that is chosen.
   std::vector<std::vector<Variable>> uses_;
-  /// By tensor.
+  /// By the operation that makes them.
   std::vector<std::vector<Option>> produced_;
-  std::vector<Moved> moved_;
+  /// By the producer, the operation and its argument.
+  std::map<std::tuple<int, int, std::size_t>, Edge> edges_;
+  std::size_t moves_ = 0;
 };
 
 }  // namespace ringlet::planner

@@ -26,6 +26,9 @@ struct Tensor {
   std::optional<int> copies = {};  ///< If the file does not say, it follows from the repeats.
   int producer = -1;               ///< The operation whose strategy decides its layout.
   bool unsettled = false;          ///< A result on its way to the tensor of the same name.
+  bool is_settled = false;         ///< It is moved once, for all its uses.
+  std::optional<int> until = {};   ///< It is kept at least until that tensor is made.
+  std::optional<int> like = {};    ///< It is made by the same strategy as that tensor.
 };
 
 /// One way to run an operation.
@@ -56,6 +59,8 @@ struct Operation {
   int output = 0;
   std::vector<Strategy> strategies;
   std::optional<int> repeat = {};
+  int times = 1;                 ///< In each round of its repeat.
+  std::optional<int> like = {};  ///< An earlier operation, whose strategy it shares.
 
   bool only_moves() const { return kind == "settle" || kind == "carry"; }
 };
@@ -68,9 +73,10 @@ struct Graph {
   std::vector<Operation> operations = {};  ///< In the order in which they run.
   std::vector<Repeat> repeats = {};
   std::vector<std::pair<int, int>> same_layout = {};
+  bool splits_evenly = false;
 
   int times(const Operation& operation) const {
-    return operation.repeat ? repeats[*operation.repeat].times : 1;
+    return operation.times * (operation.repeat ? repeats[*operation.repeat].times : 1);
   }
 };
 

@@ -1,6 +1,7 @@
 #include "sharding/planner/graph_file.hpp"
 
 #include <algorithm>
+#include <climits>
 #include <set>
 
 #include "base/text.hpp"
@@ -10,9 +11,10 @@ namespace ringlet::planner {
 namespace {
 
 constexpr int kMostPlannedDevices = 4096;
-constexpr std::size_t kMostTensors = 10'000;
-constexpr std::size_t kMostArguments = 16;
+constexpr std::size_t kMostTensors = 50'000;
+constexpr std::size_t kMostArguments = 256;
 constexpr std::size_t kMostLayouts = 500'000;  // In all the strategies together.
+constexpr std::size_t kMostSharedLayouts = 5'000'000;
 constexpr int kMostTimes = 100'000;
 
 int read_count(const Json& number, int most) { return static_cast<int>(number.integer(1, most)); }
@@ -69,7 +71,7 @@ Device read_device(const Json& device) {
 Tensor read_tensor(const std::string& name, const Json& entry, const Mesh& mesh) {
   constexpr std::array<std::string_view, 4> kRoles = {"intermediate", "input", "parameter",
                                                       "output"};
-  entry.allow({"shape", "dtype", "role", "spec", "copies"});
+  entry.allow({"shape", "dtype", "role", "spec", "copies", "settled", "until", "like"});
   Tensor tensor{name, {}};
   for (const Json& length : entry["shape"].items(0, sharding::kMostAxes)) {
     tensor.shape.push_back(length.integer(1, sharding::kMostElements));
@@ -84,7 +86,8 @@ Tensor read_tensor(const std::string& name, const Json& entry, const Mesh& mesh)
         static_cast<Role>(blaming(*role, [&] { return parse_choice(text, kRoles, "role"); }));
   }
   if (const auto spec = entry.find("spec")) tensor.pin = read_layout(*spec, tensor, mesh);
-  if (const auto copies = entry.find("copies")) tensor.copies = read_count(*copies, kMostTimes);
+  if (const auto copies = entry.find("copies")) tensor.copies = copies->integer(0, kMostTimes);
+  if (const auto settled = entry.find("settled")) tensor.is_settled = settled->boolean();
   return tensor;
 }
 
@@ -93,17 +96,27 @@ class GraphReader {
   explicit GraphReader(const Json& file) : graph_{read_mesh(file["mesh"])} {
     graph_.blueprint = read_blueprint(file, graph_.mesh);
     graph_.device = read_device(file["device"]);
+    if (const auto even = file.find("even")) graph_.splits_evenly = even->boolean();
     const auto entries = file["tensors"].fields(kMostTensors);
     for (const auto& [name, entry] : entries) {
       numbers_[name] = static_cast<int>(graph_.tensors.size());
       graph_.tensors.push_back(read_tensor(name, entry, graph_.mesh));
     }
+    for (std::size_t number = 0; number < entries.size(); ++number) {
+      const Json& entry = entries[number].second;
+      if (const auto until = entry.find("until"))
+        graph_.tensors[number].until = tensor_named(*until);
+      if (const auto like = entry.find("like")) graph_.tensors[number].like = tensor_named(*like);
+    }
     if (const auto ties = file.find("same_layout")) read_ties(*ties);
 
-    for (int number = 0; number < std::ssize(entries); ++number) {
-      const Role role = graph_.tensors[number].role;
-      if (role != Role::input && role != Role::parameter) continue;
-      add_holder("source", {}, number, entries[number].second);
+    for (const bool is_like_another : {false, true}) {
+      for (int number = 0; number < std::ssize(entries); ++number) {
+        const Tensor& tensor = graph_.tensors[number];
+        if ((tensor.role == Role::input || tensor.role == Role::parameter) &&
+            tensor.like.has_value() == is_like_another)
+          add_holder("source", {}, number, entries[number].second);
+      }
     }
     for (const Json& operation : file["ops"].items(1, kMostTensors)) read_operation(operation);
     for (std::size_t number = 0; number < entries.size(); ++number) {
@@ -173,9 +186,38 @@ class GraphReader {
     }
   }
 
+  /// The operation that makes the tensor that this one is like, or the one `back` before that.
+  std::optional<int> model_for(int tensor, const Json& place, int back = 0) const {
+    const std::optional<int> like = graph_.tensors[tensor].like;
+    if (!like) return std::nullopt;
+    const Tensor& model = graph_.tensors[*like];
+    if (model.producer < back || model.like || model.pin != graph_.tensors[tensor].pin)
+      place.refuse(fmt::format(
+          "\"like\" needs \"{}\" to be made earlier, with the same pin, and like no other",
+          model.name));
+    return model.producer - back;
+  }
+
+  void take_strategies(Operation& operation, const Json& place) const {
+    const Operation& model = graph_.operations[operation.like.value_or(0)];
+    const auto is_alike = [&](int a, int b) {
+      return graph_.tensors[a].shape == graph_.tensors[b].shape &&
+             graph_.tensors[a].type == graph_.tensors[b].type;
+    };
+    if (model.kind != operation.kind || model.like || !is_alike(model.output, operation.output) ||
+        !std::ranges::equal(model.arguments, operation.arguments, is_alike, &Argument::tensor,
+                            &Argument::tensor)) {
+      place.refuse(fmt::format("it is not made like \"{}\": the kinds, shapes or types differ",
+                               graph_.tensors[model.output].name));
+    }
+    operation.strategies = model.strategies;
+  }
+
   void add(Operation operation, const Json& place) {
-    layouts_ += operation.strategies.size() * (operation.arguments.size() + 1);
-    if (layouts_ > kMostLayouts) {
+    if (operation.like) take_strategies(operation, place);
+    (operation.like ? shared_layouts_ : layouts_) +=
+        operation.strategies.size() * (operation.arguments.size() + 1);
+    if (layouts_ > kMostLayouts || shared_layouts_ > kMostSharedLayouts) {
       place.refuse(
           fmt::format("the strategies are past the limit of {} layouts; use \"repeat\" "
                       "for layers, or fewer mesh axes",
@@ -190,16 +232,17 @@ class GraphReader {
   void add_holder(const char* kind, std::vector<Argument> arguments, int output,
                   const Json& place) {
     const Tensor& tensor = graph_.tensors[output];
+    const std::optional<int> like = model_for(output, place);
     std::vector<Strategy> strategies;
     if (tensor.pin) {
       strategies.push_back({std::vector(arguments.size(), *tensor.pin), *tensor.pin});
-    } else {
+    } else if (!like) {
       const Operands operands(arguments.size() + 1, &tensor);
       strategies = blaming(place, [&] {
         return strategies_for(identity_equation(tensor.shape, operands.size()), operands, graph_);
       });
     }
-    add({kind, std::move(arguments), output, std::move(strategies)}, place);
+    add({kind, std::move(arguments), output, std::move(strategies), {}, 1, like}, place);
   }
 
   void read_operation(const Json& entry) {
@@ -210,26 +253,33 @@ class GraphReader {
         kKinds[blaming(entry["kind"], [&] { return parse_choice(given, kKinds, "kind"); })]);
     if (kind == "repeat") return read_repeat(entry);
 
-    const int times = repeat_ ? graph_.repeats[*repeat_].times : 1;
-    std::vector<Argument> arguments;
+    const int rounds = repeat_ ? graph_.repeats[*repeat_].times : 1;
+    const auto count_in = [&](const Json& number) { return read_count(number, INT_MAX / rounds); };
+    const int times = entry.find("times") ? count_in(entry["times"]) : 1;
+    Operation operation{kind, {}, new_tensor(entry["output"]), {}, {}, times};
     Operands operands;
-    for (const Json& name : entry["inputs"].items(1, kMostArguments)) {
-      arguments.push_back({made_tensor(name), times});
-      operands.push_back(&graph_.tensors[arguments.back().tensor]);
+    for (const Json& name : entry["inputs"].items(kind == "map" ? 0 : 1, kMostArguments)) {
+      operation.arguments.push_back({made_tensor(name), rounds * times});
+      operands.push_back(&graph_.tensors[operation.arguments.back().tensor]);
     }
-    const int output = new_tensor(entry["output"]);
+    if (const auto fetches = entry.find("fetches")) {
+      for (std::size_t i = 0; const Json& count : fetches->items(operands.size(), operands.size()))
+        operation.arguments[i++].times = rounds * count_in(count);
+    }
+    const int output = operation.output;
     const Tensor tensor = graph_.tensors[output];
     operands.push_back(&tensor);
-    std::vector<Strategy> strategies = read_strategies(entry, kind, operands, graph_);
+    const bool settles =
+        tensor.pin || tensor.is_settled || tensor.role == Role::output || tied_.contains(output);
+    operation.like = model_for(output, entry, settles ? 1 : 0);
+    if (!operation.like) operation.strategies = read_strategies(entry, kind, operands, graph_);
+    if (!settles) return add(std::move(operation), entry);
 
-    if (!tensor.pin && tensor.role != Role::output && !tied_.contains(output)) {
-      return add({kind, std::move(arguments), output, std::move(strategies)}, entry);
-    }
-    const int result = static_cast<int>(graph_.tensors.size());
+    const int result = operation.output = static_cast<int>(graph_.tensors.size());
     graph_.tensors.push_back({tensor.name, tensor.shape, tensor.type});
     graph_.tensors.back().unsettled = true;
-    add({kind, std::move(arguments), result, std::move(strategies)}, entry);
-    add_holder("settle", {{result, times}}, output, entry);
+    add(std::move(operation), entry);
+    add_holder("settle", {{result, rounds * times}}, output, entry);
   }
 
   void read_repeat(const Json& entry) {
@@ -267,13 +317,15 @@ class GraphReader {
   std::set<int> tied_;
   std::optional<int> repeat_;  ///< The one that is being read.
   std::size_t layouts_ = 0;
+  std::size_t shared_layouts_ = 0;
 };
 
 }  // namespace
 
 Graph read_graph(const Json& file) {
   file.version(1);
-  file.allow({"version", "mesh", "cluster", "profile", "device", "tensors", "ops", "same_layout"});
+  file.allow(
+      {"version", "mesh", "cluster", "profile", "device", "tensors", "ops", "same_layout", "even"});
   return GraphReader(file).take();
 }
 

@@ -42,6 +42,7 @@ std::vector<Lifetime> lifetimes_in(const Graph& graph) {
     // What is only moved counts as that operation's argument until it has arrived.
     life.first = tensor.producer + (producer.only_moves() ? 1 : 0);
     life.last = tensor.role == Role::intermediate ? std::max(life.last, tensor.producer) : end;
+    if (tensor.until) life.last = std::max(life.last, graph.tensors[*tensor.until].producer);
     if (tensor.role == Role::output && !carried[number]) life.copies = graph.times(producer);
     life.copies = tensor.copies.value_or(life.copies);
     if (life.copies > 1 && producer.repeat) {

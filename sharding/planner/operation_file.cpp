@@ -29,11 +29,19 @@ std::string read_whole(const Json& operation) {
 }
 
 Equation read_equation(const Json& operation, bool einsum, const Operands& operands) {
-  operation.allow({"kind", "inputs", "output", "equation", "whole", "linear", "flops"});
+  operation.allow({"kind", "inputs", "output", "equation", "whole", "linear", "flops", "lengths",
+                   "times", "fetches"});
   const std::string text = operation["equation"].text();
   const std::string whole = read_whole(operation);
-  Equation equation =
-      blaming(operation["equation"], [&] { return parse_equation(text, whole, operands); });
+  std::map<char, std::size_t> lengths;
+  if (const auto given = operation.find("lengths")) {
+    for (const auto& [letter, length] : given->fields(64)) {
+      if (letter.size() != 1) length.refuse("expected one letter as its name");
+      lengths[letter[0]] = length.integer(1, sharding::kMostElements);
+    }
+  }
+  Equation equation = blaming(operation["equation"],
+                              [&] { return parse_equation(text, whole, operands, lengths); });
   if (const auto linear = operation.find("linear"); linear && linear->boolean()) {
     equation.linearity = einsum ? Equation::in_each : Equation::in_all;
   }

@@ -8,11 +8,11 @@ namespace ringlet::planner {
 namespace {
 
 /// The letters of each argument and then of the output.
-std::vector<std::string> terms_of(std::string_view text) {
+std::vector<std::string> terms_of(std::string_view text, std::size_t operands) {
   std::vector<std::string> terms(1);
   bool past_arrow = false;
   for (std::size_t at = 0; at < text.size(); ++at) {
-    if (std::isalpha(static_cast<unsigned char>(text[at])) != 0) {
+    if (std::isalpha(static_cast<unsigned char>(text[at])) != 0 || text[at] == '_') {
       terms.back() += text[at];
     } else if (!past_arrow && (text[at] == ',' || text.substr(at, 2) == "->")) {
       terms.emplace_back();
@@ -23,6 +23,7 @@ std::vector<std::string> terms_of(std::string_view text) {
     }
   }
   if (!past_arrow) reject("the equation has no \"->\"");
+  if (operands == 1 && terms.size() == 2 && terms[0].empty()) terms.erase(terms.begin());
   return terms;
 }
 
@@ -52,8 +53,9 @@ std::vector<AxisUse> axis_uses(const Equation& equation) {
 
 }  // namespace
 
-Equation parse_equation(std::string_view text, std::string_view whole, const Operands& operands) {
-  const std::vector<std::string> terms = terms_of(text);
+Equation parse_equation(std::string_view text, std::string_view whole, const Operands& operands,
+                        const std::map<char, std::size_t>& lengths) {
+  const std::vector<std::string> terms = terms_of(text, operands.size());
   if (terms.size() != operands.size()) {
     reject("the equation has {} inputs, but the operation has {}", terms.size() - 1,
            operands.size() - 1);
@@ -69,13 +71,22 @@ Equation parse_equation(std::string_view text, std::string_view whole, const Ope
     equation.operands.emplace_back();
     for (std::size_t d = 0; d < tensor.shape.size(); ++d) {
       const char letter = terms[i][d];
+      if (letter == '_') {
+        equation.operands.back().push_back(static_cast<int>(letters.size()));
+        letters += letter;
+        equation.indices.push_back({.whole = true});
+        continue;
+      }
       if (terms[i].find(letter) != d) reject("\"{}\" has the letter {} twice", tensor.name, letter);
+      const bool is_given = lengths.contains(letter);
       if (letters.find(letter) == letters.npos) {
         letters += letter;
-        equation.indices.push_back({tensor.shape[d], whole.find(letter) != whole.npos});
+        equation.indices.push_back({is_given ? lengths.at(letter) : tensor.shape[d],
+                                    whole.find(letter) != whole.npos, is_given});
       }
       const int index = equation.operands.back().emplace_back(letters.find(letter));
-      if (equation.indices[index].length != tensor.shape[d]) {
+      const std::size_t length = equation.indices[index].length;
+      if (is_given ? tensor.shape[d] % length != 0 : tensor.shape[d] != length) {
         reject("the letter {} is {} long in \"{}\", but {} before", letter, tensor.shape[d],
                tensor.name, equation.indices[index].length);
       }
@@ -159,7 +170,8 @@ std::vector<Strategy> strategies_for(const Equation& equation, const Operands& o
       const std::size_t length = equation.indices[i].length;
       const std::size_t tiles = sharding::size_along(mesh, by_index[i]);
       const std::size_t each = (length + tiles - 1) / tiles;
-      fits = fits && tiles <= length && (!equation.indices[i].evenly || length % tiles == 0);
+      fits = fits && tiles <= length &&
+             (!(equation.indices[i].evenly || graph.splits_evenly) || length % tiles == 0);
       flops *= static_cast<double>(each) / static_cast<double>(length);
     }
     if (!fits) continue;

@@ -1,6 +1,8 @@
 // The ways to run an operation on a mesh.
 #pragma once
 
+#include <map>
+
 #include "sharding/planner/graph.hpp"
 
 namespace ringlet::planner {
@@ -29,8 +31,10 @@ struct Equation {
 /// The arguments' tensors and then the output's.
 using Operands = std::vector<const Tensor*>;
 
-/// Reads text such as "bi,io->bo". The letters in `whole` cannot be split.
-Equation parse_equation(std::string_view text, std::string_view whole, const Operands& operands);
+/// Reads text such as "bi,io->bo". The letters in `whole` cannot be split, nor can a dimension "_".
+/// One in `lengths` may differ in length among the operands, and its parts divide the length given.
+Equation parse_equation(std::string_view text, std::string_view whole, const Operands& operands,
+                        const std::map<char, std::size_t>& lengths = {});
 Equation reshape_equation(const TensorShape& from, const TensorShape& to);
 /// So many operands have one layout, which may be any without partial axes.
 Equation identity_equation(const TensorShape& shape, std::size_t operands);

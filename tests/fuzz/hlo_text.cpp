@@ -1,6 +1,7 @@
 // XLA's sharding text. What is accepted must keep its meaning when it is written and read again.
-// Sources: sharding/axes.cpp sharding/boxes.cpp sharding/hlo_specs.cpp sharding/hlo_text.cpp
-// Sources: sharding/mesh.cpp sharding/sharding.cpp
+// Sources: sharding/axes.cpp sharding/boxes.cpp base/text.cpp sharding/mesh.cpp
+// sharding/sharding.cpp Sources: sharding/text/hlo_specs.cpp sharding/text/hlo_text.cpp
+// sharding/text/shardy_text.cpp
 #include <ringlet/sharding.hpp>
 
 #include <cstdlib>

@@ -30,7 +30,7 @@ class Doctor : public testing::Test {
     const Job job(eight_ranks(), [&](int) {
       Grid grid(init());
       grid.step();
-      started.arrive();
+      started.arrive_and_wait();
       try {
         for (int step = 0;; ++step) {
           before(grid, step);

@@ -58,6 +58,23 @@ TEST_F(Evidence, CoversJobsThatASecondInitHasJoined) {
       [] { return total("ringlet_peer_sent_bytes_total", {"peer_host=\"host1\""}) > 0; }));
 }
 
+TEST_F(Evidence, CoversWhatIsLeftOfAJobAfterALoss) {
+  const Latch shrunk(3);
+  const Job job({4, {}, {0, 1, 2, 3}}, [&](int rank) {
+    Communicator world = init();
+    world.run(barrier());
+    if (rank == 3) _exit(0);
+    EXPECT_THROW(for (;;) world.run(barrier()), Error);
+    Communicator rest = world.shrink();
+    shrunk.arrive();
+    if (rank == 2) sleep_for(1h);
+    rest.run(barrier());
+  });
+  shrunk.wait();
+  sleep_for(800ms);
+  EXPECT_TRUE(finds(ask_doctor("--patience 300ms"), "hung", {2}));
+}
+
 // Rank 5 hangs, so rank 4 waits in their row, and only the others' columns have a timeout.
 TEST_F(Evidence, InATimeoutAndInDumpsNamesTheRootOfTheWaits) {
   const Latch timed_out(3);

@@ -1,6 +1,6 @@
 // XLA's sharding text.
 #include "sharding/axes.hpp"
-#include "sharding/hlo_text.hpp"
+#include "sharding/text/hlo_text.hpp"
 #include "tests/sharding/random_layouts.hpp"
 #include "tests/sharding/refusals.hpp"
 
@@ -39,6 +39,20 @@ TEST(HloText, IsNormalised) {
   for (const auto& [text, normal] : forms) EXPECT_EQ(normalise_hlo(text), normal);
   EXPECT_EQ(HloSharding("{devices=[8,1]<=[2,4]T(1,0)}").devices(),
             (std::vector{0, 4, 1, 5, 2, 6, 3, 7}));
+}
+
+TEST(ShardyText, IsReadAndWritten) {
+  const Mesh mesh({2, 2, 2}, {"a", "b", "c\""});
+  const std::string text = R"(#sdy.sharding<@mesh, [{"b", "a"}, {}], unreduced={"c\22"}>)";
+  const Sharding layout(mesh, {{1, 0}, {}}, {2});
+  EXPECT_EQ(layout.shardy(), text);
+  EXPECT_EQ(Sharding::from_hlo(text, mesh), layout);
+  EXPECT_EQ(normalise_hlo(R"( <@m,[{"a":(1)2,?}p1,{?}],replicated={"b"}>)"),
+            R"(#sdy.sharding<@m, [{"a":(1)2, ?}p1, {?}], replicated={"b"}>)");
+  EXPECT_REFUSED(Sharding::from_hlo(R"(<@m, [{"a":(1)2}]>)", mesh), "a part of the axis");
+  EXPECT_REFUSED(Sharding::from_hlo(R"(<mesh<["a"=8]>, [{"a"}]>)", mesh), "another mesh");
+  EXPECT_REFUSED(normalise_hlo(R"(<@m, [{"a"}, {"a"}]>)"), "character 18", "only once");
+  EXPECT_REFUSED(normalise_hlo(R"(<@m, [{"a)"), "expected");
 }
 
 TEST(HloText, ThatIsWrongIsRefusedByPlaceAndCause) {

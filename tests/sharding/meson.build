@@ -19,6 +19,8 @@ test('parallel training', launch,
 
 if cbc.found()
   test('ringlet plan', find_program('plan_test.sh'), args: ringlet_command, timeout: 400)
+  test('planning a JAX step', with_python, args: ['pytest', meson.current_source_dir() / 'jax'],
+    suite: 'python', kwargs: side_by_side)
 endif
 
 test('Python sharding', with_python,

@@ -29,7 +29,7 @@ expect_all_routes() {
 
 # fortran COMPILER RUN...: builds the Fortran program for each of the three bindings, and runs it.
 fortran() {
-  for binding in MPIF_H USE_MPI USE_MPI_F08; do
+  for binding in MPIF_H USE_MPI ${f08-USE_MPI_F08}; do
     $1 -w -fallow-argument-mismatch -D$binding "$here/job.F90" -o job
     "${@:2}" ./job
     expect_taken Allreduce Allgather Alltoallw Bcast Barrier Iallreduce Ibarrier Allreduce_init
@@ -139,9 +139,12 @@ case $2 in
     other_mpi ./drop_in_test '--gtest_filter=-Huge.*:Devices.*:Revoking.*:Moves.*/1?'
     expect_all_routes
     [[ $2 != abi ]] || exit 0
-    OMPI_FC=$("$root/scripts/conda-mpi" gfortran)/bin/gfortran
-    export OMPI_FC MPICH_FC=$OMPI_FC I_MPI_ROOT=$prefix
-    fortran "$prefix/bin/mpif90" other_mpi
+    if [[ $2 == intel ]]; then # It has no mpi_f08 for gfortran.
+      f08='' fortran "gfortran -I$prefix/include/mpi/gfortran/11.1.0 -I$prefix/include -L$prefix/lib -Wl,--no-as-needed -lmpifort -lmpi" other_mpi
+    else
+      compiler=$("$root/scripts/conda-mpi" gfortran)/bin/gfortran
+      OMPI_FC=$compiler MPICH_FC=$compiler fortran "$prefix/bin/mpif90" other_mpi
+    fi
     /usr/bin/python3 -m venv --system-site-packages python
     python/bin/pip install --quiet --ignore-installed 'mpi4py>=4.1'
     other_mpi python/bin/python "$here/mpi4py_job.py"

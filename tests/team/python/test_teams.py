@@ -42,6 +42,33 @@ def test_a_loop_with_no_recovery_code_outlives_a_preemption(members):
     assert f"left ['host0:{members.port}'] True" in members.output[1]
 
 
+def test_the_doctor_names_the_member_that_a_round_waits_for(members, tmp_path):
+    program = """
+        import os, sys, time
+        import numpy as np, ringlet
+
+        team = ringlet.join()
+        sync = ringlet.LocalSGD(team, np.zeros(5), local_steps=1)
+        while True:
+            time.sleep(60 if os.path.exists(sys.argv[1]) else 0.02)
+            if sync.step():
+                print(f"round {sync.rounds}: {team.size} members, model 0", flush=True)
+    """
+
+    def run(*words):
+        return subprocess.run(["ringlet", *words], capture_output=True, text=True, check=False)
+
+    members.list(2)
+    for host in 0, 1:
+        members.start(host, program, tmp_path / f"hang{host}")
+    members.train_together(0, 1)
+    assert "All is well" in run("doctor").stdout
+    assert f"Members: host0:{members.port}, host1:{members.port}" in run("top", "--once").stdout
+    (tmp_path / "hang1").touch()
+    blame = f"(member host1:{members.port}) has not arrived at the team's round"
+    members.until(lambda: blame in run("doctor").stdout)
+
+
 def test_ctrl_c_ends_the_wait_for_a_team(members):
     members.list(2)
     members.start(0, "import ringlet\nprint('waits', flush=True)\nringlet.join()")

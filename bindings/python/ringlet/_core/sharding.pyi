@@ -64,6 +64,9 @@ class Sharding:
     def hlo(self, *, ids: bool = False) -> str:
         """XLA's text. Its numbers are positions in the mesh as in JAX, or else device ids."""
 
+    def shardy(self) -> str:
+        """Shardy's text, as JAX prints it. `from_hlo` reads it."""
+
     @property
     def mesh(self) -> Mesh: ...
     @property

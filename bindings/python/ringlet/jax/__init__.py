@@ -18,6 +18,7 @@ from ringlet.jax._collectives import (
     psum_scatter,
 )
 from ringlet.jax._local import DiLoCo, LocalSGD, Scaffold, SparseLoCo
+from ringlet.jax._planning.plan import Plan, plan
 from ringlet.jax._slices import Slices, init, rejoin
 from ringlet.jax._team import join
 
@@ -25,6 +26,7 @@ __all__ = [
     "Averager",
     "DiLoCo",
     "LocalSGD",
+    "Plan",
     "Scaffold",
     "Slices",
     "SparseLoCo",
@@ -33,6 +35,7 @@ __all__ = [
     "broadcast",
     "init",
     "join",
+    "plan",
     "pmax",
     "pmean",
     "pmin",

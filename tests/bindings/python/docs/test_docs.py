@@ -21,7 +21,7 @@ PAGES = [
     page
     for page in [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))]
     if EXAMPLE.search(page.read_text())
-    and page.name not in ("jax.md", "slices.md", "teams.md", "trainers.md")
+    and page.name not in ("jax.md", "planning.md", "slices.md", "teams.md", "trainers.md")
 ]
 
 

@@ -83,3 +83,22 @@ def test_a_handler_may_close_the_communicator_that_waits(comm, world):
     else:
         world.barrier()
     comm.barrier()
+
+
+def test_a_prepared_call_uses_its_array_as_it_is_each_time(comm):
+    x = np.zeros(1000)
+    call = comm.prepare.allreduce(x)
+    for step in range(4):
+        x[:] = step
+        call.run() if step % 2 else call.start().wait()
+        assert (x == step * comm.size).all()
+    with pytest.raises(ringlet.InvalidArgument, match="contiguous"):
+        comm.prepare.allreduce(x[::2])
+
+
+def test_a_prepared_call_under_way_keeps_its_arrays(comm):
+    out = np.zeros(100_000)
+    request = comm.prepare.allreduce(np.ones(100_000), out=out).start()
+    others = [np.full(100_000, 7.0) for _ in range(3)]
+    request.wait()
+    assert (out == comm.size).all() and others[0][0] == 7

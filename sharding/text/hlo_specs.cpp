@@ -2,7 +2,8 @@
 #include <algorithm>
 
 #include "sharding/axes.hpp"
-#include "sharding/hlo_text.hpp"
+#include "sharding/text/hlo_text.hpp"
+#include "sharding/text/shardy_text.hpp"
 
 namespace ringlet {
 namespace sharding {
@@ -75,6 +76,7 @@ std::vector<int> device_ids_in(const HloSharding& hlo, const Mesh& mesh, Numberi
 Sharding Sharding::from_hlo(std::string_view text, const Mesh& mesh,
                             std::optional<std::size_t> ndim, Numbering numbering) {
   using namespace sharding;
+  if (is_shardy(text)) return from_shardy(text, mesh, ndim);
   const HloSharding hlo(text);
   if (hlo.kind() == HloSharding::tuple) reject("the sharding text is a tuple; pass one element");
   if (hlo.kind() == HloSharding::manual || hlo.kind() == HloSharding::unknown ||

@@ -1,10 +1,11 @@
 // Reads, normalises and writes XLA's sharding text.
-#include "sharding/hlo_text.hpp"
+#include "sharding/text/hlo_text.hpp"
 
 #include <algorithm>
 #include <charconv>
 
 #include "sharding/axes.hpp"
+#include "sharding/text/shardy_text.hpp"
 
 namespace ringlet {
 namespace {
@@ -291,6 +292,8 @@ std::string HloSharding::text() const {
   return text + "}";
 }
 
-std::string normalise_hlo(std::string_view text) { return HloSharding(text).text(); }
+std::string normalise_hlo(std::string_view text) {
+  return sharding::is_shardy(text) ? sharding::normalise_shardy(text) : HloSharding(text).text();
+}
 
 }  // namespace ringlet

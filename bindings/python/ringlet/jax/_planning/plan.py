@@ -1,0 +1,214 @@
+"""Plans the shardings of a function, and runs it with them."""
+
+import math
+import os
+from collections import defaultdict, deque
+from collections.abc import Callable, Hashable, Iterator, Sequence
+from pathlib import Path
+from typing import Any
+
+import jax
+from jax.sharding import AbstractMesh, Mesh, NamedSharding, PartitionSpec
+from jax.tree_util import PyTreeDef
+
+from ringlet._errors import InvalidArgument
+from ringlet.jax._planning import machine, solver
+from ringlet.jax._planning.execution import Execution
+from ringlet.jax._planning.fusion import Fuser
+from ringlet.jax._planning.graph import Graph
+from ringlet.jax._planning.layers import tie_repeated_layers
+from ringlet.jax._planning.trace import Value, flatten
+
+
+def _shape_of(leaf: Any) -> jax.ShapeDtypeStruct:
+    aval = leaf if isinstance(leaf, jax.ShapeDtypeStruct) else jax.typeof(leaf)
+    return jax.ShapeDtypeStruct(aval.shape, aval.dtype, weak_type=aval.weak_type)
+
+
+def _pin_of(leaf: Any) -> NamedSharding | None:
+    sharding = getattr(leaf, "sharding", None)
+    return sharding if isinstance(sharding, NamedSharding) and sharding.mesh.size > 1 else None
+
+
+def _children(
+    tree: PyTreeDef, values: Sequence[Value]
+) -> Iterator[tuple[PyTreeDef, Sequence[Value]]]:
+    for child in tree.children():
+        yield child, values[: child.num_leaves]
+        values = values[child.num_leaves :]
+
+
+def _returning(
+    given: PyTreeDef, inputs: Sequence[Value], returned: PyTreeDef, outputs: Sequence[Value]
+) -> list[Value | None]:
+    """For each output, the input that it replaces in the next step. Those are the leaves of the
+    largest subtrees that have the same structure, shapes and types, in their order."""
+
+    def key_of(tree: PyTreeDef, values: Sequence[Value]) -> Hashable:
+        return tree, tuple((value.shape, getattr(value.aval, "dtype", None)) for value in values)
+
+    candidates = defaultdict(list)
+    queue = deque([(given, inputs)])
+    while queue:
+        candidates[key_of(*queue[0])].append(queue[0][1])
+        queue.extend(_children(*queue.popleft()))
+    taken: set[Value] = set()
+
+    def match(tree: PyTreeDef, values: Sequence[Value]) -> list[Value | None]:
+        for found in candidates[key_of(tree, values)]:
+            if taken.isdisjoint(found):
+                taken.update(found)
+                return list(found)
+        return [one for child in _children(tree, values) for one in match(*child)] or [None] * len(
+            values
+        )
+
+    return match(returned, outputs)
+
+
+class Plan:
+    """A function with planned shardings. Call it as you would the function."""
+
+    in_shardings: tuple[Any, ...]
+    """For each argument, a pytree of NamedShardings."""
+    out_shardings: Any
+    seconds: float
+    """The predicted time of a call."""
+    memory_bytes: int
+    """The predicted peak on each device."""
+    table: str
+    """What `ringlet plan` prints."""
+    unknown: list[str]
+    """The primitives that the planner has no rule for, and so replicates."""
+
+    def __init__(
+        self, step: Callable[..., Any], mesh: Mesh | AbstractMesh, arguments: tuple[Any, ...],
+        description: dict[str, Any], profile: Any, donated: Sequence[int], time_limit: float,
+    ) -> None:  # fmt: skip
+        paths, self._given = jax.tree.flatten_with_path(arguments)
+        self._shapes = jax.tree.map(_shape_of, arguments)
+        jaxpr, results = jax.make_jaxpr(step, return_shape=True)(*self._shapes)
+        self._returned = jax.tree.structure(results)
+        self._body, fuser = flatten(jaxpr), Fuser()
+        self._program = fuser.fuse(self._body)
+        self.unknown = sorted(fuser.unknown)
+
+        self._graph = graph = Graph(dict(mesh.shape))
+        given_up = set()
+        for value, (path, leaf) in zip(self._body.inputs, paths, strict=True):
+            graph.add_input(
+                value, "args" + jax.tree_util.keystr(path).replace("'", ""), _pin_of(leaf)
+            )
+            if path[0].idx in donated:
+                given_up.add(value)
+        graph.add_program(self._program)
+        before = _returning(self._given, self._body.inputs, self._returned, self._body.outputs)
+        outputs = [
+            graph.add_output(value, like, like in given_up)
+            for value, like in zip(self._body.outputs, before, strict=True)
+        ]
+        if not graph.operations:
+            raise InvalidArgument("plan: the function computes nothing but scalars")
+        tie_repeated_layers(graph)
+
+        self._file = description | {
+            "tensors": graph.tensors,
+            "ops": graph.operations,
+            "same_layout": graph.ties,
+        }
+        self._profile = profile
+        self._solution = solver.Solution(self._file, profile, time_limit)
+        self.table = self._solution.table
+        self.seconds = self._solution.result["seconds"]["total"]
+        self.memory_bytes = self._solution.result["memory"]["peak_bytes"]
+
+        # XLA's partitioner needs axes that are left to it.
+        self._mesh: Any = mesh.update(axis_types=(jax.sharding.AxisType.Auto,) * len(mesh.shape))
+        self.in_shardings = self._given.unflatten(map(self._sharding_of, self._body.inputs))
+        self.out_shardings = self._returned.unflatten(map(self._sharding_of, outputs))
+        self._jitted = jax.jit(
+            self._run,
+            in_shardings=self.in_shardings,
+            out_shardings=self.out_shardings,
+            donate_argnums=tuple(donated),
+        )
+
+    def _sharding_of(self, value: Value) -> NamedSharding:
+        spec = self._solution.spec_of(value.origin.name) if value.is_planned else PartitionSpec()
+        return NamedSharding(self._mesh, spec)
+
+    def _run(self, *arguments: Any) -> Any:
+        for value, leaf in zip(self._body.inputs, jax.tree.leaves(arguments), strict=True):
+            if (leaf.shape, leaf.dtype) != (value.shape, value.aval.dtype):
+                raise InvalidArgument(
+                    f"the plan is for {value.aval.str_short()} as {value.name or 'a scalar'}, not {leaf.aval.str_short()}"
+                )
+        execution = Execution(self._graph, self._solution, self._mesh)
+        execution.store(self._body.inputs, jax.tree.leaves(arguments))
+        execution.run(self._program)
+        return self._returned.unflatten(map(execution.read, self._body.outputs))
+
+    def __call__(self, *arguments: Any) -> Any:
+        """Arguments that lie otherwise than planned are moved first."""
+        if not isinstance(self._mesh, Mesh):
+            raise InvalidArgument("a plan for an AbstractMesh has no devices to run on")
+        if jax.tree.structure(arguments) != self._given:
+            raise InvalidArgument(
+                f"the plan is for the arguments {self._given}, not {jax.tree.structure(arguments)}"
+            )
+        return self._jitted(*jax.device_put(arguments, self.in_shardings))
+
+    def lower(self) -> jax.stages.Lowered:
+        """For looking at the program, or compiling it ahead of time."""
+        return self._jitted.lower(*self._shapes)
+
+    def save_graph(self, path: str | os.PathLike[str]) -> None:
+        """Writes the file that `ringlet plan` reads."""
+        solver.save(self._file, self._profile, Path(path))
+
+
+def plan(
+    step: Callable[..., Any],
+    mesh: Mesh | AbstractMesh,
+    *arguments: Any,
+    memory_bytes: float | None = None,
+    donate_argnums: int | Sequence[int] = (),
+    across_slices: str | Sequence[str] = (),
+    flops: float | None = None,
+    memory_bandwidth: float | None = None,
+    profile: str | os.PathLike[str] | None = None,
+    time_limit: float = 60.0,
+) -> Plan:
+    """Chooses the shardings with which `step(*arguments)` is quickest within `memory_bytes` a device.
+
+    The arguments are pytrees of arrays or of jax.ShapeDtypeStruct. One that has a NamedSharding
+    keeps it. `across_slices` names the axes that cross slices, where the devices do not tell.
+    `flops` and `memory_bandwidth` are a device's in a second, and `profile` has the links' costs.
+    """
+    if not isinstance(mesh, Mesh | AbstractMesh):
+        raise TypeError(
+            f"plan: the second argument is a jax.sharding.Mesh, not {type(mesh).__name__}"
+        )
+    description = machine.describe(
+        mesh, [across_slices] if isinstance(across_slices, str) else across_slices
+    )
+    numbers = {"memory_bytes": memory_bytes, "flops": flops, "memory_bandwidth": memory_bandwidth}
+    for name, number in (numbers | {"time_limit": time_limit}).items():
+        if number is not None and not 0 < number < math.inf:
+            raise InvalidArgument(f"plan: {name} must be a positive number, not {number}")
+    description["device"] |= {name: float(x) for name, x in numbers.items() if x is not None}
+    costs = (
+        Path(profile).resolve()
+        if profile
+        else None
+        if machine.is_on_cpus(mesh)
+        else machine.ACCELERATOR_PROFILE
+    )
+    donated = [donate_argnums] if isinstance(donate_argnums, int) else donate_argnums
+    if not all(-len(arguments) <= i < len(arguments) for i in donated):
+        raise InvalidArgument(
+            f"plan: donate_argnums is {donate_argnums}, of {len(arguments)} arguments"
+        )
+    return Plan(
+        step, mesh, arguments, description, costs, [i % len(arguments) for i in donated], time_limit
+    )

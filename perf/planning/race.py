@@ -1,0 +1,131 @@
+"""Compares planned shardings with hand-written ones, by what XLA compiles on 8 CPU devices."""
+
+import argparse
+import math
+import re
+import time
+from typing import Any
+
+import jax
+import numpy as np
+from jax.sharding import AbstractMesh, Mesh, NamedSharding, PartitionSpec
+from models import MODELS, Llama, Training, tensor_parallel_dimension, tokens
+
+import ringlet.jax
+
+COLLECTIVE = re.compile(
+    r" = (.*?) (all-reduce|all-gather|reduce-scatter|all-to-all|collective-permute)\("
+)
+
+
+def group_size(line: str) -> int:
+    if found := re.search(r"replica_groups=mesh\[(.*?)\].*?\{(.*?)\}", line):
+        sizes = dict(axis.split("=") for axis in found[1].split(","))
+        parts = re.findall(r"('.*?')(?::\(\d+\)(\d+))?", found[2])
+        return math.prod(int(part or sizes[axis]) for axis, part in parts)
+    if found := re.search(r"replica_groups=\[\d+,(\d+)\]", line):
+        return int(found[1])
+    found = re.search(r"replica_groups=\{\{(.*?)\}", line)
+    return found[1].count(",") + 1 if found else 2
+
+
+def bytes_sent(compiled: Any) -> float:
+    """By each device, if each collective is done with the fewest. These programs have no loops."""
+    total = 0.0
+    for line in compiled.as_text().splitlines():
+        if found := COLLECTIVE.search(line):
+            arrays = re.findall(r"([a-z]+)(\d*)\[([\d,]*)\]", found[1])
+            size = sum(
+                int(bits or 8) / 8 * math.prod(map(int, filter(None, shape.split(","))))
+                for _, bits, shape in arrays
+            )
+            n = group_size(line)
+            total += size * {
+                "all-reduce": 2 * (n - 1) / n,
+                "reduce-scatter": n - 1,
+                "collective-permute": 1,
+            }.get(found[2], (n - 1) / n)
+    return total
+
+
+def peak_of(compiled: Any) -> int:
+    memory = compiled.memory_analysis()
+    return int(
+        memory.argument_size_in_bytes
+        + memory.output_size_in_bytes
+        + memory.temp_size_in_bytes
+        - memory.alias_size_in_bytes
+    )
+
+
+def by_hand(training: Training, mesh: Mesh, style: str) -> Any:
+    def split(dimension: int | None) -> NamedSharding:
+        spec = [] if dimension is None else [*[None] * dimension, mesh.axis_names]
+        return NamedSharding(mesh, PartitionSpec(*spec))
+
+    def place(path: Any, leaf: Any) -> NamedSharding:
+        if style == "tensor parallel" and leaf.ndim:
+            return split(tensor_parallel_dimension(jax.tree_util.keystr(path), leaf.ndim))
+        is_split = style == "FSDP" and leaf.ndim and leaf.shape[0] % mesh.size == 0
+        return split(0 if is_split else None)
+
+    shapes = jax.eval_shape(training.begin)
+    state = jax.tree.map_with_path(place, shapes[:2])
+    batch = split(None if style == "tensor parallel" else 0)
+    step = jax.jit(training.step, in_shardings=(*state, batch), out_shardings=(*state, split(None)))
+    return step.lower(*shapes).compile()
+
+
+def race(name: str, mesh: Mesh) -> None:
+    training = MODELS[name]
+    rivals = {
+        style: by_hand(training, mesh, style)
+        for style in ("data parallel", "FSDP", "tensor parallel")
+    }
+    # Halfway between the smallest and the largest, so that the bound matters.
+    peaks = [peak_of(compiled) for compiled in rivals.values()]
+    bound = (min(peaks) + max(peaks)) // 2
+    arguments = jax.jit(training.begin)()
+    start = time.monotonic()
+    planned = ringlet.jax.plan(training.step, mesh, *arguments, memory_bytes=bound)
+    seconds = time.monotonic() - start
+    print(
+        f"{name}: a bound of {bound / 1e6:.1f} MB, planned in {seconds:.1f} s, unknown: {planned.unknown}"
+    )
+    for style, compiled in (rivals | {"planned": planned.lower().compile()}).items():
+        fits = "" if peak_of(compiled) <= bound else ", which does not fit"
+        print(
+            f"  {style:16} sends {bytes_sent(compiled) / 1e6:6.2f} MB in {peak_of(compiled) / 1e6:6.1f} MB{fits}"
+        )
+    print(
+        f"  predicted: {planned.memory_bytes / 1e6:.1f} MB, {planned.memory_bytes / peak_of(compiled) - 1:+.0%}"
+    )
+    results = (jax.tree.leaves(step(*arguments)) for step in (planned, jax.jit(training.step)))
+    error = max(np.abs(np.asarray(a) - np.asarray(b)).max() for a, b in zip(*results, strict=True))
+    print(f"  the largest difference from the plain step: {error:.1e}")
+
+
+def time_llama(scans: bool) -> None:
+    training = Training(Llama(scans), tokens(64, 2048))
+    shapes = jax.eval_shape(training.begin)
+    start = time.monotonic()
+    mesh = AbstractMesh((8, 8), ("data", "model"))
+    planned = ringlet.jax.plan(
+        training.step, mesh, *shapes, memory_bytes=16e9, donate_argnums=(0, 1)
+    )
+    print(
+        f"Llama-3 8B, {'scanned' if scans else 'unrolled'}: traced and planned in {time.monotonic() - start:.1f} s; "
+        f"{planned.memory_bytes / 1e9:.1f} GB and {planned.seconds:.2f} s a step. {planned.table.splitlines()[-1]}"
+    )
+
+
+if __name__ == "__main__":
+    everything = [*MODELS, "llama-scanned", "llama-unrolled"]
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("models", nargs="*", default=everything, help=", ".join(everything))
+    jax.config.update("jax_num_cpu_devices", 8)
+    for name in parser.parse_args().models:
+        if name in MODELS:
+            race(name, Mesh(np.reshape(jax.devices(), (2, 4)), ("x", "y")))
+        else:
+            time_llama(name == "llama-scanned")
