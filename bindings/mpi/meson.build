@@ -19,13 +19,13 @@ foreach headers : mpi_headers
 endforeach
 
 foreach interface, headers : mpi_builds
-  shared_module('ringlet_mpi_' + interface,
+  shared_library('ringlet_mpi_' + interface,
     'bind.cpp', 'buffer.cpp', 'codec.cpp', 'collectives.cpp', 'comm_state.cpp', 'communicators.cpp',
     'datatypes.cpp', 'job.cpp', 'memory.cpp', 'operation.cpp', 'report.cpp', 'requests.cpp',
     'transfer.cpp',
     # A short call crosses every file, so they are optimised as one.
     cpp_args: mpi_args + ['-ftls-model=initial-exec'],
-    override_options: ['unity=on'],
+    override_options: ['unity=on', 'b_lundef=false'],
     gnu_symbol_visibility: 'inlineshidden',
     include_directories: all_headers,
     dependencies: [ringlet_dep, headers, dependency('dl')],

@@ -112,7 +112,9 @@ void merge_traces(const std::string& folder, const std::string& output) {
   for (const auto& entry : std::filesystem::directory_iterator(folder)) {
     if (!entry.path().filename().string().starts_with("trace-")) continue;
     read_meetings(traces.emplace_back(RankTrace{entry.path()}));
-    if (traces.back().pid <= 0) traces.pop_back();
+    if (traces.back().pid > 0) continue;
+    fmt::print(stderr, "ringlet: {} holds no call, and is left out\n", entry.path().string());
+    traces.pop_back();
   }
   if (traces.empty())
     fail(ErrorCode::invalid_argument, "{} holds no trace; set RINGLET_TRACE for the job", folder);

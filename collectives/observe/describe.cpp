@@ -41,8 +41,9 @@ GroupReport Recorder::report(double now) const {
     }
     group.calls.push_back(std::move(call));
   };
-  if (collective_.job != nullptr) add_call(collective_, false);
-  // A team's thread always has receives under way.
+  // A team's thread always has receives under way, and waits for the next round in a collective.
+  if (collective_.job != nullptr && (!is_teams_ || TeamWaits::of_process().runs()))
+    add_call(collective_, false);
   for (const Flight& flight : tagged_) {
     if (!is_teams_ && group.calls.size() < kMostWaits) add_call(flight, true);
   }

@@ -112,6 +112,10 @@ class TeamWaits {
     usual_.note(now - since_, now);
   }
 
+  bool runs() {
+    const std::lock_guard lock(mutex_);
+    return waited_.runs();
+  }
   double waited() {
     const std::lock_guard lock(mutex_);
     return waited_.read(metrics::host_seconds());

@@ -1,6 +1,5 @@
 """Training steps to plan, each with the shardings that an engineer would write by hand."""
 
-from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any
 
@@ -105,7 +104,7 @@ class Llama(nn.Module):
         return optax.softmax_cross_entropy_with_integer_labels(logits, rows[:, 1:]).mean()
 
 
-@dataclass
+@dataclass(eq=False)
 class Training:
     model: nn.Module
     batch: jax.ShapeDtypeStruct
@@ -118,14 +117,10 @@ class Training:
         params = self.model.init(key, batch)
         return params, self.optimizer.init(params), batch
 
-    @property
-    def step(self) -> Callable[..., Any]:
-        def step(params: Any, state: Any, batch: jax.Array) -> tuple[Any, Any, jax.Array]:
-            loss, gradients = jax.value_and_grad(self.model.apply)(params, batch)
-            updates, state = self.optimizer.update(gradients, state, params)
-            return optax.apply_updates(params, updates), state, loss
-
-        return step
+    def step(self, params: Any, state: Any, batch: jax.Array, loss: Any = None) -> tuple[Any, ...]:
+        value, gradients = jax.value_and_grad(loss or self.model.apply)(params, batch)
+        updates, state = self.optimizer.update(gradients, state, params)
+        return optax.apply_updates(params, updates), state, value
 
 
 def tokens(rows: int, length: int) -> jax.ShapeDtypeStruct:

@@ -1,6 +1,7 @@
 """Compares planned shardings with hand-written ones, by what XLA compiles on 8 CPU devices."""
 
 import argparse
+import functools
 import math
 import re
 import time
@@ -58,6 +59,25 @@ def peak_of(compiled: Any) -> int:
     )
 
 
+def fsdp_step(training: Training, mesh: Mesh, shardings: Any) -> Any:
+    """Gathers each parameter once and scatters its gradient, whatever XLA would have chosen."""
+    specs, axes = jax.tree.map(lambda one: one.spec, shardings), mesh.axis_names
+
+    def gathered(leaf: jax.Array, spec: PartitionSpec) -> jax.Array:
+        return jax.lax.all_gather(leaf, axes, tiled=True) if spec else leaf
+
+    def loss(params: Any, batch: jax.Array) -> Any:
+        whole = jax.tree.map(gathered, params, specs[0])
+        return jax.lax.pmean(training.model.apply(whole, batch), axes)
+
+    return jax.shard_map(
+        functools.partial(training.step, loss=loss),
+        mesh=mesh,
+        in_specs=(*specs, PartitionSpec(axes)),
+        out_specs=(*specs, PartitionSpec()),
+    )
+
+
 def by_hand(training: Training, mesh: Mesh, style: str) -> Any:
     def split(dimension: int | None) -> NamedSharding:
         spec = [] if dimension is None else [*[None] * dimension, mesh.axis_names]
@@ -66,43 +86,46 @@ def by_hand(training: Training, mesh: Mesh, style: str) -> Any:
     def place(path: Any, leaf: Any) -> NamedSharding:
         if style == "tensor parallel" and leaf.ndim:
             return split(tensor_parallel_dimension(jax.tree_util.keystr(path), leaf.ndim))
-        is_split = style == "FSDP" and leaf.ndim and leaf.shape[0] % mesh.size == 0
+        is_split = style.startswith("FSDP") and leaf.ndim and leaf.shape[0] % mesh.size == 0
         return split(0 if is_split else None)
 
     shapes = jax.eval_shape(training.begin)
     state = jax.tree.map_with_path(place, shapes[:2])
     batch = split(None if style == "tensor parallel" else 0)
-    step = jax.jit(training.step, in_shardings=(*state, batch), out_shardings=(*state, split(None)))
+    step = fsdp_step(training, mesh, state) if style == "FSDP by shard_map" else training.step
+    step = jax.jit(step, in_shardings=(*state, batch), out_shardings=(*state, split(None)))
     return step.lower(*shapes).compile()
+
+
+def report(what: str, compiled: Any, remarks: str = "") -> None:
+    sent, peak = bytes_sent(compiled) / 1e6, peak_of(compiled) / 1e6
+    print(f"{what:32} sends {sent:6.2f} MB and takes {peak:6.1f} MB{remarks}")
 
 
 def race(name: str, mesh: Mesh) -> None:
     training = MODELS[name]
     rivals = {
         style: by_hand(training, mesh, style)
-        for style in ("data parallel", "FSDP", "tensor parallel")
+        for style in ("data parallel", "FSDP", "FSDP by shard_map", "tensor parallel")
     }
-    # Halfway between the smallest and the largest, so that the bound matters.
-    peaks = [peak_of(compiled) for compiled in rivals.values()]
-    bound = (min(peaks) + max(peaks)) // 2
+    for style, compiled in rivals.items():
+        report(f"{name}, {style}", compiled)
     arguments = jax.jit(training.begin)()
-    start = time.monotonic()
-    planned = ringlet.jax.plan(training.step, mesh, *arguments, memory_bytes=bound)
-    seconds = time.monotonic() - start
-    print(
-        f"{name}: a bound of {bound / 1e6:.1f} MB, planned in {seconds:.1f} s, unknown: {planned.unknown}"
-    )
-    for style, compiled in (rivals | {"planned": planned.lower().compile()}).items():
-        fits = "" if peak_of(compiled) <= bound else ", which does not fit"
-        print(
-            f"  {style:16} sends {bytes_sent(compiled) / 1e6:6.2f} MB in {peak_of(compiled) / 1e6:6.1f} MB{fits}"
-        )
-    print(
-        f"  predicted: {planned.memory_bytes / 1e6:.1f} MB, {planned.memory_bytes / peak_of(compiled) - 1:+.0%}"
-    )
-    results = (jax.tree.leaves(step(*arguments)) for step in (planned, jax.jit(training.step)))
-    error = max(np.abs(np.asarray(a) - np.asarray(b)).max() for a, b in zip(*results, strict=True))
-    print(f"  the largest difference from the plain step: {error:.1e}")
+    plain = jax.tree.leaves(jax.jit(training.step)(*arguments))
+    peaks = [peak_of(compiled) for compiled in rivals.values()]
+    # With the smallest rival's memory, and halfway to the largest's.
+    for bound in min(peaks), (min(peaks) + max(peaks)) // 2:
+        what = f"{name}, planned for {bound / 1e6:.1f} MB"
+        try:
+            planned = ringlet.jax.plan(training.step, mesh, *arguments, memory_bytes=bound)
+        except ringlet.InvalidArgument as error:
+            print(f"{what}: {error}")
+            continue
+        compiled = planned.lower().compile()
+        results = zip(jax.tree.leaves(planned(*arguments)), plain, strict=True)
+        most = max(np.abs(np.asarray(a) - np.asarray(b)).max() for a, b in results)
+        excess = planned.memory_bytes / peak_of(compiled) - 1
+        report(what, compiled, f"; predicted {excess:+.0%}; results differ by {most:.0e}")
 
 
 def time_llama(scans: bool) -> None:
@@ -113,10 +136,9 @@ def time_llama(scans: bool) -> None:
     planned = ringlet.jax.plan(
         training.step, mesh, *shapes, memory_bytes=16e9, donate_argnums=(0, 1)
     )
-    print(
-        f"Llama-3 8B, {'scanned' if scans else 'unrolled'}: traced and planned in {time.monotonic() - start:.1f} s; "
-        f"{planned.memory_bytes / 1e9:.1f} GB and {planned.seconds:.2f} s a step. {planned.table.splitlines()[-1]}"
-    )
+    seconds, form = time.monotonic() - start, "scanned" if scans else "unrolled"
+    print(f"Llama-3 8B, {form}: traced and planned in {seconds:.1f} s")
+    print(*planned.table.splitlines()[-2:], sep="\n")
 
 
 if __name__ == "__main__":

@@ -12,7 +12,7 @@ namespace {
 
 constexpr int kMostPlannedDevices = 4096;
 constexpr std::size_t kMostTensors = 50'000;
-constexpr std::size_t kMostArguments = 256;
+constexpr std::size_t kMostArguments = 4096;
 constexpr std::size_t kMostLayouts = 500'000;  // In all the strategies together.
 constexpr std::size_t kMostSharedLayouts = 5'000'000;
 constexpr int kMostTimes = 100'000;
@@ -273,6 +273,11 @@ class GraphReader {
         tensor.pin || tensor.is_settled || tensor.role == Role::output || tied_.contains(output);
     operation.like = model_for(output, entry, settles ? 1 : 0);
     if (!operation.like) operation.strategies = read_strategies(entry, kind, operands, graph_);
+    if (const auto equation = entry.find("equation")) {
+      const int model = graph_.tensors[output].like.value_or(output);
+      if (equations_.try_emplace(model, equation->text()).first->second != equation->text())
+        equation->refuse(fmt::format("it is not that of \"{}\"", graph_.tensors[model].name));
+    }
     if (!settles) return add(std::move(operation), entry);
 
     const int result = operation.output = static_cast<int>(graph_.tensors.size());
@@ -315,7 +320,8 @@ class GraphReader {
   Graph graph_;
   std::map<std::string, int> numbers_;
   std::set<int> tied_;
-  std::optional<int> repeat_;  ///< The one that is being read.
+  std::map<int, std::string> equations_;  ///< By the tensor that each makes.
+  std::optional<int> repeat_;             ///< The one that is being read.
   std::size_t layouts_ = 0;
   std::size_t shared_layouts_ = 0;
 };

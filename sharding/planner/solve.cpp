@@ -57,7 +57,7 @@ class Solver {
       Formulation bounded = formulation_;
       bounded.require_at_most(peak, limit / unit - margin);
       Solution solution = quickest_of(bounded, *seconds);
-      if (solution.status == Solution::infeasible) solution.reason = explain_memory(peak);
+      if (solution.status == Solution::infeasible) solution.reason = explain_memory(peak, quickest);
       if (!solution.has_plan() || fits(solution)) return solution;
     }
   }
@@ -91,13 +91,16 @@ class Solver {
     return solution;
   }
 
-  std::string explain_memory(Variable peak) {
+  std::string explain_memory(Variable peak, const Solution& known) {
     std::string reason =
         fmt::format("no plan fits the memory bound of {:.0f} bytes", *graph_.device.memory_bytes);
     // The answer is known by now, so the search for a hint is kept short.
     deadline_ = std::min(deadline_, Deadline::clock::now() + std::chrono::seconds(5));
-    const Solution smallest = minimise(formulation_, {{peak}});
-    if (!smallest.has_plan()) return reason;
+    Solution smallest = minimise(formulation_, {{peak}});
+    if (!smallest.has_plan() || smallest.evaluation.peak_bytes > known.evaluation.peak_bytes) {
+      smallest = known;
+      smallest.status = Solution::within_gap;
+    }
     const Operation& operation = graph_.operations[smallest.evaluation.peak_operation];
     return fmt::format("{}; the smallest{} takes {:.0f} while it makes \"{}\"", reason,
                        smallest.status == Solution::optimal ? "" : " found",

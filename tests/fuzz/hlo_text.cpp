@@ -1,7 +1,7 @@
 // XLA's sharding text. What is accepted must keep its meaning when it is written and read again.
-// Sources: sharding/axes.cpp sharding/boxes.cpp base/text.cpp sharding/mesh.cpp
-// sharding/sharding.cpp Sources: sharding/text/hlo_specs.cpp sharding/text/hlo_text.cpp
-// sharding/text/shardy_text.cpp
+// Sources: base/text.cpp sharding/axes.cpp sharding/boxes.cpp sharding/mesh.cpp
+// Sources: sharding/sharding.cpp sharding/text/hlo_specs.cpp sharding/text/hlo_text.cpp
+// Sources: sharding/text/shardy_text.cpp
 #include <ringlet/sharding.hpp>
 
 #include <cstdlib>

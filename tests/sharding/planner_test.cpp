@@ -206,6 +206,19 @@ TEST(Planner, CountsATensorFromItsMakingToItsLastUse) {
   EXPECT_EQ(memory_levels(graph, Choice(4)), (std::vector<double>{4, 44, 444, 4404}));
 }
 
+TEST(Planner, GivesTensorsThatAreAlikeOneStrategy) {
+  const auto chain = [](const std::string& equation) {
+    return graph_of(
+        kLine,
+        listed({tensor("a", {8, 8}, ", 'role': 'input', 'spec': [null, 'x']"), tensor("b", {8, 8}),
+                tensor("c", {8, 8}, ", 'like': 'b'")}),
+        listed({operation("map", "ij->ji", "'a'", "b"), operation("map", equation, "'b'", "c")}));
+  };
+  EXPECT_EQ(specs_of(chain("ij->ji"), {"b"}), specs_of(chain("ij->ji"), {"c"}));
+  using test::throws;
+  EXPECT_REFUSED(chain("ij->ij"), "ops[1].equation", "not that of \"b\"");
+}
+
 TEST(Planner, SplitsAReshapeOnlyWhereNothingMoves) {
   const Graph graph = graph_of(
       kLine, listed({tensor("a", {8, 6, 4}, ", 'role': 'input'"), tensor("b", {4, 12, 2, 2})}),

@@ -30,7 +30,7 @@ expect_all_routes() {
 # fortran COMPILER RUN...: builds the Fortran program for each of the three bindings, and runs it.
 fortran() {
   for binding in MPIF_H USE_MPI ${f08-USE_MPI_F08}; do
-    $1 -w -fallow-argument-mismatch -D$binding "$here/job.F90" -o job
+    $1 -w -fallow-argument-mismatch -D"$binding" "$here/job.F90" -o job
     "${@:2}" ./job
     expect_taken Allreduce Allgather Alltoallw Bcast Barrier Iallreduce Ibarrier Allreduce_init
     if grep 'passed on' log; then exit 1; fi

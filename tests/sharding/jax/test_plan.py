@@ -70,6 +70,7 @@ FUNCTIONS = {
     "random bits": lambda a, b: a * jax.random.bernoulli(jax.random.key(1), 0.5, a.shape),
     "scan and remat": jax.grad(layers, (0, 1)),
     "jit and derivatives": jax.grad(lambda a, b: jax.nn.relu(doubled_gradient(a) @ b).sum()),
+    "no rounds": lambda a, b: (lax.scan(lambda x, y: (x + y, x), a[0], b[:0]), a @ b),
     "inputs and constants as results": lambda a, b: (b, b, a + 1, np.ones(8, np.float32), 2.0),
 }
 
@@ -85,10 +86,12 @@ def test_the_result_is_the_plain_one(mesh, name):
 
 def test_unknown_operations_are_replicated_and_listed(mesh):
     def step(a):
+        rows = PartitionSpec("x")
+        a = jax.shard_map(jnp.tanh, mesh=mesh, in_specs=rows, out_specs=rows)(a)
         return lax.cond(a[0, 0] > 0, jnp.sin, jnp.cos, jnp.fft.fft(a).real) @ a
 
     planned = plan(step, mesh, normal(32, 32), **SLOW)
-    assert planned.unknown == ["cond", "fft"]
+    assert planned.unknown == ["cond", "fft", "shard_map"]
     assert_same(planned(normal(32, 32)), step(normal(32, 32)))
 
 
@@ -103,11 +106,35 @@ def test_steps_are_chained_within_a_bound_that_needs_split_parameters(mesh):
     assert_same(params, wanted)
 
 
+def test_a_result_takes_the_place_of_a_donated_argument_first(mesh):
+    rows, columns = (NamedSharding(mesh, PartitionSpec(*x)) for x in (["x", None], [None, "y"]))
+    arguments = jax.device_put((normal(8, 8), normal(8, 8)), (rows, columns))
+    assert plan(jnp.add, mesh, *arguments, donate_argnums=1).out_shardings == columns
+
+
 def test_a_bound_that_cannot_be_met_gives_the_least_one(mesh):
     with pytest.raises(ringlet.InvalidArgument, match="no plan fits") as refusal:
         plan(sgd, mesh, *sgd_arguments(), memory_bytes=1000)
     least = int(re.search(r"the smallest takes (\d+)", str(refusal.value))[1])
     assert plan(sgd, mesh, *sgd_arguments(), memory_bytes=least).memory_bytes == least
+
+
+def test_xla_gathers_anew_where_the_bound_needs_it_and_an_excess_is_told(mesh):
+    def loss(weights, x):
+        for w in weights:
+            x = jnp.tanh(x @ w)
+        return (x**2).mean()
+
+    arguments = [normal(128, 128) / 3] * 4, normal(1024, 128)
+    roomy = plan(jax.grad(loss), mesh, *arguments, memory_bytes=1e9, **SLOW)
+    assert "optimization_barrier" not in roomy.lower().as_text()
+    with pytest.raises(ringlet.InvalidArgument) as refusal:
+        plan(jax.grad(loss), mesh, *arguments, memory_bytes=1, **SLOW)
+    least = int(re.search(r"takes (\d+)", str(refusal.value))[1])
+    tight = plan(jax.grad(loss), mesh, *arguments, memory_bytes=least, **SLOW)
+    assert "optimization_barrier" in tight.lower().as_text()
+    with pytest.warns(RuntimeWarning, match=f"memory_bytes is {least}"):
+        assert_same(tight(*arguments), roomy(*arguments))
 
 
 def test_pins_are_kept(mesh):
@@ -125,10 +152,31 @@ def test_pins_are_kept(mesh):
     assert_same(after, sgd(*sgd_arguments())[0])
 
 
+@pytest.mark.parametrize("rows", [4, 6])
+def test_a_pin_may_leave_a_product_too_few_rows_or_uneven_ones(mesh, rows):
+    def on(*spec):
+        return NamedSharding(mesh, PartitionSpec(*spec))
+
+    a, b = jax.device_put((normal(rows, 4096), normal(4096, 1)), (on("x", "y"), on("y")))
+    planned = plan(lambda a, b: lax.with_sharding_constraint(a @ b, on("y")), mesh, a, b, **SLOW)
+    assert_same(planned(a, b), a @ b)
+
+
+def test_results_lie_on_the_users_mesh_also_if_its_axes_are_explicit():
+    mesh, (params, batch) = jax.make_mesh((2, 4), ("x", "y")), sgd_arguments()
+    with jax.set_mesh(mesh):
+        planned = plan(sgd, mesh, params, batch, **SLOW)
+        after, _ = planned(planned(params, batch)[0], batch)
+    assert after["up"].sharding == planned.in_shardings[0]["up"]
+    assert after["up"].sharding.mesh == mesh
+    assert_same(after, sgd(sgd(params, batch)[0], batch)[0])
+
+
 def test_an_axis_across_slices_costs_more():
     mesh, big = AbstractMesh((2, 4), ("x", "y")), jax.ShapeDtypeStruct((8192, 8192), jnp.float32)
     arguments = {"up": big, "down": big}, big
     within = plan(sgd, mesh, *arguments)
+    assert "sdy.sharding" in within.lower().as_text()
     assert plan(sgd, mesh, *arguments, across_slices="y").seconds > 1.5 * within.seconds
 
 
@@ -155,13 +203,15 @@ def test_the_saved_graph_gives_the_same_table(tmp_path):
 
 def test_wrong_arguments_are_refused(mesh):
     params, batch = sgd_arguments()
-    planned = plan(sgd, mesh, params, batch)
+    planned, half = plan(sgd, mesh, params, batch), batch.astype(np.float16)
     for words, call in {
         "memory_bytes must be": lambda: plan(sgd, mesh, params, batch, memory_bytes=-1),
+        "not '16GB'": lambda: plan(sgd, mesh, params, batch, memory_bytes="16GB"),
+        "Python number": lambda: plan(jnp.multiply, mesh, half, 0.1)(half, jnp.float32(0.1)),
         "no axis 'z'": lambda: plan(sgd, mesh, params, batch, across_slices="z"),
         "donate_argnums": lambda: plan(sgd, mesh, params, batch, donate_argnums=2),
         r"float32\[32,64\] as args\[1\]": lambda: planned(params, batch[:16]),
-        "for the arguments": lambda: planned(params),
+        "another structure": lambda: planned(params),
     }.items():
         with pytest.raises(ringlet.InvalidArgument, match=words):
             call()

@@ -29,7 +29,7 @@ class Request:
         """False if the time runs out first. The call then goes on. Zero only tests."""
 
 class Persistent:
-    """A call that is checked and planned once. Each run or start uses the arrays as they are then."""
+    """A call that is checked and planned once. Each run uses the arrays as they are then."""
 
     def run(self) -> Status | None: ...
     def start(self) -> Request: ...

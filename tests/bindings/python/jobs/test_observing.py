@@ -48,4 +48,5 @@ def test_the_doctor_shows_a_hung_ranks_stack_or_why_it_cannot(start_rank, hang, 
     verdict = json.loads(subprocess.run(command, stdout=subprocess.PIPE, check=False).stdout)
     assert verdict["hung_ranks"] == [1]
     assert words in verdict["findings"][0]["evidence"][-1]
+    assert "Current thread" not in verdict["findings"][0]["evidence"][-1]
     assert [rank.poll() for rank in ranks] == [None, None]

@@ -1,5 +1,6 @@
 """Runs a fused program, with each step's operands and result in their planned layouts."""
 
+import math
 from collections.abc import Sequence
 from typing import Any
 
@@ -7,7 +8,7 @@ import jax
 from jax.sharding import Mesh, NamedSharding, PartitionSpec
 
 from ringlet.jax._planning.fusion import Loop, Program, Step, Use
-from ringlet.jax._planning.graph import Graph
+from ringlet.jax._planning.graph import Graph, axes_in
 from ringlet.jax._planning.rules import Role
 from ringlet.jax._planning.solver import Solution
 from ringlet.jax._planning.trace import Node, Value
@@ -17,16 +18,12 @@ def _bind(node: Node, inputs: Sequence[Any]) -> list[Any]:
     primitive = node.equation.primitive
     with node.equation.ctx.manager:
         results = primitive.bind(*inputs, **primitive.get_bind_params(node.params))
-    return results if primitive.multiple_results else [results]
-
-
-def _axes_in(entry: Any) -> tuple[str, ...]:
-    return () if entry is None else entry if isinstance(entry, tuple) else (entry,)
+    return list(results) if primitive.multiple_results else [results]
 
 
 def _scatters(partial: list[str], wanted: PartitionSpec) -> dict[int, tuple[str, ...]]:
     """For each dimension, the summed axes that are to split it further."""
-    summed = (tuple(axis for axis in _axes_in(entry) if axis in partial) for entry in wanted)
+    summed = (tuple(axis for axis in axes_in(entry) if axis in partial) for entry in wanted)
     return {d: axes for d, axes in enumerate(summed) if axes}
 
 
@@ -68,6 +65,14 @@ class Execution:
         arrays = {use: self.read(use[0]) for use in step.operands}
         planned = [use for use in step.operands if use[0].is_planned]
         specs = {use: PartitionSpec() for use in step.operands}
+        if name in self._solution.fenced:
+            arrays.update(
+                zip(
+                    planned,
+                    jax.lax.optimization_barrier([arrays[use] for use in planned]),
+                    strict=True,
+                )
+            )
         for argument, use in enumerate(planned):
             moved = self._solution.moved_to(name or "", argument)
             specs[use] = self._solution.spec_of(use[0].origin.name) if moved is None else moved
@@ -77,7 +82,12 @@ class Execution:
         result = step.node.outputs[0] if step.node.outputs else None
         if step.rule.role is Role.PRODUCT and result and result.is_planned:
             made, partial = self._solution.as_made(result.name)
-            if scatters := _scatters(partial, self._solution.spec_of(result.name)):
+            scatters = _scatters(partial, self._solution.spec_of(result.name))
+            if scatters and all(
+                result.shape[d] % math.prod(self._mesh.shape[x] for x in axes_in(made[d]) + axes)
+                == 0
+                for d, axes in scatters.items()
+            ):
                 product = self._multiply_and_scatter(step, arrays, specs, made, partial, scatters)
                 self.store([result], [product])
                 return
@@ -124,7 +134,7 @@ class Execution:
                 PartitionSpec(*(axes_of.get(label) for label in use[1])) for use in uses
             ),
             out_specs=PartitionSpec(
-                *((*_axes_in(x), *scatters.get(d, ())) or None for d, x in enumerate(made))
+                *((*axes_in(x), *scatters.get(d, ())) or None for d, x in enumerate(made))
             ),
             check_vma=False,
         )(*(arrays[use] for use in uses))
@@ -138,7 +148,7 @@ class Execution:
             self.run(loop.program)
             results = [self.read(value) for value in body.outputs]
             for i, (whole, part) in enumerate(zip(node.outputs, body.outputs, strict=True)):
-                if part.is_planned:
+                if part.is_planned and whole.is_planned:
                     spec = self._solution.spec_of(whole.origin.name)
                     results[i] = self._in(
                         spec if i < carries else PartitionSpec(*spec[1:]), results[i]

@@ -25,7 +25,7 @@ class Step:
     rule: Rule
     operands: list[Use] = field(default_factory=list)
     parts: list[tuple[Node, list[Use], Use | None]] = field(default_factory=list)
-    """The nodes in the order in which they run, with their inputs and result. The last is `node`."""
+    """The nodes as they run, with their inputs and result. The last is `node`."""
     lengths: dict[Hashable, int] = field(default_factory=dict)
     """A label's number of parts must divide this."""
 

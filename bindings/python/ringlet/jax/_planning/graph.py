@@ -1,5 +1,6 @@
 """Writes a fused program as the tensors and operations of the planner's graph file."""
 
+import math
 import string
 from collections import Counter
 from collections.abc import Hashable, Sequence
@@ -19,6 +20,11 @@ _BY_SIZE = {1: "u8", 2: "u16", 4: "u32", 8: "u64", 16: "c128"}
 
 def _each(value: Value) -> Labels:
     return tuple(range(len(value.shape)))
+
+
+def axes_in(entry: Any) -> tuple[str, ...]:
+    """Of one dimension of a PartitionSpec."""
+    return () if entry is None else entry if isinstance(entry, tuple) else (entry,)
 
 
 class Graph:
@@ -44,7 +50,9 @@ class Graph:
             return value
         entry = self.tensors[self._name_of(value)]
         pin = entry.get("spec")
-        if "role" in entry:
+        if pin and not self._is_even(value, pin):  # JAX allows that only within a function.
+            pin = None
+        if "role" in entry or pin != entry.get("spec"):
             value = self._copy_of(value, Value(value.aval), 1)
             entry = self.tensors[value.name]
         entry["role"] = "output"
@@ -61,6 +69,10 @@ class Graph:
         for tensor in tied if pin else ():
             tensor["spec"] = pin
         return value
+
+    def _is_even(self, value: Value, spec: Sequence[Any]) -> bool:
+        parts = (math.prod(self._axes[axis] for axis in axes_in(entry)) for entry in spec)
+        return all(length % n == 0 for length, n in zip(value.shape, parts, strict=True))
 
     def _lend_memory(self, output: str) -> None:
         """XLA keeps an operand of the same size, such as a gradient, where the output will be."""
@@ -105,6 +117,10 @@ class Graph:
                 f"plan: {value.name} is pinned on a mesh of {dict(sharding.mesh.shape)}, "
                 f"but the plan's is {self._axes}"
             )
+        if sharding.memory_kind == "pinned_host":
+            raise InvalidArgument(
+                f"plan: {value.name} is in the host's memory, which is not planned"
+            )
         spec = [*sharding.spec, *[None] * (len(value.shape) - len(sharding.spec))]
         spec = [None if axes is PartitionSpec.UNCONSTRAINED else axes for axes in spec]
         self.tensors[value.name]["spec"] = spec
@@ -127,7 +143,7 @@ class Graph:
         inputs = [self._name_of(value) for value, _ in operands]
         entry = self._add_tensor(result[0], name)
         self._inputs_of[result[0].name] = inputs
-        operation = {
+        operation: dict[str, Any] = {
             "kind": "map",
             "equation": equation,
             "inputs": inputs,
@@ -181,6 +197,8 @@ class Graph:
         for i, (outer, inner) in enumerate(zip(node.inputs, body.inputs, strict=True)):
             if inner.is_planned and i < carries:
                 node.outputs[i].same_as = self._copy_of(outer, inner, times)
+            elif inner.is_planned and not outer.is_planned:  # There are no rounds.
+                self._add_operation("slice", [], (inner, _each(inner)), times)
             elif inner.is_planned:
                 self._add_operation("slice", [stacked(outer)], (inner, _each(inner)), times)
         for result in node.outputs[carries:]:
@@ -194,7 +212,7 @@ class Graph:
         self.add_program(loop.program, rounds)
 
         for i, (result, part) in enumerate(zip(node.outputs, body.outputs, strict=True)):
-            if part.is_planned:
+            if part.is_planned and result.is_planned:
                 target = (result, _each(result)) if i < carries else stacked(result)
                 written = Value(np.float32(0))
                 fetches = [rounds if i < carries else times, rounds]

@@ -39,6 +39,15 @@ def is_on_cpus(mesh: Mesh | AbstractMesh) -> bool:
     return isinstance(mesh, Mesh) and mesh.devices.flat[0].platform == "cpu"
 
 
+def frugal_options(mesh: Mesh | AbstractMesh) -> dict[str, Any] | None:
+    """For CPUs, XLA would start each operation as early as it can, whatever memory that takes."""
+    return (
+        {"xla_cpu_scheduler_type": "CPU_SCHEDULER_TYPE_MEMORY_OPTIMIZED"}
+        if is_on_cpus(mesh)
+        else None
+    )
+
+
 def _slice_of_each(mesh: Mesh | AbstractMesh, across_slices: Sequence[str]) -> list[int]:
     if not across_slices and isinstance(mesh, Mesh):
         return [getattr(device, "slice_index", 0) or 0 for device in mesh.devices.flat]

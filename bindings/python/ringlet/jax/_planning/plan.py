@@ -2,8 +2,10 @@
 
 import math
 import os
+import warnings
 from collections import defaultdict, deque
 from collections.abc import Callable, Hashable, Iterator, Sequence
+from numbers import Real
 from pathlib import Path
 from typing import Any
 
@@ -39,10 +41,15 @@ def _children(
 
 
 def _returning(
-    given: PyTreeDef, inputs: Sequence[Value], returned: PyTreeDef, outputs: Sequence[Value]
+    given: PyTreeDef,
+    inputs: Sequence[Value],
+    returned: PyTreeDef,
+    outputs: Sequence[Value],
+    donated: set[Value],
 ) -> list[Value | None]:
     """For each output, the input that it replaces in the next step. Those are the leaves of the
-    largest subtrees that have the same structure, shapes and types, in their order."""
+    largest subtrees that have the same structure, shapes and types: donated ones first, and then
+    in their order."""
 
     def key_of(tree: PyTreeDef, values: Sequence[Value]) -> Hashable:
         return tree, tuple((value.shape, getattr(value.aval, "dtype", None)) for value in values)
@@ -55,7 +62,7 @@ def _returning(
     taken: set[Value] = set()
 
     def match(tree: PyTreeDef, values: Sequence[Value]) -> list[Value | None]:
-        for found in candidates[key_of(tree, values)]:
+        for found in sorted(candidates[key_of(tree, values)], key=donated.isdisjoint):
             if taken.isdisjoint(found):
                 taken.update(found)
                 return list(found)
@@ -64,6 +71,18 @@ def _returning(
         )
 
     return match(returned, outputs)
+
+
+def _warn_if_larger(compiled: Any, bound: float) -> None:
+    memory = compiled.memory_analysis()
+    peak = memory.argument_size_in_bytes + memory.output_size_in_bytes
+    peak += memory.temp_size_in_bytes - memory.alias_size_in_bytes
+    if peak > bound:
+        warnings.warn(
+            f"XLA's program takes {peak} bytes on each device, and memory_bytes is {bound:.0f}",
+            RuntimeWarning,
+            stacklevel=3,
+        )
 
 
 class Plan:
@@ -81,13 +100,20 @@ class Plan:
     unknown: list[str]
     """The primitives that the planner has no rule for, and so replicates."""
 
+    _given: Any
+    _returned: Any
+
     def __init__(
         self, step: Callable[..., Any], mesh: Mesh | AbstractMesh, arguments: tuple[Any, ...],
         description: dict[str, Any], profile: Any, donated: Sequence[int], time_limit: float,
     ) -> None:  # fmt: skip
         paths, self._given = jax.tree.flatten_with_path(arguments)
+        self._step = step
         self._shapes = jax.tree.map(_shape_of, arguments)
-        jaxpr, results = jax.make_jaxpr(step, return_shape=True)(*self._shapes)
+        # XLA's partitioner needs axes that are left to it.
+        self._mesh: Any = mesh.update(axis_types=(jax.sharding.AxisType.Auto,) * len(mesh.shape))
+        with self._on_mesh():
+            jaxpr, results = jax.make_jaxpr(step, return_shape=True)(*self._shapes)
         self._returned = jax.tree.structure(results)
         self._body, fuser = flatten(jaxpr), Fuser()
         self._program = fuser.fuse(self._body)
@@ -102,7 +128,9 @@ class Plan:
             if path[0].idx in donated:
                 given_up.add(value)
         graph.add_program(self._program)
-        before = _returning(self._given, self._body.inputs, self._returned, self._body.outputs)
+        before = _returning(
+            self._given, self._body.inputs, self._returned, self._body.outputs, given_up
+        )
         outputs = [
             graph.add_output(value, like, like in given_up)
             for value, like in zip(self._body.outputs, before, strict=True)
@@ -117,32 +145,51 @@ class Plan:
             "same_layout": graph.ties,
         }
         self._profile = profile
+        self._unchecked_bound = description["device"].get("memory_bytes")
         self._solution = solver.Solution(self._file, profile, time_limit)
         self.table = self._solution.table
         self.seconds = self._solution.result["seconds"]["total"]
         self.memory_bytes = self._solution.result["memory"]["peak_bytes"]
 
-        # XLA's partitioner needs axes that are left to it.
-        self._mesh: Any = mesh.update(axis_types=(jax.sharding.AxisType.Auto,) * len(mesh.shape))
-        self.in_shardings = self._given.unflatten(map(self._sharding_of, self._body.inputs))
-        self.out_shardings = self._returned.unflatten(map(self._sharding_of, outputs))
+        def shardings(tree: Any, values: Sequence[Value], mesh: Any) -> Any:
+            return tree.unflatten(NamedSharding(mesh, self._spec_of(value)) for value in values)
+
+        self.in_shardings = shardings(self._given, self._body.inputs, mesh)
+        self.out_shardings = shardings(self._returned, outputs, mesh)
+        self._places = shardings(self._given, self._body.inputs, self._mesh)
+        self._is_users_mesh = self._mesh == mesh
         self._jitted = jax.jit(
             self._run,
-            in_shardings=self.in_shardings,
-            out_shardings=self.out_shardings,
+            in_shardings=self._places,
+            out_shardings=shardings(self._returned, outputs, self._mesh),
             donate_argnums=tuple(donated),
+            compiler_options=machine.frugal_options(mesh) if self._solution.fenced else None,
         )
 
-    def _sharding_of(self, value: Value) -> NamedSharding:
-        spec = self._solution.spec_of(value.origin.name) if value.is_planned else PartitionSpec()
-        return NamedSharding(self._mesh, spec)
+    def _on_mesh(self) -> Any:
+        return jax.sharding.use_abstract_mesh(self._mesh.abstract_mesh)
 
-    def _run(self, *arguments: Any) -> Any:
-        for value, leaf in zip(self._body.inputs, jax.tree.leaves(arguments), strict=True):
+    def _spec_of(self, value: Value) -> PartitionSpec:
+        return self._solution.spec_of(value.origin.name) if value.is_planned else PartitionSpec()
+
+    def _check(self, arguments: tuple[Any, ...]) -> None:
+        pairs = list(zip(self._body.inputs, jax.tree.leaves(arguments), strict=True))
+        for value, leaf in pairs:
             if (leaf.shape, leaf.dtype) != (value.shape, value.aval.dtype):
                 raise InvalidArgument(
-                    f"the plan is for {value.aval.str_short()} as {value.name or 'a scalar'}, not {leaf.aval.str_short()}"
+                    f"the plan is for {value.aval.str_short()} as {value.name or 'a scalar'}, "
+                    f"not {leaf.aval.str_short()}"
                 )
+        if any(value.aval.weak_type != leaf.aval.weak_type for value, leaf in pairs):
+            results = jax.tree.leaves(jax.eval_shape(self._step, *arguments))
+            if [x.dtype for x in results] != [value.aval.dtype for value in self._body.outputs]:
+                raise InvalidArgument(
+                    "a Python number in place of a planned array, or the reverse, would change "
+                    "the types of the results; plan with what you pass"
+                )
+
+    def _run(self, *arguments: Any) -> Any:
+        self._check(arguments)
         execution = Execution(self._graph, self._solution, self._mesh)
         execution.store(self._body.inputs, jax.tree.leaves(arguments))
         execution.run(self._program)
@@ -154,13 +201,21 @@ class Plan:
             raise InvalidArgument("a plan for an AbstractMesh has no devices to run on")
         if jax.tree.structure(arguments) != self._given:
             raise InvalidArgument(
-                f"the plan is for the arguments {self._given}, not {jax.tree.structure(arguments)}"
+                "the plan is for arguments of another structure. Static fields count too, such as "
+                f"a TrainState's tx and apply_fn. It is for {self._given!s:.300}"
             )
-        return self._jitted(*jax.device_put(arguments, self.in_shardings))
+        if self._unchecked_bound:
+            _warn_if_larger(self.lower().compile(), self._unchecked_bound)
+            self._unchecked_bound = None
+        with self._on_mesh():
+            results = self._jitted(*jax.device_put(arguments, self._places))
+        return results if self._is_users_mesh else jax.device_put(results, self.out_shardings)
 
-    def lower(self) -> jax.stages.Lowered:
-        """For looking at the program, or compiling it ahead of time."""
-        return self._jitted.lower(*self._shapes)
+    def lower(self) -> Any:
+        """A jax.stages.Lowered, for looking at the program or compiling it ahead of time."""
+        platforms = None if isinstance(self._mesh, Mesh) else ("tpu",)
+        with self._on_mesh():
+            return self._jitted.trace(*self._shapes).lower(lowering_platforms=platforms)
 
     def save_graph(self, path: str | os.PathLike[str]) -> None:
         """Writes the file that `ringlet plan` reads."""
@@ -179,7 +234,7 @@ def plan(
     profile: str | os.PathLike[str] | None = None,
     time_limit: float = 60.0,
 ) -> Plan:
-    """Chooses the shardings with which `step(*arguments)` is quickest within `memory_bytes` a device.
+    """Chooses the shardings that make `step(*arguments)` quickest in `memory_bytes` a device.
 
     The arguments are pytrees of arrays or of jax.ShapeDtypeStruct. One that has a NamedSharding
     keeps it. `across_slices` names the axes that cross slices, where the devices do not tell.
@@ -194,8 +249,9 @@ def plan(
     )
     numbers = {"memory_bytes": memory_bytes, "flops": flops, "memory_bandwidth": memory_bandwidth}
     for name, number in (numbers | {"time_limit": time_limit}).items():
-        if number is not None and not 0 < number < math.inf:
-            raise InvalidArgument(f"plan: {name} must be a positive number, not {number}")
+        is_left_out = number is None and name != "time_limit"
+        if not is_left_out and not (isinstance(number, Real) and 0 < float(number) < math.inf):
+            raise InvalidArgument(f"plan: {name} must be a positive number, not {number!r}")
     description["device"] |= {name: float(x) for name, x in numbers.items() if x is not None}
     costs = (
         Path(profile).resolve()

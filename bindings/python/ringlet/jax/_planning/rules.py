@@ -33,11 +33,13 @@ class Rule:
     flops: float = 0
 
 
-_CHEAP = """abs add add_any and ceil clamp clz complex conj convert_element_type copy eq floor ge gt
-    imag integer_pow is_finite le lt max min mul ne neg not or population_count real reduce_precision
-    round select_n shift_left shift_right_arithmetic shift_right_logical sign square sub xor"""
-_COSTLY = """acos acosh asin asinh atan atan2 atanh cbrt cos cosh digamma div erf erf_inv erfc exp exp2
-    expm1 lgamma log log1p logistic nextafter pow rem rsqrt sin sinh sqrt tan tanh threefry2x32"""
+_CHEAP = """abs add add_any and ceil clamp clz complex conj convert_element_type copy eq floor
+    ge gt imag integer_pow is_finite le lt max min mul ne neg not or population_count real
+    reduce_precision round select_n shift_left shift_right_arithmetic shift_right_logical sign
+    square sub xor"""
+_COSTLY = """acos acosh asin asinh atan atan2 atanh cbrt cos cosh digamma div erf erf_inv erfc
+    exp exp2 expm1 lgamma log log1p logistic nextafter pow rem rsqrt sin sinh sqrt tan tanh
+    threefry2x32"""
 _KEYS = "random_seed random_split random_fold_in random_wrap random_unwrap random_clone"
 
 
@@ -197,18 +199,19 @@ _RULES: dict[str, Callable[[Node], Rule]] = {
         _CHEAP: lambda node: _aligned(node, Role.CHEAP),
         _COSTLY: lambda node: _aligned(node, Role.COSTLY),
         "stop_gradient name": lambda node: _aligned(node, Role.VIEW),
-        "slice dynamic_slice dynamic_update_slice pad concatenate split": _resized,
+        "slice dynamic_slice dynamic_update_slice pad concatenate split tile": _resized,
         "rev": lambda node: _aligned(node, Role.CHEAP, node.params["dimensions"]),
         "broadcast_in_dim": _broadcast,
         "reshape squeeze": _reshape,
         "transpose": _transpose,
         "stack": _stack,
         "unstack": _unstack,
-        "reduce_sum reduce_max reduce_min reduce_prod reduce_and reduce_or argmax argmin": _reduction,
+        "reduce_sum reduce_max reduce_min reduce_prod reduce_and reduce_or": _reduction,
+        "argmax argmin": _reduction,
         "cumsum cumprod cummax cummin cumlogsumexp sort top_k": _along_one_axis,
         "dot_general": _product,
         "gather": _gather,
-        "scatter scatter-add scatter-mul scatter-min scatter-max": _scatter,
+        "scatter scatter-add scatter-sub scatter-mul scatter-min scatter-max": _scatter,
         "iota empty": _from_nothing,
         "random_bits": _random_bits,
         "bitcast_convert_type": _bitcast,

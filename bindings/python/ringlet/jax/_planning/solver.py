@@ -1,6 +1,7 @@
 """Has `ringlet plan` solve a graph. Only that command links the solver."""
 
 import json
+import math
 import subprocess
 import tempfile
 from pathlib import Path
@@ -10,6 +11,7 @@ from jax.sharding import PartitionSpec
 
 from ringlet._errors import InvalidArgument, SystemFailure, Timeout
 from ringlet._paths import PACKAGE
+from ringlet.jax._planning.graph import axes_in
 
 
 def _spec(layout: dict[str, Any]) -> PartitionSpec:
@@ -42,6 +44,32 @@ class Solution:
         if self.result["status"] == "infeasible":
             raise InvalidArgument(f"plan: {self.result['reason']}")
         self._edges = {(one["operation"], one["argument"]): one for one in self.result["edges"]}
+        self.fenced = self._fences(graph)
+        """The operations whose moves XLA must neither make early nor keep for a later use."""
+
+    def _fences(self, graph: dict[str, Any]) -> set[str]:
+        """XLA gathers a tensor early, and once for all its uses. That is quicker, so it may do so
+        while there is memory to spare."""
+        spare = graph["device"].get("memory_bytes", math.inf) - self.result["memory"]["peak_bytes"]
+        sizes = dict(zip(graph["mesh"]["axes"], graph["mesh"]["shape"], strict=True))
+        inputs = {operation["output"]: operation["inputs"] for operation in graph["ops"]}
+        kept, fenced = set(), set()
+        for (operation, argument), edge in self._edges.items():
+            before, after = (
+                math.prod(sizes[axis] for entry in _spec(edge[end]) for axis in axes_in(entry))
+                for end in ("from", "to")
+            )
+            if argument is None or after >= before:
+                continue
+            name = inputs[operation][argument]
+            tensor = graph["tensors"][name]
+            size = math.prod(tensor["shape"]) * int(tensor["dtype"].lstrip("bcfu")) / 8 / after
+            if (name, after) not in kept and size <= spare:
+                kept.add((name, after))
+                spare -= size
+            if (name, after) not in kept:
+                fenced.add(operation)
+        return fenced
 
     def spec_of(self, name: str) -> PartitionSpec:
         return _spec(self.result["tensors"][name])

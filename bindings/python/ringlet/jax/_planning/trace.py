@@ -36,7 +36,9 @@ class Value:
     @property
     def is_planned(self) -> bool:
         """Scalars and random keys are replicated, and stay out of the graph."""
-        return self.size > 1 and not jax.dtypes.issubdtype(self.aval.dtype, jax.dtypes.extended)
+        if self.size <= 1 or self.aval.dtype == jax.dtypes.float0:
+            return False
+        return not jax.dtypes.issubdtype(self.aval.dtype, jax.dtypes.extended)
 
     @property
     def origin(self) -> "Value":
