@@ -129,10 +129,12 @@ Route MpiCommState::agree_on_communicator(bool is_on_device) {
 int MpiCommState::raise(const std::exception& error) noexcept {
   members_.clear();
   const std::string_view what = error.what();
+#ifdef MPIX_ERR_REVOKED
   if (what.ends_with(kRevoked) && comm != MPI_COMM_NULL) {
-    route = Route::revoked;
-    return PMPI_Barrier(comm);  // It fails with MPI's own code for that.
+    PMPI_Comm_call_errhandler(comm, MPIX_ERR_REVOKED);
+    return MPIX_ERR_REVOKED;
   }
+#endif
   static const int code = [] {
     int added = MPI_ERR_OTHER;
     PMPI_Add_error_code(MPI_ERR_OTHER, &added);

@@ -122,7 +122,8 @@ int revoke(const Entry& entry, Words& words) {
   } catch (const std::exception& error) {
     warn(error.what());
   }
-  state.route = Route::revoked;
+  // Otherwise Ringlet fails the calls, as MPICH's own may succeed and so not match the others'.
+  if (!state.communicator) state.route = Route::revoked;
   return code;
 }
 

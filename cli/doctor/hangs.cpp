@@ -51,9 +51,7 @@ class WaitGraph {
     for (auto& [key, finding] : roots_) all.push_back(std::move(finding));
     if (!all.empty() || is_explained_ || overdue.empty()) return all;
     for (const auto& [waiter, wait] : overdue) {
-      for (const Process target : wait->targets) {
-        if (has_finished(target, *wait)) return {lost_between(*target, *waiter, *wait)};
-      }
+      if (!wait->targets.empty() && have_all_begun(*wait)) return {blocked_link(*waiter, *wait)};
     }
     return {cycle_from(overdue[0].first)};
   }
@@ -158,20 +156,23 @@ class WaitGraph {
     }
   }
 
-  static bool has_finished(Process target, const Wait& wait) {
-    return wait.number > 0 && std::ranges::any_of(target->groups, [&](const GroupReport& group) {
-             return group.id == wait.group->id && group.begun >= wait.number &&
-                    std::ranges::count(group.calls, wait.number, &CallReport::number) == 0;
-           });
+  /// Then something else than their calls keeps them apart.
+  bool have_all_begun(const Wait& wait) const {
+    if (wait.number == 0) return false;
+    const auto has_begun = [&](const auto& member) {
+      return member.second.group != nullptr && member.second.group->begun >= wait.number;
+    };
+    return std::ranges::count_if(job_.groups().at(wait.group->id), has_begun) == wait.group->size;
   }
 
-  Finding lost_between(const ProcessReport& sender, const ProcessReport& waiter,
-                       const Wait& wait) const {
+  Finding blocked_link(const ProcessReport& waiter, const Wait& wait) const {
+    const std::set<std::string> hosts = {waiter.host, wait.targets[0]->host};
     return {Kind::slow_link,
-            fmt::format("no data gets through from {} to {}", sender.host, waiter.host),
+            "all ranks have arrived, but no data gets through",
             {},
-            {sender.host, waiter.host},
-            {fmt::format("{} has finished {}.", job_.name_of(sender), where(waiter, wait))}};
+            {hosts.begin(), hosts.end()},
+            {fmt::format("{} on {} is awaited in {}.", job_.name_of(*wait.targets[0]),
+                         wait.targets[0]->host, where(waiter, wait))}};
   }
 
   /// Steps to another communicator or call where it can, since ranks in one call wait for each
@@ -193,21 +194,13 @@ class WaitGraph {
     for (; std::ranges::count(path, start) == 0; start = step_from(start).second)
       path.push_back(start);
     path.erase(path.begin(), std::ranges::find(path, start));
-    // Ranks that have all begun one collective are kept apart by something else than their calls.
-    const auto is_in_first = [&](const auto& one) {
-      const GroupReport* group = one.second[0].group;
-      return in_collective_.contains(group) && one.second[0].call == waits_.at(path[0])[0].call;
-    };
-    const bool is_one_call = std::ranges::all_of(waits_, is_in_first);
-    Finding found{is_one_call ? Kind::slow_link : Kind::cycle,
-                  is_one_call ? "all ranks have arrived, but no data gets through"
-                              : "the ranks wait for each other in a cycle"};
+    Finding found{Kind::cycle, "the ranks wait for each other in a cycle"};
     for (const Process waiter : path) {
       const auto [wait, target] = step_from(waiter);
       found.evidence.push_back(fmt::format("{} on {} has waited for {} in {} for {:.1f} s.",
                                            job_.name_of(*waiter), waiter->host,
                                            job_.name_of(*target), wait->call, wait->seconds));
-      is_one_call ? found.hosts.push_back(waiter->host) : found.ranks.push_back(waiter->rank);
+      found.ranks.push_back(waiter->rank);
     }
     return found;
   }
