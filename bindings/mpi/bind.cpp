@@ -31,7 +31,7 @@ void find_collective(std::string name, Entry& entry) {
 /// anyway, except for those of `use mpi_f08` that have no buffer, whose names end in _f08_.
 bool needs_fortran_form([[maybe_unused]] bool is_f08) {
 #ifdef OPEN_MPI
-  return sizeof(MPI_Fint) == sizeof(int);
+  return std::is_same_v<MPI_Fint, int>;
 #else
   return is_f08;
 #endif

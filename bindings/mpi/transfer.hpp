@@ -53,6 +53,7 @@ inline bool is_host_buffer(const void* address) {
 /// The commonest calls need no Transfer: both sides are host memory, with one count of one
 /// predefined type.
 inline bool make_plain_call(const MpiCommState& state, const Description& described, Call& call) {
+  // NOLINTNEXTLINE(misc-misplaced-const): MPI_Op is a pointer in some MPIs.
   const auto& [collective, send, receive, root, op, inputs] = described;
   if (collective == Collective::barrier) return true;
   const Shape& shape = shape_of(collective);

@@ -53,6 +53,7 @@ std::vector<Line> call_address(const std::string& text,
   const auto [addresses, problem] = name->resolve();
   if (addresses.empty()) fail(ErrorCode::system, "{}: {}", name->host, problem);
   std::vector<Line> lines;
+  lines.reserve(addresses.size());
   for (const SocketAddress& address : addresses)
     lines.push_back({std::make_unique<Connection>(address, key)});
   return lines;

@@ -4,7 +4,7 @@
 
 namespace ringlet::doctor {
 
-void JobView::add(ProcessReport report) {
+void JobView::add(ProcessReport&& report) {
   const ProcessId id = report.process;
   const auto [entry, is_new] = processes_.try_emplace(id, std::move(report));
   if (!is_new) return;

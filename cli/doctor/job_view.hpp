@@ -31,7 +31,7 @@ class JobView {
   JobView& operator=(JobView&&) = default;
 
   /// The first report of a process stands.
-  void add(ProcessReport report);
+  void add(ProcessReport&& report);
 
   const std::map<ProcessId, ProcessReport>& processes() const { return processes_; }
   /// By the communicator's id, and then by rank.

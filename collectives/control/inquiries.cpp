@@ -14,12 +14,12 @@ constexpr std::size_t kMostUnsent = std::size_t{64} << 20;
 
 void Inquiries::take_in(const Contact& from, Letter letter) {
   if (letter.signal == Signal::answer) return answer(letter.number, std::move(letter.body));
-  open(from.id, from.is_neighbour(), std::move(letter));
+  open(from.id, from.is_neighbour(), letter);
 }
 
 // A neighbour's stream is narrow. So whoever is asked over one passes the question on late, and
 // most answers travel between hosts.
-void Inquiries::open(ProcessId from, bool is_neighbour, Letter letter) {
+void Inquiries::open(ProcessId from, bool is_neighbour, const Letter& letter) {
   if (open_.size() == kMostOpen || open_.contains(letter.number)) return;
   const Duration now = contacts_.state().now;
   const auto question = unpack<DoctorsQuestion>(letter.body);
@@ -65,7 +65,7 @@ bool Inquiries::is_done_with(Doctor& doctor, bool& moved) try {
   if (auto letter = Letter::take(bytes)) {
     if (doctor.inquiry != 0 || letter->signal != Signal::question) return true;
     doctor.inquiry = letter->number;
-    open(0, false, std::move(*letter));
+    open(0, false, *letter);
     doctor.unread.clear();
   }
   if (!doctor.unsent.empty()) {

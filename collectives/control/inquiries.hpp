@@ -46,7 +46,7 @@ class Inquiries {
     std::string question;
   };
 
-  void open(ProcessId from, bool is_neighbour, Letter letter);
+  void open(ProcessId from, bool is_neighbour, const Letter& letter);
   bool is_done_with(Doctor& doctor, bool& moved);
 
   Contacts& contacts_;

@@ -42,9 +42,9 @@ struct Sum {
   template <class... Calls>
   std::vector<double> race(Calls... calls) {
     const std::array contenders = {perf::Contender{perf::repeating(calls), keep_largest}...};
-    const auto seconds = perf::Race({}, in.size() * sizeof(float), [&] {
-                           std::ranges::fill(in, 1.0F);
-                         }).run(contenders);
+    auto seconds = perf::Race({}, in.size() * sizeof(float), [&] {
+                     std::ranges::fill(in, 1.0F);
+                   }).run(contenders);
     if (out.front() != size || out.back() != size) MPI_Abort(MPI_COMM_WORLD, 1);
     return seconds;
   }

@@ -31,7 +31,7 @@ TEST_F(Evidence, IsGivenToACallFromElsewhereOnlyWithTheKey) {
   EXPECT_TRUE(finds(ask_doctor("host1:29700 --patience 300ms --key-file " + key, 3), "hung", {0}));
   for (const std::string& words :
        {std::string(), std::string("host1:29700"), "--key-file " + other}) {
-    const Outcome refused = shell(kRinglet + "doctor " + words);
+    const Outcome refused = shell((kRinglet + "doctor ").append(words));
     EXPECT_TRUE(has(refused.output, "the job refuses")) << words;
     EXPECT_NE(refused.status, 0);
   }
