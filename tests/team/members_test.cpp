@@ -116,6 +116,8 @@ TEST_F(Members, WithoutAQuorumFoundTheJobAnewFromTheirStateOnceAnotherIsReplaced
       sleep_for(1500ms);
     }
     const std::uint64_t reached = board->rounds[0];
+    // The cut may keep the end of a round from the survivor, and the others took it with them.
+    for (auto& result : std::span(board->results).subspan(reached + 1)) result = 0;
     start(1, program);
     ASSERT_TRUE(train_together({0, 1}));
     EXPECT_GT(board->rounds[1], reached);
