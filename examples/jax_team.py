@@ -1,4 +1,4 @@
-"""Trains on Fashion-MNIST while slices come and go. See docs/teams.md.
+"""Trains on Fashion-MNIST while slices come and go. See docs/preemptible.md.
 
 Every host of every slice runs this, the first time and after any restart:
 

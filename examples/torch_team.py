@@ -1,4 +1,4 @@
-"""Trains on Fashion-MNIST while machines come and go. See docs/teams.md.
+"""Trains on Fashion-MNIST while machines come and go. See docs/preemptible.md.
 
 Every machine runs this, the first time and after any restart:
 

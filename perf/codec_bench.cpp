@@ -1,4 +1,4 @@
-// The figures of docs/compression.md, on Gaussian f32 data.
+// The figures of docs/performance.md, on Gaussian f32 data.
 //
 //   codec_bench rates SIZE CODEC...               one core's rates, against memcpy
 //   mpirun codec_bench allreduce SIZE CODEC...    time, error and bytes, against no codec

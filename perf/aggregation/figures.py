@@ -1,5 +1,5 @@
 #!/usr/bin/env python3
-"""Measures the figures of docs/aggregation.md on test hosts, and draws its plot.
+"""Measures the figures of docs/performance.md on test hosts, and draws its plot.
 
 usage: figures.py BUILD [EXPERIMENT]...
 

@@ -1,4 +1,4 @@
-"""A DiLoCo round on XLA tensors, and on CPU tensors, by turns. docs/devices.md has the command."""
+"""A DiLoCo round on XLA tensors, and on CPU tensors, by turns. docs/performance.md has the command."""
 
 import statistics
 import time

@@ -1,4 +1,4 @@
-"""What kills and joins cost a team, and torchft's replicas. docs/teams.md has the method.
+"""What kills and joins cost a team, and torchft's replicas. docs/performance.md has the method.
 
 tests/support/with-python scripts/testnet --hosts 4 -- python perf/team/faults.py kills
 """

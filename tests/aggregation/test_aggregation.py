@@ -155,7 +155,7 @@ def test_mistakes_are_named(comm):
 
 def run_from_the_page(words, **names):
     """Runs the example that has these words, and returns its variables."""
-    page = (Path(__file__).parents[2] / "docs/aggregation.md").read_text()
+    page = (Path(__file__).parents[2] / "docs/training.md").read_text()
     (code,) = (code for code in re.findall("```python\n(.*?)```", page, re.S) if words in code)
     names |= {"ringlet": ringlet, "contextlib": contextlib}
     exec(code, names)

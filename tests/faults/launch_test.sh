@@ -1,5 +1,5 @@
 #!/bin/bash
-# The recipe of docs/faults.md, under the mpirun on the path.
+# The recipe of docs/launch.md, under the mpirun on the path.
 set -euo pipefail
 
 (($# >= 2)) || { echo "usage: launch_test.sh RINGLET SURVIVOR [--all]" >&2; exit 2; }

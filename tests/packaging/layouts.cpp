@@ -1,4 +1,4 @@
-// Programs that are already built rely on these numbers. docs/library.md has the rules.
+// Programs that are already built rely on these numbers. base/inputs.hpp has the rules.
 #include <ringlet/aggregation.h>
 #include <ringlet/cluster.h>
 #include <ringlet/codec.h>

@@ -1,5 +1,5 @@
 #!/bin/bash
-# In a copy of the sources, adds a field to every C++ input struct as docs/library.md says. The
+# In a copy of the sources, adds a field to every C++ input struct as base/inputs.hpp says. The
 # library must then export the same symbols, and run the programs that were built before.
 #
 #   grown_test.sh PROGRAM    PROGRAM is 0.1.0/program.cpp, built against today's headers

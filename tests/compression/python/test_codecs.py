@@ -46,7 +46,7 @@ def test_five_collectives_take_a_codec(comm):
 
 
 def test_the_manuals_example_runs(comm):
-    page = (Path(__file__).parents[3] / "docs/compression.md").read_text()
+    page = (Path(__file__).parents[3] / "docs/codecs.md").read_text()
     example = "".join(re.findall(r"```python\n(.*?)```", page, re.DOTALL))
     grads = gaussian(comm.rank, 1000)
     exec(example, {"ringlet": ringlet, "np": np, "comm": comm, "grads": grads})

@@ -83,7 +83,7 @@ def test_the_examples_of_the_page_run(members, tmp_path):
         import jax, numpy as np, optax, torch
         import ringlet, ringlet.jax, ringlet.torch
 
-        page = open("docs/teams.md").read()
+        page = open("docs/preemptible.md").read()
         os.chdir(sys.argv[1])
         params, lr, gradient = np.ones(4, np.float32), 0.1, lambda params: params - 3
         train_step = lambda params, state: (params * 0.99, state)

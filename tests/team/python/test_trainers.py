@@ -1,4 +1,4 @@
-"""The examples and the lines of docs/trainers.md, on two slices."""
+"""The language models, and the Hugging Face lines of docs/pytorch.md, on two slices."""
 
 import re
 import signal
@@ -16,7 +16,7 @@ config = GPT2Config(vocab_size=32, n_positions=8, n_embd=16, n_layer=1, n_head=2
 rows = (torch.arange(64)[:, None] + torch.arange(8)) % 32
 dataset = [{"input_ids": row, "labels": row} for row in rows]
 batches = [{"input_ids": part, "labels": part} for part in rows[torch.randperm(64)].split(8)]
-page = pathlib.Path("docs/trainers.md").read_text()
+page = pathlib.Path("docs/pytorch.md").read_text().partition("## Hugging Face")[2]
 examples = re.findall(r"^```python\\n(.*?)^```", page, re.MULTILINE | re.DOTALL)
 (start, plain), (*wrap, seed, train), by_hand = (x.splitlines() for x in examples[:3])
 exec(start)

@@ -21,12 +21,12 @@ PAGES = [
     page
     for page in [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))]
     if EXAMPLE.search(page.read_text())
-    and page.name not in ("jax.md", "planning.md", "slices.md", "teams.md", "trainers.md")
+    and page.name not in ("planning.md", "preemptible.md", "slices.md")  # They have their own tests.
 ]
 
 
 def run(page, names):
-    text = page.read_text()
+    text = page.read_text().partition("\n## Hugging Face")[0]  # test_trainers.py runs the rest.
     for example in EXAMPLE.finditer(text):
         # Tracebacks then show the page's own lines.
         source = "\n" * text.count("\n", 0, example.start(1)) + example[1]
