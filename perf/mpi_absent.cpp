@@ -1,10 +1,11 @@
-// Stands in for mpi.cpp where the build finds no MPI.
+// Stands in for mpi.cpp in a build without MPI.
 #include "perf/mpi.hpp"
 
 namespace perf::mpi {
 
 ringlet::Communicator init() {
-  throw std::runtime_error("--vs-mpi needs a build with MPI; install libopenmpi-dev and rebuild");
+  throw std::runtime_error(
+      "--vs-mpi needs Ringlet to be built from source, with your MPI's headers installed");
 }
 void finalize() {}
 std::string version() { return {}; }

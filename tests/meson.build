@@ -1,6 +1,6 @@
-# Suites: `core` is quick enough for ASan and UBSan, and `threads` for TSan. `full` is slow, and runs
-# only when asked for.
-add_test_setup('default', exclude_suites: ['full'], is_default: true)
+# Suites: `core` is quick enough for ASan and UBSan, and `threads` for TSan. `full`, `long` and `soak`
+# are slow, and run only when asked for.
+add_test_setup('default', exclude_suites: ['full', 'long', 'soak'], is_default: true)
 
 gtest = dependency('gtest', include_type: 'system')
 gtest_main = dependency('gtest', main: true, include_type: 'system')
@@ -219,10 +219,12 @@ symbols_test = find_program('packaging/symbols_test.sh')
 test('symbols of libringlet', symbols_test, args: [libringlet, 'libringlet.so.0'], suite: 'core')
 static_library('layouts', 'packaging/layouts.cpp', include_directories: public_headers)
 
-foreach route : ['archive', 'wheel', 'git']
+foreach route : ['archive', 'git']
   test('install from ' + route, find_program('packaging/stranger_test.sh'),
     args: route, suite: 'full', timeout: 1800, is_parallel: false)
 endforeach
+
+test('install from wheel', find_program('packaging/wheel_test.sh'), suite: 'full', timeout: 1800, is_parallel: false)
 
 test('ringlet-perf', find_program('perf/perf_test.sh'),
   args: ringlet_perf, timeout: 400, is_parallel: false)
@@ -253,7 +255,7 @@ endforeach
 test('cluster commands', find_program('cli/cluster_test.sh'),
   args: ringlet_command, timeout: 400, is_parallel: false)
 test('proofs at 4096 ranks', ringlet_command,
-  args: ['verify', '--ranks', '4096'], suite: 'full', timeout: 3000)
+  args: ['verify', '--ranks', '4096'], suite: 'long', timeout: 3000)
 test('bytes on the links', find_program('topology/bytes_test.sh'),
   args: executable('allreduce_once', 'topology/allreduce_once.cpp', dependencies: ringlet_dep, override_options: quick_build),
   timeout: 400, is_parallel: false)

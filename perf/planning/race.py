@@ -13,6 +13,7 @@ from jax.sharding import AbstractMesh, Mesh, NamedSharding, PartitionSpec
 from models import MODELS, Llama, Training, tensor_parallel_dimension, tokens
 
 import ringlet.jax
+from ringlet.jax._planning.plan import peak_of
 
 COLLECTIVE = re.compile(
     r" = (.*?) (all-reduce|all-gather|reduce-scatter|all-to-all|collective-permute)\("
@@ -47,16 +48,6 @@ def bytes_sent(compiled: Any) -> float:
                 "collective-permute": 1,
             }.get(found[2], (n - 1) / n)
     return total
-
-
-def peak_of(compiled: Any) -> int:
-    memory = compiled.memory_analysis()
-    return int(
-        memory.argument_size_in_bytes
-        + memory.output_size_in_bytes
-        + memory.temp_size_in_bytes
-        - memory.alias_size_in_bytes
-    )
 
 
 def fsdp_step(training: Training, mesh: Mesh, shardings: Any) -> Any:

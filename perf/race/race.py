@@ -7,7 +7,7 @@ import sys
 from pathlib import Path
 
 from contenders import CONTENDERS, ROOT, SETTINGS, Contender, Setting
-from results import Results, plot, tables, write_into
+from results import Results, plot, summary, tables, write_into
 
 LIMIT_SECONDS = 120
 
@@ -51,7 +51,7 @@ def main() -> None:
                     take_turn(contender, setting, arguments.build.resolve(), results)
     print(tables(results))
     if not arguments.setting:
-        write_into(ROOT / "docs/performance.md", tables(results))
+        write_into(ROOT / "docs/performance.md", summary(results))
         plot(results, ROOT / "docs/figures/race.png")
 
 

@@ -63,6 +63,9 @@ soak_test = executable('soak_test', 'soak_test.cpp', '../support/ranks.cpp',
 test('soak', launch,
   args: ['--limit', '1500', '--placement', '212021', '--', soak_test],
   suite: 'full', timeout: 1800, is_parallel: false)
+long_soak = {'env': with_key + ['TEST_SECONDS=1200', 'TEST_SCALE=10'], 'suite': 'soak', 'timeout': 1800, 'verbose': true}
+test('long soak of collectives', launch,
+  args: ['--limit', '1700', '--placement', '212021', '--', soak_test], kwargs: long_soak)
 
 test('64 ranks on 16 hosts', find_program('scale_test.sh'),
   args: executable('startup-bench', '../../perf/micro/startup.cpp', dependencies: ringlet_dep, override_options: quick_build),

@@ -1,5 +1,6 @@
 // Random collectives, codecs and communicators for TEST_SECONDS, as every rank of one job. Results
-// must be right, and memory, descriptors and threads flat. TEST_SEED chooses the calls.
+// must be right, and memory, descriptors and threads flat. TEST_SEED chooses the calls, and
+// TEST_SCALE multiplies their sizes.
 #include <malloc.h>
 
 #include <deque>
@@ -23,6 +24,12 @@ constexpr Lossy kQuantiserBounds[] = {
     {"int8:", 0.5 / 127}, {"int4:", 0.5 / 7}, {"int8:rounding=stochastic,", 1.0 / 127},
     {"dynamic:", 0x1p-13}};
 
+/// Below 2^bits times TEST_SCALE, with each order of magnitude equally likely.
+std::size_t any_count(Random& random, int bits) {
+  const std::size_t most = knob("TEST_SCALE", 1) << random() % (bits + 1);
+  return random() % most;
+}
+
 std::string any_links(Random& random) { return random() % 2 == 0 ? "links=hosts" : "links=all"; }
 
 Floats exact_sum(Communicator& communicator, Floats values) {
@@ -41,7 +48,7 @@ void try_quantiser(Communicator& communicator, Random& random) {
   const Lossy codec = kQuantiserBounds[random() % std::size(kQuantiserBounds)];
   const std::string text = codec.text + any_links(random);
   const int size = communicator.size();
-  const std::size_t count = 1 + random() % (std::size_t{1} << random() % 15);
+  const std::size_t count = 1 + any_count(random, 14);
   const Floats input = gaussian(count * size, random() + communicator.rank());
   const float* in = input.data();
   Floats output(input.size());
@@ -70,7 +77,7 @@ void try_feedback(Communicator& communicator, Random& random) {
   const std::vector<std::string> codecs = all_codecs();
   std::string text = codecs[random() % codecs.size()];
   text += (text.find(':') == text.npos ? ':' : ',') + any_links(random);
-  const std::size_t count = 1 + random() % (std::size_t{1} << random() % 16);
+  const std::size_t count = 1 + any_count(random, 15);
   SCOPED_TRACE(testing::Message() << "feedback, " << count << ", " << text);
   ErrorFeedback feedback;
   Floats inputs(count), outputs(count);
@@ -93,7 +100,7 @@ void try_feedback(Communicator& communicator, Random& random) {
 void try_messages(Communicator& communicator, Random& random) {
   const int size = communicator.size(), rank = communicator.rank();
   const int distance = static_cast<int>(random() % size), from = (rank + size - distance) % size;
-  const std::size_t count = random() % (std::size_t{1} << random() % 17), seed = random();
+  const std::size_t count = any_count(random, 16), seed = random();
   const Floats mine = gaussian(count, seed + rank);
   Floats theirs(count);
   const Call calls[] = {receive(theirs.data(), count, DataType::f32, from),

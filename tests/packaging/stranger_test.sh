@@ -30,9 +30,9 @@ from_archive() {
   has "OK: test accuracy" "$("${launch[@]}" 4 ./train)"
 }
 
-# with_pip REQUIREMENT
-with_pip() {
-  "${pip[@]}" install "$1"
+from_git() {
+  python3 -m venv venv
+  "${pip[@]}" install "git+file://$root"
   venv/bin/ringlet info
   venv/bin/ringlet-perf --help >/dev/null
   echo "it needs neither torch nor NumPy"
@@ -48,16 +48,6 @@ assert x[0] == 2'
 
 case $* in
   archive) from_archive ;;
-  wheel)
-    git clone --quiet "$root" clone
-    python3 -m venv venv
-    "${pip[@]}" wheel --no-deps ./clone
-    rm -rf clone
-    with_pip ringlet-*.whl
-    ;;
-  git)
-    python3 -m venv venv
-    with_pip "git+file://$root"
-    ;;
-  *) echo "usage: stranger_test.sh archive|wheel|git" >&2; exit 2 ;;
+  git) from_git ;;
+  *) echo "usage: stranger_test.sh archive|git" >&2; exit 2 ;;
 esac

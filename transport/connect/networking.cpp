@@ -270,7 +270,7 @@ std::vector<Rail*> Networking::start_ucx() {
       hosts_.size() == 1 && !settings_.interface.empty()
           ? fmt::format("{}", fmt::join(split(settings_.interface, ','), ","))
           : devices_for_ucx(settings_.interface, reached_devices());
-  if (!devices) return {};
+  if (!devices || !has_ucx()) return {};
   log(LogLevel::debug, "rank {} starts UCX on '{}'", me_, *devices);
   std::vector<std::string> lists = parallel_nics(*devices, stacks_[me_]);
   lists.insert(lists.begin(), *devices);

@@ -62,10 +62,8 @@ Ucx load() {
   if (library == nullptr) {
     const SignalGuard guard;
     library = dlopen(kLibrary, RTLD_NOW | RTLD_NODELETE);
-    if (library == nullptr) {
-      fail(ErrorCode::startup, "ranks that share no memory need UCX (Debian's libucx0): {}",
-           dlerror());
-    }
+    if (library == nullptr)
+      fail(ErrorCode::startup, "UCX (Debian's libucx0) cannot be loaded: {}", dlerror());
     decltype(&ucs_log_push_handler) push_log_handler = nullptr;
     look_up(library, "ucs_log_push_handler", push_log_handler);
     push_log_handler(forward_log);
@@ -83,6 +81,19 @@ bool ucx_is_before(unsigned minor) {
   std::array<unsigned, 3> version{};
   ucx().ucp_get_version(&version[0], &version[1], &version[2]);
   return version < std::array{1U, minor, 0U};
+}
+
+bool has_ucx() {
+  static const bool is_usable = [] {
+    try {
+      ucx();
+      return true;
+    } catch (const Error& error) {
+      log(LogLevel::warning, "using TCP without UCX, and so no RDMA. {}", error.what());
+      return false;
+    }
+  }();
+  return is_usable;
 }
 
 const Ucx& ucx() {

@@ -41,6 +41,9 @@ struct Ucx {
 /// Whether the loaded UCX is older than 1.`minor`.
 bool ucx_is_before(unsigned minor);
 
+/// Loads UCX if it can, and else warns once.
+bool has_ucx();
+
 /// Loads UCX on first use, for good. Throws if it is missing or too old.
 const Ucx& ucx();
 

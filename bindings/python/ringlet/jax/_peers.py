@@ -22,6 +22,7 @@ _numbers = itertools.count()
 @functools.cache
 def _handler() -> ctypes.CDLL:
     path = build_library(
+        "the collectives inside jit",
         f"jaxlib-{jaxlib.version.__version__}",
         SOURCES / "bindings/python/for_jax/xla_handler.cpp",
         [f"-isystem{jax.ffi.include_dir()}"],

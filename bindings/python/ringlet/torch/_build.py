@@ -24,13 +24,20 @@ def build() -> Path:
     size = (_TORCH_LIBRARIES / "libtorch_python.so").stat().st_size
     facts = torch.version.git_version, size, EXTENSION_SUFFIXES[0]
     name = f"torch-{torch.__version__}-{hashlib.sha256(repr(facts).encode()).hexdigest()[:8]}"
-    return build_library(name, SOURCES / "bindings/python/c10d/module.cpp", _flags())
+    source = SOURCES / "bindings/python/c10d/module.cpp"
+    return build_library(f"the backend for torch {torch.__version__}", name, source, _flags())
 
 
 def include_flags() -> list[str]:
     from torch.utils.cpp_extension import include_paths
 
-    folders = [*include_paths(), sysconfig.get_path("include")]
+    python = sysconfig.get_path("include")
+    if not Path(python, "Python.h").exists():
+        raise StartupError(
+            f"cannot compile the backend for torch: Python's headers are not in {python}. "
+            "Install them, such as Debian's python3-dev"
+        )
+    folders = [*include_paths(), python]
     # Naming the compiler's own folder, as conda's torch may, would break its #include_next.
     return [f"-isystem{folder}" for folder in folders if folder != "/usr/include"]
 

@@ -21,7 +21,8 @@ PAGES = [
     page
     for page in [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))]
     if EXAMPLE.search(page.read_text())
-    and page.name not in ("planning.md", "preemptible.md", "slices.md")  # They have their own tests.
+    and page.name
+    not in ("planning.md", "preemptible.md", "slices.md")  # They have their own tests.
 ]
 
 

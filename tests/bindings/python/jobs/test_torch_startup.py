@@ -1,6 +1,7 @@
 import concurrent.futures
 import os
 import signal
+import sysconfig
 import time
 
 import pytest
@@ -63,11 +64,32 @@ def test_another_torch_gets_its_own_build(compiler, monkeypatch):
     assert build() != first and len(compiler()) == 2
 
 
-@pytest.mark.parametrize(("name", "words"), [("false", "cannot compile"), ("absent", "set CXX")])
-def test_a_failed_build_is_explained(compiler, monkeypatch, name, words):
-    monkeypatch.setenv("CXX", name)
+def test_only_the_first_use_says_that_it_compiles(compiler, capsys):
+    target = build()
+    said = capsys.readouterr().err
+    assert f"compiling the backend for torch {torch.__version__} into {target.parent}" in said
+    assert build() == target and capsys.readouterr().err == ""
+
+
+@pytest.mark.parametrize(
+    ("variable", "value", "words"),
+    [
+        ("CXX", "false", r"needs a C\+\+20 compiler"),
+        ("CXX", "absent", "there is no compiler 'absent'"),
+        ("XDG_CACHE_HOME", "/dev/null", "Set XDG_CACHE_HOME"),
+    ],
+)
+def test_a_failed_build_is_explained(compiler, monkeypatch, variable, value, words):
+    monkeypatch.setenv(variable, value)
     with pytest.raises(ringlet.StartupError, match=words):
         build()
+
+
+def test_missing_python_headers_are_named(compiler, monkeypatch, tmp_path):
+    monkeypatch.setattr(sysconfig, "get_path", lambda name: str(tmp_path))
+    with pytest.raises(ringlet.StartupError, match="python3-dev"):
+        build()
+    assert not compiler()
 
 
 def test_keys_left_by_a_half_made_group_do_no_harm():

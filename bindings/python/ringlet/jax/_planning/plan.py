@@ -73,10 +73,15 @@ def _returning(
     return match(returned, outputs)
 
 
-def _warn_if_larger(compiled: Any, bound: float) -> None:
+def peak_of(compiled: Any) -> int:
+    """The most bytes that a device holds, by XLA's own analysis."""
     memory = compiled.memory_analysis()
-    peak = memory.argument_size_in_bytes + memory.output_size_in_bytes
-    peak += memory.temp_size_in_bytes - memory.alias_size_in_bytes
+    held = memory.argument_size_in_bytes + memory.output_size_in_bytes + memory.temp_size_in_bytes
+    return int(held - memory.alias_size_in_bytes)
+
+
+def _warn_if_larger(compiled: Any, bound: float) -> None:
+    peak = peak_of(compiled)
     if peak > bound:
         warnings.warn(
             f"XLA's program takes {peak} bytes on each device, and memory_bytes is {bound:.0f}",
@@ -120,25 +125,7 @@ class Plan:
         self.unknown = sorted(fuser.unknown)
 
         self._graph = graph = Graph(dict(mesh.shape))
-        given_up = set()
-        for value, (path, leaf) in zip(self._body.inputs, paths, strict=True):
-            graph.add_input(
-                value, "args" + jax.tree_util.keystr(path).replace("'", ""), _pin_of(leaf)
-            )
-            if path[0].idx in donated:
-                given_up.add(value)
-        graph.add_program(self._program)
-        before = _returning(
-            self._given, self._body.inputs, self._returned, self._body.outputs, given_up
-        )
-        outputs = [
-            graph.add_output(value, like, like in given_up)
-            for value, like in zip(self._body.outputs, before, strict=True)
-        ]
-        if not graph.operations:
-            raise InvalidArgument("plan: the function computes nothing but scalars")
-        tie_repeated_layers(graph)
-
+        outputs = self._fill_graph(paths, donated)
         self._file = description | {
             "tensors": graph.tensors,
             "ops": graph.operations,
@@ -165,6 +152,29 @@ class Plan:
             donate_argnums=tuple(donated),
             compiler_options=machine.frugal_options(mesh) if self._solution.fenced else None,
         )
+
+    def _fill_graph(self, paths: Sequence[Any], donated: Sequence[int]) -> list[Value]:
+        """Adds the arguments, the program and the results. Returns the results' values."""
+        graph = self._graph
+        given_up = set()
+        for value, (path, leaf) in zip(self._body.inputs, paths, strict=True):
+            graph.add_input(
+                value, "args" + jax.tree_util.keystr(path).replace("'", ""), _pin_of(leaf)
+            )
+            if path[0].idx in donated:
+                given_up.add(value)
+        graph.add_program(self._program)
+        before = _returning(
+            self._given, self._body.inputs, self._returned, self._body.outputs, given_up
+        )
+        outputs = [
+            graph.add_output(value, like, like in given_up)
+            for value, like in zip(self._body.outputs, before, strict=True)
+        ]
+        if not graph.operations:
+            raise InvalidArgument("plan: the function computes nothing but scalars")
+        tie_repeated_layers(graph)
+        return outputs
 
     def _on_mesh(self) -> Any:
         return jax.sharding.use_abstract_mesh(self._mesh.abstract_mesh)
@@ -196,7 +206,7 @@ class Plan:
         return self._returned.unflatten(map(execution.read, self._body.outputs))
 
     def __call__(self, *arguments: Any) -> Any:
-        """Arguments that lie otherwise than planned are moved first."""
+        """Runs the step. An argument with another sharding than the planned one is moved first."""
         if not isinstance(self._mesh, Mesh):
             raise InvalidArgument("a plan for an AbstractMesh has no devices to run on")
         if jax.tree.structure(arguments) != self._given:
@@ -234,11 +244,15 @@ def plan(
     profile: str | os.PathLike[str] | None = None,
     time_limit: float = 60.0,
 ) -> Plan:
-    """Chooses the shardings that make `step(*arguments)` quickest in `memory_bytes` a device.
+    """Chooses the shardings that make `step(*arguments)` quickest, within `memory_bytes` a device.
 
-    The arguments are pytrees of arrays or of jax.ShapeDtypeStruct. One that has a NamedSharding
-    keeps it. `across_slices` names the axes that cross slices, where the devices do not tell.
-    `flops` and `memory_bandwidth` are a device's in a second, and `profile` has the links' costs.
+    The arguments are pytrees of arrays or of jax.ShapeDtypeStruct, whose shapes stay fixed. Bind
+    anything else with functools.partial. An argument that has a NamedSharding keeps it.
+
+    `donate_argnums` is as for jax.jit: a donated argument and its result count once in memory.
+    `across_slices` names the mesh axes that cross slices; by default each device's slice_index
+    tells. `flops` and `memory_bandwidth` are what one device does in a second, and `profile` is
+    a file from `ringlet calibrate`. After `time_limit` seconds, the best plan so far is taken.
     """
     if not isinstance(mesh, Mesh | AbstractMesh):
         raise TypeError(
