@@ -1,7 +1,7 @@
 // The doctor's question and its answers, over the simulated control path. TEST_RANKS is the size.
 #include "base/wire.hpp"
 #include "cli/doctor/verdict.hpp"
-#include "tests/simulator/network.hpp"
+#include "tests/simulator/rank.hpp"
 #include "tests/support/checks.hpp"
 
 namespace ringlet::sim {
@@ -39,22 +39,12 @@ TEST(Doctor, HearsAllRanksOfALargeJobInTimeAndFindsTheHungAndTheStoppedOne) {
   int begun = 0;
   bool may_go_on = false;
   for (int rank = 0; rank < size; ++rank) {
-    const std::lock_guard setting_up(data_mutex);
-    Node* const node = &network[rank];
-    GroupSpec spec{node->connect_all(1024), "world", configuration};
-    node->threads.start_thread("main", [&, node, spec = std::move(spec)]() mutable {
-      node->runtime.start_threads();
-      std::unique_lock lock(data_mutex);
-      Communicator job(node->runtime.add_first(std::move(spec)));
-      lock.unlock();
+    start_rank(network[rank], configuration, [&](Node& node, Communicator& job) {
       job.run(barrier());
       ++begun;
-      while (node->rank == hung && !may_go_on) node->threads.sleep_for(10ms);
+      while (node.rank == hung && !may_go_on) node.threads.sleep_for(10ms);
       job.run(barrier());
       job.close();
-      lock.lock();
-      node->runtime.stop(true);
-      node->end();
     });
   }
   ASSERT_TRUE(world.run_until([&] { return begun == size; }, 1min));

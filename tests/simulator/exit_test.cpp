@@ -1,5 +1,5 @@
 // A rank fails and exits. Its goodbye on the data path overtakes the cause on the control path.
-#include "tests/simulator/network.hpp"
+#include "tests/simulator/rank.hpp"
 #include "tests/support/checks.hpp"
 
 namespace ringlet::sim {
@@ -12,26 +12,16 @@ std::string error_of(const std::function<void(Communicator&)>& call) {
   const auto configuration = std::make_shared<Configuration>();
   configuration->settings.metrics = false;
   std::string text;
-  for (Node* node : {&network[0], &network[1]}) {
-    const std::lock_guard setting_up(data_mutex);
-    GroupSpec spec{node->connect_all(1024), "world", configuration};
-    node->threads.start_thread("main", [&, node, spec = std::move(spec)]() mutable {
-      node->runtime.start_threads();
-      std::unique_lock lock(data_mutex);
-      Communicator job(node->runtime.add_first(std::move(spec)));
-      lock.unlock();
+  for (const int rank : {0, 1}) {
+    start_rank(network[rank], configuration, [&](Node& node, Communicator& job) {
       job.run(barrier());
-      node->threads.sleep_for(node->rank == 0 ? 200ms : 100ms);
+      node.threads.sleep_for(node.rank == 0 ? 200ms : 100ms);
       network.control_lag = 500ms;
       try {
-        node->rank == 0 ? call(job) : job.abort("its loss is not finite");
+        node.rank == 0 ? call(job) : job.abort("its loss is not finite");
       } catch (const Error& error) {
         text = error.what();
       }
-      job = {};
-      lock.lock();
-      node->runtime.stop(true);
-      node->end();
     });
   }
   EXPECT_TRUE(world.run_until(

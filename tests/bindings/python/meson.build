@@ -21,6 +21,7 @@ python_runs = {
   'Python, hosts 2+1': ['--placement', '010', '--', 'pytest', here / 'ranks'],
   'Python jobs': ['--', 'pytest', here / 'jobs'],
   'Python examples in the docs': ['--placement', '00001111', '--', docs, 'not pytorch'],
+  'the guides\' commands': ['--hosts', '3', '--', 'pytest', meson.project_source_root() / 'tests/manual'],
   'PyTorch, 2 ranks': [torchrun, '2', torch_ranks],
   'PyTorch, hosts 2+1': [torchrun, '2,1', torch_ranks],
   'PyTorch under mpirun': ['--placement', '01', '--', 'ringlet', 'exec', '--', 'python', 'examples/torch_ddp.py'],
