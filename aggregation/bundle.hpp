@@ -33,7 +33,7 @@ class Values {
   std::unique_ptr<std::byte, Free> memory_;
 };
 
-/// It refuses a text that names no codec.
+/// Throws if the text names no codec.
 bool is_lossy(const std::string& codec);
 /// How many values a TensorCodec keeps for the tensor. Zero for other codecs.
 std::size_t state_size(const Tensor& tensor);
@@ -64,10 +64,10 @@ struct Bundle {
 
   /// Sums it over the ranks, in place. Equal seeds give equal random choices.
   Call sum(void* values, ErrorFeedback* feedback, std::uint64_t seed) const;
-  /// The same for a bucket, whose `memory` is from the function below.
+  /// The same for a bucket, whose `memory` comes from new_memory.
   Call sum_bucket(void* values, ErrorFeedback& memory, std::uint64_t seed) const;
-  /// What its codec keeps from round to round, as at first: the residual, and a TensorCodec's
-  /// state.
+  /// The initial value of what the codec keeps from round to round: the residual, and a
+  /// TensorCodec's state.
   ErrorFeedback new_memory(std::span<const Tensor> tensors, bool feeds_back,
                            std::uint64_t seed) const;
 

@@ -12,8 +12,8 @@ namespace {
 
 struct Candidate {
   std::string_view name;
-  /// The most that one encoding moves a block of any values, over that block's length. For the
-  /// quantisers it is half a step on each of 128 values, beside a single large one.
+  /// The most that one encoding moves any block, relative to the block's Euclidean norm. For the
+  /// quantisers, the worst case is half a step on each of 128 values, beside a single large one.
   double error;
 };
 constexpr Candidate kCandidates[] = {

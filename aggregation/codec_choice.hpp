@@ -1,4 +1,4 @@
-// What the codec auto stands for. The choice follows from the cost model, which all ranks share.
+// Chooses the codec for "auto". The choice follows from the cost model, which all ranks share.
 #pragma once
 
 #include <ringlet/aggregation.hpp>
@@ -12,7 +12,7 @@ namespace ringlet::aggregation {
 
 class CodecChoice {
  public:
-  /// A call carries up to so many bytes of the tensors.
+  /// `call_bytes` is the most that one call carries of the tensors.
   CodecChoice(std::span<const Tensor> tensors, std::size_t call_bytes);
 
   /// Replaces the call's codec, if that is auto.
@@ -22,7 +22,7 @@ class CodecChoice {
 
  private:
   std::size_t count_ = 0;         // In a typical call.
-  std::vector<ProcessId> peers_;  // For which these were chosen:
+  std::vector<ProcessId> peers_;  // The peers for which `chosen_` holds.
   std::map<std::string, std::string_view, std::less<>> chosen_;
   mutable std::mutex mutex_;
   std::string_view latest_ = "";

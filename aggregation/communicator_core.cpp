@@ -104,7 +104,7 @@ void CommunicatorCore::restore(const std::function<std::span<const Tensor>()>& r
   });
 }
 
-/// The meeting would find this too, but only once the old state is gone.
+/// Refuses states of different runs. The meeting would too, but only once the old state is gone.
 void CommunicatorCore::expect_one_run(std::span<const Tensor> saved, Progress progress) {
   struct Print {
     Progress progress;

@@ -17,7 +17,7 @@ class CommunicatorCore : public Core {
   void restore(const std::function<std::span<const Tensor>()>& read) final;
 
  protected:
-  /// Only compared, first entry first.
+  /// How far a run has got. It is only compared, lexicographically.
   using Progress = std::array<std::uint64_t, 2>;
   struct Meeting {
     int leader;
@@ -38,14 +38,13 @@ class CommunicatorCore : public Core {
   virtual void settle(bool agreed) = 0;
   /// Ends the calls under way, before their communicator goes. It throws no Error.
   virtual void leave(bool failed) = 0;
-  /// The state, once it has settled. The caller may write to it, and then holds a meeting.
+  /// The state's arrays, after `settle`. A caller that writes to them must then hold a meeting.
   virtual std::vector<Tensor> list() = 0;
-  /// Refuses saved arrays, of the right names and forms, whose contents cannot be. Returns their
-  /// progress.
+  /// Checks the contents of saved arrays whose names and shapes are right. Returns their progress.
   virtual Progress check(std::span<const Tensor> saved) const = 0;
   /// Collective: the method's own part of a meeting.
   virtual void resume(const Meeting& meeting) = 0;
-  /// Follows a meeting.
+  /// Called after a meeting.
   virtual void carry_on() {}
 
   /// Runs an operation in the default floating-point mode, and records its failure.
@@ -67,7 +66,7 @@ class CommunicatorCore : public Core {
 
   bool has_state_ = false;
   Position position_;  // Zeros while the members are changing.
-  Traffic counted_;    // Of the communicator's, what the meter has.
+  Traffic counted_;    // The communicator's traffic that the meter has counted already.
   std::optional<Error> failure_;
 };
 

@@ -1,4 +1,4 @@
-// Small exchanges by which all ranks come to one view.
+// Small collectives by which all ranks agree on a value or an error.
 #pragma once
 
 #include <ringlet/ringlet.hpp>
@@ -15,7 +15,7 @@ std::vector<T> gather_all(Communicator& communicator, const T& mine) {
   return all;
 }
 
-/// Overwrites the others' items, but only once they have arrived.
+/// Broadcasts the root's items. The other ranks' items change only if the call succeeds.
 template <class T>
 void copy_from_rank(Communicator& communicator, int root, std::span<T> items) {
   std::vector<T> copy(items.size());
@@ -26,19 +26,20 @@ void copy_from_rank(Communicator& communicator, int root, std::span<T> items) {
 std::string text_from_rank(Communicator& communicator, int root, std::string text);
 std::vector<std::string> gather_texts(Communicator& communicator, std::string mine);
 
-/// Things that all ranks must share, and what they are on this one.
+/// The settings that all ranks must share, by name, with this rank's values.
 using Terms = std::map<std::string, std::string>;
 
 std::string pack_terms(const Terms& terms);
-/// Of two packed sets of terms. Such as "outer_lr is 0.7 on rank 0, but 1 on rank 2".
+/// Describes the first difference between two packed sets of terms, such as "outer_lr is 0.7 on
+/// rank 0, but 1 on rank 2".
 std::optional<std::string> first_difference(std::array<std::string_view, 2> packed,
                                             std::array<std::string_view, 2> places);
 
-/// On all ranks, a mismatch that names the first difference.
+/// If the ranks' terms differ, throws a mismatch on all of them that names the first difference.
 void expect_same(Communicator& communicator, std::string_view subject, const Terms& terms,
                  std::span<const std::string> names_of_ranks = {});
 
-/// On all ranks, the error of the lowest rank that has one. It names that rank.
+/// Returns, on all ranks, the error of the lowest rank that has one. The message names that rank.
 std::optional<Error> first_error(Communicator& communicator, const std::optional<Error>& own);
 
 /// If `check` throws an invalid_argument on any rank, this throws it on all.

@@ -1,4 +1,4 @@
-// What stands behind a Synchroniser's handle, on a communicator or on a team.
+// The implementation behind a Synchroniser's handle, on a communicator or on a team.
 #pragma once
 
 #include "aggregation/codec_choice.hpp"
@@ -21,7 +21,7 @@ inline const std::string kPosition = "own/seat";
 /// In a team's checkpoint: the state that the program has registered.
 inline const std::string kRegistered = "registered";
 
-/// Where a rank's own arrays were made. Zeros stand for nowhere.
+/// The rank, and the number of ranks, at which a rank's own arrays were made. Zeros mean unknown.
 struct Position {
   int rank = 0;
   int size = 0;
@@ -36,7 +36,7 @@ class Core {
 
   virtual void join(Communicator& communicator) = 0;
   virtual std::vector<Tensor> arrays() = 0;
-  /// `read` may throw an invalid_argument, as the checks of what it gives do.
+  /// `read` gives the saved arrays. It may throw an invalid_argument, as the checks on them do.
   virtual void restore(const std::function<std::span<const Tensor>()>& read) = 0;
 
   const Meter& meter() const { return meter_; }
@@ -45,7 +45,7 @@ class Core {
   std::size_t index_of(std::string_view name) const;
   /// Refuses a tensor that cannot be a gradient or a parameter.
   void check_tensor(const Tensor& tensor) const;
-  /// Refuses a new place for the tensor of that index, unless it has the tensor's form.
+  /// Refuses a new view of the tensor at `index`, unless it has the same type and shape.
   void check_place(std::size_t index, const Tensor& place) const;
   template <class... Args>
   [[noreturn]] void refuse(fmt::format_string<Args...> format, Args&&... args) const {
@@ -70,7 +70,7 @@ class Core {
 /// For each of our arrays, the saved one of its name. It refuses a state that has other arrays.
 std::vector<const Tensor*> pair_up(std::span<const Tensor> ours, std::span<const Tensor> saved);
 
-/// A Core that stands behind an Aggregator has these too.
+/// The further calls of a Core that implements an Aggregator.
 class AggregatorCalls {
  public:
   virtual ~AggregatorCalls() = default;
@@ -87,7 +87,7 @@ class AggregatorCalls {
   virtual std::uint64_t rounds() const = 0;
 };
 
-/// And one behind LocalSteps these.
+/// The further calls of a Core that implements LocalSteps.
 class LocalCalls {
  public:
   virtual ~LocalCalls() = default;

@@ -83,7 +83,7 @@ void write_new_file(const std::string& path, std::span<const Tensor> arrays) {
   check(::fsync(file.get()) == 0);
 }
 
-/// Makes a rename last. Not every file system can.
+/// Makes a rename durable, where the file system can.
 void sync_folder_of(const std::string& path) {
   const std::string folder = path.substr(0, path.rfind('/') + 1) + ".";
   if (const Descriptor file(::open(folder.c_str(), O_RDONLY | O_CLOEXEC)); file)

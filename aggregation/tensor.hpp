@@ -23,7 +23,7 @@ void with_value_type(DataType type, const Body& body) {
 /// Such as "f32 [3, 4]".
 std::string form_of(const Tensor& tensor);
 
-/// Refuses a view that makes no sense. Its data may be null.
+/// Refuses an invalid view. Null data is allowed.
 void check_view(const Tensor& tensor);
 void check_data(const Tensor& tensor);
 /// The names of the arrays that will be written, by their addresses.
@@ -43,7 +43,7 @@ void copy_elements(const Tensor& from, const Tensor& to);
 void read_values(const Tensor& tensor, std::size_t first, std::size_t count, void* values);
 void write_values(const Tensor& tensor, std::size_t first, std::size_t count, const void* values);
 
-/// So many values are converted at a time, on the stack.
+/// This many values are converted at a time, on the stack.
 inline constexpr std::size_t kBlock = 2048;
 
 /// Lets `change(values, index, count)` rewrite a range, in one or more runs.
@@ -60,7 +60,7 @@ void change_values(const Tensor& tensor, std::size_t first, std::size_t count,
   }
 }
 
-/// Up to kBlock values become what a tensor of this type would hold of them.
+/// Rounds up to kBlock values to what a tensor of this type would hold.
 void round_values(DataType type, void* values, std::size_t count);
 bool are_finite(DataType type, const void* values, std::size_t count);
 /// Whether values are finite also when they are rounded to a tensor's type.

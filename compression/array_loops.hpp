@@ -6,7 +6,7 @@
 
 namespace ringlet {
 
-/// Of sizes in whole 32767ths of the peak.
+/// Sums of magnitudes, in whole 32767ths of the largest one.
 struct SizeTally {
   std::int32_t sum = 0;
   std::int32_t large_sum = 0;
@@ -14,15 +14,17 @@ struct SizeTally {
 };
 
 struct ArrayLoops {
-  /// For up to 65536 finite values, and a peak above zero. `least` is where the large ones begin.
+  /// Takes up to 65536 finite values, and a peak above zero. Large values are those from `least`
+  /// up.
   SizeTally (*tally)(std::span<const float> values, float peak, std::int32_t least);
   /// A value's two bits say whether it is negative, and whether its magnitude is `least` or more.
   void (*write_two_bits)(std::span<const float> values, Magnitude least, std::byte* codes);
   void (*read_two_bits)(const std::byte* codes, float small, float large, std::span<float> values);
 
-  /// Multiplies each value by the factor or its negative, as the key has it.
+  /// Multiplies each value by `factor` or its negative, chosen pseudo-randomly from `key`.
   void (*flip_signs)(std::span<float> values, std::uint32_t key, float factor);
-  /// Hadamard's transform without its scale, of a power of two of values. `spare` is as long.
+  /// The unscaled Hadamard transform. The length is a power of two, and `spare` has that length
+  /// too.
   void (*transform)(std::span<float> values, float* spare);
 
   /// Plane i has byte i of each of `count` items, whose width is 1, 2, 4 or 8.

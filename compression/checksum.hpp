@@ -8,7 +8,7 @@
 
 namespace ringlet {
 
-/// Saved states hold it, so it cannot change.
+/// Saved states contain this checksum, so its definition must never change.
 inline std::uint64_t checksum_of(std::string_view bytes) {
   std::uint64_t digest = bytes.size();
   for (std::size_t at = 0; at < bytes.size(); at += sizeof digest) {

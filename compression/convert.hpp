@@ -1,5 +1,5 @@
-// Between f32 and arrays of f32, bf16 or f16 at any alignment, in any floating-point mode. Whatever
-// is converted or added gives the one usual NaN.
+// Converts between f32 and arrays of f32, bf16 or f16, at any alignment and in any floating-point
+// mode. Every NaN that is converted or added becomes the canonical NaN.
 #pragma once
 
 #include <ringlet/types.hpp>

@@ -25,7 +25,7 @@ Entries sum_of_two(const Entries& a, const Entries& b) {
       ++i, ++j;
       continue;
     }
-    // Which comes first is a coin toss, so it is not left to a branch.
+    // Branchless, since which entry comes first is unpredictable.
     const Entry* const both[] = {i, j};
     const int second = j->index < i->index ? 1 : 0;
     *out++ = *both[second];

@@ -19,10 +19,10 @@ using Entries = std::vector<Entry>;
 
 /// The length of the longest vector that entries can describe.
 inline constexpr std::size_t kLongestSparse = std::numeric_limits<std::uint32_t>::max();
-/// Refuses a longer one.
+/// Throws if a vector is longer than kLongestSparse.
 void check_sparse_length(std::size_t count);
 
-/// The sum, with the one usual NaN.
+/// The sum, with any NaN made canonical.
 inline float plus(float a, float b) {
   return std::isnan(a + b) ? std::numeric_limits<float>::quiet_NaN() : a + b;
 }

@@ -15,7 +15,7 @@ inline constexpr Magnitude kInfinite = 0x7f800000;
 
 inline Magnitude magnitude_of(float value) { return std::bit_cast<Magnitude>(value) & 0x7fffffff; }
 
-/// The most steps that a code of so many bits holds, on either side of zero.
+/// The most steps that a code of this width holds, on either side of zero.
 constexpr int most_steps(int bits) { return (1 << (bits - 1)) - 1; }
 
 struct CastLoops {
@@ -41,11 +41,12 @@ struct CodecLoops {
   Magnitude (*peak)(std::span<const float> values);
   /// The largest error of rounding to the nearest step.
   Magnitude (*peak_error)(std::span<const float> values, float step);
-  /// Lists where the magnitude is `least` or more, and counts those places. It needs room for all.
+  /// Lists the indices whose magnitude is `least` or more, and returns their number. The output
+  /// needs room for every index.
   std::size_t (*find)(std::span<const float> values, Magnitude least, std::uint32_t* places);
 };
 
-/// The best that this CPU runs.
+/// The loops for the best instruction set that this CPU has.
 const CodecLoops& codec_loops();
 
 }  // namespace ringlet

@@ -1,5 +1,5 @@
-// Packed bytes are, for each plane of each run, its length and then the plane: as it is if that is
-// the run's count, and else as a frame of zstd.
+// The packed format: for each plane of each run, its length and then its bytes. If the length
+// equals the run's count, the bytes are raw. Otherwise they are a zstd frame.
 #include "compression/planes.hpp"
 
 #define ZSTD_STATIC_LINKING_ONLY  // For the name of one parameter.
@@ -38,7 +38,7 @@ struct PlaneCoder {
   std::vector<std::byte> planes = std::vector<std::byte>(kRunBytes);
 };
 
-/// 256 random bytes have about 162 values among them.
+/// For comparison, 256 random bytes have about 162 distinct values.
 bool looks_random(std::span<const std::byte> plane) {
   std::array<std::uint8_t, 256> seen{};
   const std::size_t stride = plane.size() / kLeastPlane;

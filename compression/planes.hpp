@@ -6,8 +6,8 @@
 
 namespace ringlet {
 
-/// `packed` has room for all the bytes. Returns fewer than those, or else has copied them as they
-/// are. So its length tells which it is.
+/// `packed` has room for all the bytes. Returns the packed length. If packing would not shorten the
+/// bytes, they are copied as they are, so the length alone tells the two forms apart.
 std::size_t pack_planes(std::span<const std::byte> items, std::size_t item_size, std::byte* packed);
 
 /// Throws if the bytes are damaged.

@@ -17,7 +17,7 @@
 namespace ringlet {
 namespace {
 
-/// Holds any codec, a user's too, to what Compression::codec promises.
+/// Wraps any codec, a user's too, to enforce what Compression::codec promises.
 class GuardedCodec final : public Codec {
  public:
   GuardedCodec(std::unique_ptr<Codec> inner, std::string text)
@@ -181,7 +181,7 @@ class CodecRegistry {
       {"threshold", make_threshold},
       {"randomk", make_randomk},
   };
-  // A program for release 0.1.0 may have given these names to codecs of its own.
+  // Programs may register codecs of their own under these built-in names, for compatibility.
   std::set<std::string_view> replaceable_{"auto", "blocktopk", "int2", "lossless", "powersgd"};
   std::map<std::string, NamedCodec, std::less<>> made_;
 };

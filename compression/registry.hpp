@@ -21,7 +21,7 @@ struct Compression {
   /// For whole tensors, if the codec is a built-in sparse one.
   const Sparsifier* sparsifier = nullptr;
   Links links = Links::hosts;
-  std::string text = "none";  ///< The same for all ways to write it.
+  std::string text = "none";  ///< Canonical: equal for all ways to write the same codec.
   std::uint64_t digest = 0;   ///< Of the text. Zero for none.
 
   bool is_lossless = false;

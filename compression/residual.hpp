@@ -11,12 +11,13 @@ class Residual {
  public:
   static const std::shared_ptr<Residual>& of(const ErrorFeedback& feedback);
 
-  /// Throws if the residual, or a claim that is still held, has another length. A prepared call
-  /// holds the result, so that one which is refused or dropped leaves no trace.
+  /// Reserves a length for as long as the result is held. Throws if the residual, or another claim,
+  /// has another length. A prepared call holds its claim, so a refused or dropped call leaves no
+  /// trace.
   std::shared_ptr<const std::size_t> claim(std::size_t count);
   /// Adds the residual to `values`, and returns as many zeros, to collect the next one in.
   std::vector<float> begin(std::span<float> values);
-  /// With no state, that stays as it is.
+  /// Stores the next residual. An empty `state` leaves the codec's state as it is.
   void commit(std::vector<float> next, std::vector<float> state = {});
   /// For a call that has failed, perhaps before it began.
   void note_failure();

@@ -14,7 +14,8 @@ struct Cutoff {
   std::size_t ties;
 };
 
-/// A byte at a time, from the top. Unlike comparing, this has no branch to mispredict.
+/// Radix selection, a byte at a time from the top. Unlike comparing, it has no branch to
+/// mispredict.
 Cutoff cutoff_of(std::vector<Magnitude> sizes, std::size_t k) {
   for (int shift = 24; shift >= 0; shift -= 8) {
     std::array<std::uint32_t, 256> counts{};
@@ -39,7 +40,7 @@ Magnitude likely_floor(std::span<const float> values, std::size_t k) {
   const auto rank = expected + 3 * static_cast<std::size_t>(std::sqrt(expected));
   if (rank > sample.size()) return 1;
   for (std::size_t i = 0; i < sample.size(); ++i) {
-    // At a random place in each stride, lest it follow one column of a matrix.
+    // Sample a random place in each stride, so as not to follow one column of a matrix.
     sample[i] = magnitude_of(values[i * stride + ((mix(i, 0) >> 32) * stride >> 32)]);
   }
   return std::max<Magnitude>(cutoff_of(std::move(sample), rank).magnitude, 1);

@@ -35,7 +35,8 @@ Setup read_options(const TeamOptions& options) {
   if (std::min({options.round_deadline, options.checkpoint_interval, options.timeout,
                 options.peer_timeout}) < 0s)
     fail(ErrorCode::invalid_argument, "join: a time cannot be negative");
-  // A member that is stopped holds up the calls until it is lost, and it can come back by itself.
+  // A paused member holds up all calls until it is lost, so the round deadline also bounds the peer
+  // timeout. Losing a member early does little harm, since it can come back by itself.
   Duration peer_timeout = options.peer_timeout;
   if (options.round_deadline > 0s)
     peer_timeout = std::min(peer_timeout, std::max<Duration>(options.round_deadline, 1s));
@@ -71,7 +72,7 @@ void open_doors(Platform& platform, Communicator* slice, Setup& setup) {
   if (card.processes > 1) setup.mates = aggregation::gather_texts(*slice, card.door);
 }
 
-// Handlers run in reverse order, so the runtime is still there.
+// Exit handlers run in reverse order, so the runtime still exists when this one runs.
 void leave_at_exit(const std::shared_ptr<Program>& program) {
   on_exit(
       [](int /*status*/, void* held) {
@@ -86,7 +87,7 @@ void leave_at_exit(const std::shared_ptr<Program>& program) {
 
 std::shared_ptr<Program> start_joining(const TeamOptions& options, bool is_witness) {
   Setup setup = read_options(options);
-  // The first counts come before the first communicator, which would say so.
+  // A team counts metrics before its first communicator exists, which would otherwise mute them.
   if (!setup.settings.metrics) metrics::Writer::instance().mute();
   std::unique_ptr<Platform> platform = system_platform(setup.settings, setup.addresses);
   Card& card = setup.card;

@@ -13,10 +13,10 @@
 
 namespace ringlet::aggregation {
 
-/// A weight multiplies f32 values, and 2^30 of them must add up in one.
+/// The limits of a weight: it multiplies f32 values, and 2^30 weights must add up in an f32.
 constexpr bool is_usable(double weight) { return weight >= FLT_MIN && weight <= FLT_MAX * 0x1p-30; }
 
-/// Saved as they are.
+/// Saved byte for byte, so the layout is part of the file format.
 struct AggregatorCounters {
   std::uint64_t delivered = 0;
   std::uint64_t draws = 0;  ///< The delivered rounds that were not taken back.
@@ -64,7 +64,7 @@ class AggregatorCore final : public CommunicatorCore, public AggregatorCalls {
     double weight = 0;
     double waiting = 0;
     std::uint64_t bound = 0;   ///< When the round began.
-    std::int64_t refused = 0;  ///< One more than the first rank whose weight cannot be.
+    std::int64_t refused = 0;  ///< One more than the first rank whose weight is invalid.
   };
   /// One bucket in one round.
   struct Flight {
@@ -84,7 +84,7 @@ class AggregatorCore final : public CommunicatorCore, public AggregatorCalls {
     Summary summary;
     bool finite = true;
     bool has_counted = false;      ///< It has been handed over, and has changed the codecs' state.
-    std::optional<Error> failure;  ///< Of a start. The wait reports it.
+    std::optional<Error> failure;  ///< From starting a call. `wait` reports it.
     Clock::time_point began = Clock::now();
   };
   struct Place {
@@ -129,7 +129,7 @@ class AggregatorCore final : public CommunicatorCore, public AggregatorCalls {
   const AggregatorOptions options_;
   const std::size_t held_;  // The most that the bound can be.
   AggregatorCounters counters_;
-  std::vector<std::uint32_t> order_;  // Of the tensors, from which the buckets follow.
+  std::vector<std::uint32_t> order_;  // The order of the tensors, which determines the buckets.
 
   std::vector<Bundle> buckets_;
   std::vector<Place> places_;             // By tensor.

@@ -155,7 +155,8 @@ void AggregatorCore::fill(std::size_t index, bool zeros) {
   meter_.enter(State::aggregating);
 }
 
-/// Sees to it that the first so many buckets are full: with zeros, or else by an error.
+/// Makes sure that the first `buckets` buckets are full. A missing tensor is filled with zeros if
+/// `with_zeros` is set, and is otherwise an error.
 void AggregatorCore::complete(std::size_t buckets, bool with_zeros) {
   const std::size_t full = open_ ? std::min(rounds_[counters_.pending].started, buckets) : 0;
   std::vector<std::size_t> missing;

@@ -1,4 +1,4 @@
-// The local steps as their caller and a meeting see them.
+// The local steps' public calls, and their part in a meeting.
 #include "aggregation/local/local_steps.hpp"
 
 namespace ringlet::aggregation {

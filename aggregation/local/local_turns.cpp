@@ -60,7 +60,7 @@ void LocalCore::launch_quietly() {
   }
 }
 
-/// Has the next so many parts packed, if there are as many.
+/// Packs ahead until the given number of parts are ready, or none are left.
 void LocalCore::pack_ahead(std::size_t parts) {
   auto& transfers = turn_->transfers;
   while (transfers.size() < std::min(parts, fragment().size() - shared_.parts)) {

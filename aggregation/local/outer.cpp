@@ -101,7 +101,7 @@ void Outer::set_next_control(std::size_t index, const Tensor& gradient) {
   read_values(gradient, 0, gradient.count(), arrays_[index].next_control.at());
 }
 
-// 16-bit parameters began the round at x rounded, and that rounding is no work of theirs.
+// 16-bit parameters began the round at x rounded, and that rounding must not count as drift.
 template <class T>
 void Outer::find_drift(const Range& range, T* drift) const {
   const Tensor y = reach(range.tensor, Access::read);

@@ -25,7 +25,8 @@ namespace ringlet::aggregation {
 struct Work {
   double rate_sum = 0;
   std::uint64_t takes_part = 0;
-  double weight = 0;  ///< Of its drift. If any rank that takes part has none, all count alike.
+  /// The weight of its drift. If any rank that takes part has none, all count alike.
+  double weight = 0;
   bool operator==(const Work&) const = default;
 };
 

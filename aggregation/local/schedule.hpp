@@ -7,11 +7,11 @@
 
 namespace ringlet::aggregation {
 
-// The two sets of counters are saved as they are.
+// Both sets of counters are saved byte for byte, so their layout is part of the file format.
 
 struct SharedCounters {
-  std::uint64_t turns = 0;  ///< That have landed.
-  std::uint64_t parts = 0;  ///< Of the present turn, that have been applied.
+  std::uint64_t turns = 0;  ///< The turns that have landed.
+  std::uint64_t parts = 0;  ///< The parts of the present turn that have been applied.
   std::uint64_t seed = 0;
   std::uint64_t fragments = 0;
   std::uint64_t part_bytes = 0;
@@ -32,7 +32,8 @@ struct OwnCounters {
   void count_landing(bool went_on);
 
   Timing timing;
-  std::uint64_t unsent = 0;  ///< So many of the next turns' fragments hold work.
+  /// How many of the coming turns have unsent work in their fragments.
+  std::uint64_t unsent = 0;
   std::uint64_t drawn = 1;
   Control control = unknown;
   double rate_sum = 0;
@@ -40,13 +41,13 @@ struct OwnCounters {
 
 class Schedule {
  public:
-  /// It refuses bad options, and parameters without memory of their own.
+  /// Refuses bad options, and parameters without memory of their own.
   Schedule(const Core& core, LocalOptions given);
 
   /// The options that all ranks must share.
   Terms terms() const;
   SharedCounters first_counters() const;
-  /// Refuses counters that were saved with other options, or cannot be.
+  /// Refuses counters that are invalid, or were saved with other options.
   void check_saved(const Core& core, std::span<const Tensor> saved) const;
   /// The index of each gradient's parameter. It refuses a gradient that does not fit.
   static std::vector<std::size_t> indices_of(const Core& core, std::span<const Tensor> gradients);

@@ -9,7 +9,7 @@
 
 namespace ringlet {
 
-/// Decodes and adds by one function.
+/// A codec that implements both decode and decode_add by one function, `read`.
 class BuiltInCodec : public Codec {
  public:
   using Bytes = std::span<const std::byte>;
@@ -37,7 +37,8 @@ inline std::size_t whole_number(CodecParameters& parameters, std::string_view ke
   return static_cast<std::size_t>(number);
 }
 
-inline constexpr std::size_t kTopBlock = 4096;  ///< blocktopk keeps some of every so many values.
+/// blocktopk selects within blocks of this many values.
+inline constexpr std::size_t kTopBlock = 4096;
 inline constexpr std::size_t kMostKept = 1024;
 
 std::unique_ptr<Codec> make_int2(CodecParameters& parameters);

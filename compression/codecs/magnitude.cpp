@@ -44,7 +44,7 @@ class Threshold final : public ByMagnitude {
  public:
   explicit Threshold(CodecParameters& parameters) {
     const double tau = parameters.number("tau", 1e-3, 0, 1e38);
-    // The nearest float, so that a value written as tau was is kept.
+    // Round tau to the nearest float, so that a value given by the same literal is kept.
     least_ = std::max<Magnitude>(magnitude_of(static_cast<float>(tau)), 1);
   }
 

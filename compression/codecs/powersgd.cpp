@@ -30,7 +30,7 @@ float room_for_sums_of(std::size_t length) {
   return static_cast<float>(std::bit_ceil(static_cast<std::size_t>(std::sqrt(length)) + 1));
 }
 
-/// Gram and Schmidt, twice over. A column that has nothing new but rounding errors becomes zero.
+/// Gram-Schmidt, applied twice. A column that adds nothing but rounding errors becomes zero.
 void make_orthonormal(std::span<float> columns, std::size_t length) {
   for (std::size_t at = 0; at < columns.size(); at += length) {
     const std::span<float> column = columns.subspan(at, length);
@@ -49,7 +49,7 @@ class PowerSgd final : public TensorCodec {
  public:
   explicit PowerSgd(std::size_t rank) : rank_(rank) {}
 
-  /// It takes a matrix only if that at least halves the bytes.
+  /// A matrix is compressed only if that at least halves its bytes.
   Sizes sizes(std::span<const std::size_t> shape) const override {
     if (shape.size() < 2) return {};
     const std::size_t rows = shape[0];

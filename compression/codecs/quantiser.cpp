@@ -30,7 +30,7 @@ class BlockFormat {
     return std::isinf(step * most_) ? std::nextafter(step, 0.0F) : step;
   }
 
-  /// With a key, it rounds stochastically.
+  /// Rounds stochastically if there is a key.
   void write(std::span<const float> block, float step, std::byte* out,
              std::optional<std::uint32_t> key = {}) const {
     std::memcpy(out, &step, sizeof step);
@@ -100,7 +100,7 @@ class Quantiser final : public BlockCodec {
     std::byte* out = payload;
     float next_step = step_at(0);
     for (std::size_t at = 0; at < values.size(); at += block_) {
-      // A step takes long to arrive, so it is found a block ahead.
+      // Computing a block's step has a long latency, so it is done one block ahead.
       const float step = std::exchange(next_step, step_at(at + block_));
       const auto block = block_at(values, at, block_);
       std::optional<std::uint32_t> key;

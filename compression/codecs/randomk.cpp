@@ -68,8 +68,9 @@ class RandomK final : public Sparsifier {
     return entries;
   }
 
-  /// One place in each of a run's k nearly equal stretches, which are turned by a random distance.
-  /// So all differ, and each index is taken with the chance k / length. Values are factors.
+  /// Cuts each run into k nearly equal stretches, rotates them by a random distance, and picks one
+  /// index in each. So the indices are distinct, and each is taken with probability k / length. An
+  /// entry's value is its scaling factor.
   Entries places(std::size_t count, std::uint64_t seed) const {
     check_sparse_length(count);
     Entries entries;
@@ -92,7 +93,7 @@ class RandomK final : public Sparsifier {
 
   KeptShare share_;
   bool scaled_;
-  std::size_t run_ = kLongestSparse;  ///< It chooses within each run of so many values.
+  std::size_t run_ = kLongestSparse;  ///< Indices are chosen within runs of this many values.
 };
 
 }  // namespace

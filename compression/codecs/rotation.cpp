@@ -1,5 +1,5 @@
-// Turns each block by random signs and Hadamard's transform before a quantiser sees it. That
-// spreads an outlier over its block. A last block that is short stays as it is.
+// Rotates each block by random signs and a Hadamard transform before a quantiser sees it, which
+// spreads an outlier over its block. A short last block is not rotated.
 #include <array>
 
 #include "base/hash.hpp"
@@ -12,7 +12,7 @@ namespace {
 
 class RotatedCodec final : public BuiltInCodec {
  public:
-  static constexpr std::size_t kRun = 4096;  // The values that are turned at a time.
+  static constexpr std::size_t kRun = 4096;  // The values that are rotated at a time.
 
   explicit RotatedCodec(std::unique_ptr<Codec> inner) : inner_(std::move(inner)) {
     if (!std::has_single_bit(block_) || block_ > kRun)

@@ -1,4 +1,4 @@
-// The built-in sparse codecs. The sparse allreduce takes their entries without a payload between.
+// The built-in sparse codecs. The sparse allreduce takes their entries directly, with no payload.
 #pragma once
 
 #include <algorithm>
@@ -12,7 +12,7 @@ class Sparsifier : public BuiltInCodec {
  public:
   /// What a payload would decode to, for at most kLongestSparse values.
   virtual Entries select(std::span<const float> values, std::uint64_t seed) const = 0;
-  /// The most entries that it keeps of so many values, or of a sum of its selections.
+  /// The most entries that the codec keeps of `count` values, or of a sum of its selections.
   virtual std::size_t most_kept(std::size_t count) const { return count; }
   /// Whether the seed alone decides the indices. They then come in no order.
   virtual bool follows_seed() const { return false; }
@@ -37,9 +37,9 @@ class KeptShare {
       : billionths_(std::llround(parameters.number("ratio", 0.01, 1e-9, 1) * kBillion)) {}
 
   double ratio() const { return static_cast<double>(billionths_) / kBillion; }
-  /// The most values of which it keeps so many.
+  /// The longest vector of which at most `kept` values are kept.
   std::size_t values_for(std::size_t kept) const { return kept * kBillion / billionths_; }
-  /// Rounded up.
+  /// How many of `count` values are kept, rounded up.
   std::size_t of(std::size_t count) const {
     return count / kBillion * billionths_ +
            (count % kBillion * billionths_ + kBillion - 1) / kBillion;

@@ -19,7 +19,7 @@ class TwoLevels {
  public:
   static constexpr std::size_t kBytes = 3;
 
-  /// Two turns of Lloyd's method, from the split that suits Gaussian values.
+  /// Two iterations of Lloyd's algorithm, starting from the split that suits Gaussian values.
   explicit TwoLevels(std::span<const float> values) {
     const Magnitude peak_bits = codec_loops().peak(values);
     if (peak_bits >= kInfinite) large_ = kNotFinite;
@@ -133,8 +133,8 @@ class Int2 final : public FixedBlocks {
   }
 };
 
-/// The places are in Elias and Fano's code. Each entry has its two bits and the low bits of its
-/// place. In the row of bits after them, entry i sets the bit at i plus the rest of its place.
+/// The indices are in Elias-Fano code. Each entry has its two bits and the low bits of its index.
+/// In the bit vector that follows, entry i sets the bit at i plus the high bits of its index.
 class BlockTopK final : public FixedBlocks {
  public:
   explicit BlockTopK(std::size_t keep) : FixedBlocks(kTopBlock), keep_(keep) {}

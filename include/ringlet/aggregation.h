@@ -49,11 +49,12 @@ typedef struct ringlet_tensor {
   int type;  ///< A ringlet_type.
   size_t ndim;
   const size_t* shape;
-  const ptrdiff_t* strides;  ///< In bytes. Null is packed.
-  const char* codec;         ///< Null is that of the options.
+  const ptrdiff_t* strides;  ///< In bytes. Null means packed, in row-major order.
+  const char* codec;         ///< Null means the options' codec.
 } ringlet_tensor;
 
-// In both kinds of options, zero fields, like a null pointer to the whole, give the defaults.
+// In both kinds of options, a field that is zero gets its default. A null pointer to the options
+// gives all the defaults.
 
 typedef struct ringlet_aggregator_options {
   bool sum;  ///< Instead of the average.
@@ -100,10 +101,10 @@ typedef struct ringlet_statistics {
   const char* codec;  ///< What auto has chosen, or an empty text. It lasts as long as the process.
 } ringlet_statistics;
 
-/// Is shown each array of the state, which it may read until it returns.
+/// Called for each array of the state. The array is valid until the visitor returns.
 typedef void (*ringlet_array_visitor)(void* user, const ringlet_tensor* array);
 
-// Wherever a number or a flag is given back, a null pointer will do.
+// Any output pointer for a number or a flag may be null.
 
 RINGLET_EXPORT ringlet_code ringlet_sync_join(ringlet_sync* sync,
                                               ringlet_communicator* communicator);
@@ -197,7 +198,7 @@ static inline ringlet_code ringlet_sync_restore(ringlet_sync* sync, const ringle
   return ringlet_sync_restore_sized(sync, arrays, sizeof *arrays, count);
 }
 
-/// As ringlet_aggregator_submit, from a new place.
+/// As ringlet_aggregator_submit, for a gradient at a new address.
 static inline ringlet_code ringlet_aggregator_submit_tensor(ringlet_sync* sync,
                                                             const ringlet_tensor* gradient) {
   return ringlet_aggregator_submit_tensor_sized(sync, gradient, sizeof *gradient);

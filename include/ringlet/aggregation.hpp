@@ -23,7 +23,9 @@ class Core;
 
 inline namespace RINGLET_INPUTS {
 
-/// A named view of the caller's memory. Gradients and parameters are f16, bf16, f32 or f64.
+/// A named view of the caller's memory. Gradients and parameters are f16, bf16, f32 or f64. By
+/// default, 16-bit tensors are summed, kept and sent as f32. No lossy codec takes f64. One array
+/// under two names, such as a tied weight, is refused: list it once.
 struct Tensor {
   std::string name;
   void* data = nullptr;
@@ -41,9 +43,9 @@ struct Tensor {
 
 }  // namespace RINGLET_INPUTS
 
-/// Of this rank, since the object was made.
+/// This rank's totals since the synchroniser was made. They are also the metrics ringlet_sync_*.
 struct Statistics {
-  std::uint64_t rounds = 0;      ///< Those that succeeded. In streaming, each fragment is one.
+  std::uint64_t rounds = 0;      ///< Successful rounds. In streaming, each fragment is one.
   std::uint64_t gradients = 0;   ///< Tensors submitted, or local steps taken.
   double mean_seconds = 0;       ///< From a round's first call until its result is handed over.
   double waited_seconds = 0;     ///< How long rounds have held the caller up, in all.
@@ -51,13 +53,14 @@ struct Statistics {
   std::uint64_t bytes_received = 0;
 };
 
-/// What Aggregator and LocalSteps share. All ranks make one, with the same tensors in any order.
-/// It works on a duplicate of the communicator, so the caller's own calls never queue behind it.
-/// One thread at a time may use it, but any may ask for its state and statistics.
+/// The base of Aggregator and LocalSteps. All ranks make one, with the same tensors in any order.
+/// It works on a duplicate of the communicator, so the caller's own calls never queue behind it,
+/// but an abort of the original ends its waits. One thread at a time may use it, though any may ask
+/// for its state and statistics.
 ///
 /// After any error but `invalid_argument` it has failed, and repeats the error until `join`.
 ///
-/// On a [team](team.hpp) it looks after lost and new members itself, and `join` is refused. There
+/// On a [team](team.hpp) it handles lost and new members itself, and `join` is refused. There
 /// `restore` and `load` come before the first step, need not be called by all, and only offer a
 /// state: the team goes on from the newest one, unless it has had a round already.
 class RINGLET_EXPORT Synchroniser {
@@ -77,32 +80,33 @@ class RINGLET_EXPORT Synchroniser {
 
   State state() const;
   Statistics statistics() const;
-  /// What the codec auto stands for on the present links, such as "int8". Empty if it has not
-  /// chosen. The text ends in a null, and lasts as long as the process.
+  /// The codec that "auto" has chosen, such as "int8", or one of its choices if tensors differ.
+  /// Empty until it has chosen. The text is null-terminated, and lasts as long as the process.
   std::string_view chosen_codec() const;
 
-  /// Collective. Moves to another communicator, such as the result of shrink. A rank that has no
-  /// such object yet calls the constructor instead. New ranks, and those that have missed rounds,
-  /// get the others' state. LocalSteps then repeats a round that failed.
+  /// Collective. Moves to another communicator, such as the result of shrink. New ranks call the
+  /// constructor instead. They, and ranks that have missed rounds, get the others' state. After a
+  /// failure, LocalSteps repeats the round, and an Aggregator drops the rounds that it held back.
   void join(Communicator& communicator);
 
-  /// All that a run needs to go on bit for bit, as views that last until the next call other than
-  /// restore. Names begin with "shared/" where all ranks hold the same, and else with "own/".
-  /// It waits for rounds in the background, and so for the other ranks.
+  /// The state that a run needs to go on bit for bit, as views that last until the next call other
+  /// than restore. Names begin with "shared/" where all ranks hold the same, and else with "own/".
+  /// Waits for rounds in the background, and so for the other ranks. Call it on an Aggregator only
+  /// between rounds; its weight and its latest order of submission are left out.
   std::vector<Tensor> arrays() {
     std::vector<Tensor> all;
     arrays_sized(sizeof(Tensor),
                  [&](const void* array) { all.push_back(*static_cast<const Tensor*>(array)); });
     return all;
   }
-  /// Collective. Takes such arrays, or none on a rank that is to get the others' state. If any
-  /// rank's are refused, nothing changes on any. Residuals are dropped unless the rank and the
-  /// number of ranks are as they were.
+  /// Collective. Loads what `arrays` gave. A rank that passes none, or those of an earlier round,
+  /// gets the others' state. If any rank's arrays are refused, no rank changes. Residuals are
+  /// dropped unless the rank and the number of ranks are as they were.
   void restore(std::span<const Tensor> arrays) { restore_sized(SizedInput::of(arrays)); }
 
-  /// The same, through a file for each rank. It is replaced atomically, and checked before use.
+  /// Writes this rank's `arrays` to a file with a checksum, which replaces any old one atomically.
   void save(const std::string& path);
-  /// An empty path stands for no arrays.
+  /// Collective. Restores from a file that `save` wrote. An empty path stands for no arrays.
   void load(const std::string& path);
 
  protected:
@@ -123,17 +127,20 @@ inline namespace RINGLET_INPUTS {
 
 struct AggregatorOptions {
   enum class Mode : std::uint8_t {
-    synchronous,   ///< A tensor is ready with its bucket.
-    bulk,          ///< No tensor changes before the one wait.
-    asynchronous,  ///< A wait gives the round of `staleness` steps ago.
-    adaptive       ///< The same with a delay of 0 to `staleness`, which grows while ranks wait.
+    synchronous,   ///< Each tensor holds its result once its bucket is done.
+    bulk,          ///< No tensor changes before `wait`.
+    asynchronous,  ///< `wait` delivers the round of `staleness` steps ago.
+    /// Asynchronous, with a delay of 0 to `staleness`. The delay rises when the ranks wait over 10%
+    /// of their time, and falls after 32 rounds in which they do not. Only this mode depends on
+    /// timing.
+    adaptive
   };
-  /// Other names for allreduce's algorithms: the cheapest, ring, one_shot, direct and tree.
+  /// The allreduce algorithm: the cheapest, ring, one_shot (which takes no codec), direct or tree.
   enum class Exchange : std::uint8_t { allreduce, ring, all_gather, all_to_all, reduce_broadcast };
 
-  Op op = Op::average;  ///< Or sum. Both count each rank by its weight.
+  Op op = Op::average;  ///< Σ wᵢgᵢ / Σ wᵢ for the ranks' weights wᵢ. Op::sum gives Σ wᵢgᵢ.
   Mode mode = Mode::synchronous;
-  int staleness = 1;  ///< From 1 to 64, in the last two modes.
+  int staleness = 1;  ///< From 1 to 64, in the asynchronous and adaptive modes.
   Exchange exchange = Exchange::allreduce;
   std::size_t bucket_bytes = 4 << 20;  ///< A larger tensor has a bucket to itself.
   /// Ends each round with agree, so that it succeeds on all survivors or changes nothing on any.
@@ -142,8 +149,8 @@ struct AggregatorOptions {
   bool feedback = true;            ///< Sends later what a codec drops.
   std::uint64_t seed = 0;          ///< For the codecs' random choices.
   std::string name = "gradients";  ///< For messages and metrics.
-  /// Without weights, a 16-bit tensor that has no codec travels in 16 bits, and not as f32. That is
-  /// for the first two modes, on a communicator.
+  /// With weights off, a 16-bit tensor that has no codec travels in 16 bits instead of as f32. Only
+  /// for the synchronous and bulk modes, on a communicator.
   enum class Weights : std::uint64_t { on, off };
   Weights weights = Weights::on;
 };
@@ -161,6 +168,14 @@ struct Bucket {
 
 /// In each round, every rank submits each tensor once, in any order, and then waits. The result
 /// replaces the tensor, which must be left alone in between.
+///
+/// A result that is not finite shows on all ranks, and the next round is as if that one had not
+/// been. In the asynchronous and adaptive modes, that holds only for the residual of the bucket
+/// concerned.
+///
+/// The buckets take one copy of the gradients, and one more for each round held back. Error
+/// feedback takes two more. In the synchronous mode without `agree`, a packed f32 or f64 tensor
+/// that has a bucket to itself is not copied.
 class RINGLET_EXPORT Aggregator : public Synchroniser {
  public:
   /// Collective. Buckets follow rank 0's list, so begin it with the gradients that come first.
@@ -168,31 +183,32 @@ class RINGLET_EXPORT Aggregator : public Synchroniser {
   Aggregator(Communicator& communicator, std::span<const Tensor> gradients,
              const AggregatorOptions& options = {})
       : Aggregator(SizedInput::of(gradients), SizedInput::of(options), communicator) {}
-  /// In the first two modes only. A newcomer gets the team's registered state here.
+  /// Synchronous and bulk modes only. A newcomer gets the team's registered state here.
   Aggregator(Team& team, std::span<const Tensor> gradients, const AggregatorOptions& options = {})
       : Aggregator(SizedInput::of(gradients), SizedInput::of(options), team) {}
 
-  /// This rank's weight, from the next round on; at first 1. With 0 it adds nothing and need submit
-  /// nothing. A negative or non-finite weight, or an average with no weight at all, makes that
-  /// round an `invalid_argument` on all ranks.
+  /// Sets this rank's weight from the next round on; at first it is 1. A rank of weight 0 adds
+  /// nothing, not even NaN, and need not submit. A negative or non-finite weight, or an average
+  /// with no weight at all, makes that round an `invalid_argument` on all ranks.
   void set_weight(double weight);
 
-  /// Takes the tensor from where it last was, and starts the buckets that can start.
+  /// Submits the tensor at its last known address, and starts the full buckets in order.
   void submit(std::string_view name);
-  /// The same from a new place.
+  /// The same for a tensor at a new address.
   void submit(const Tensor& gradient) { submit_sized(SizedInput::of(gradient)); }
 
-  /// Ends the round. Returns how many rounds' results the tensors now hold the sum of: always 1 in
-  /// the first two modes. With 0 they hold zeros. Every round is handed over exactly once.
+  /// Ends the round. Returns the number of rounds whose sum the tensors now hold: usually 1. In the
+  /// asynchronous and adaptive modes it is 0, with zeros in the tensors, while the delay builds up,
+  /// and 2 when the delay has just shrunk. Every round is delivered exactly once.
   int wait();
-  /// Before that, and only if the mode is synchronous, without `agree`: returns once this tensor
-  /// holds its result. Its bucket and the earlier ones must be full. The bucket's memory is freed,
-  /// so a round can pass through the host a few buckets at a time.
+  /// Before `wait`, returns once this tensor holds its result. Needs the synchronous mode without
+  /// `agree`, and the tensor's bucket and the earlier ones must be full. The bucket's memory is
+  /// freed, so a round can pass through the host a few buckets at a time.
   void wait_for(std::string_view name);
-  /// Between rounds: as wait, for all the rounds that are still held back.
+  /// Like `wait`, but delivers all the rounds that are still held back. Call it between rounds.
   int drain();
-  /// After wait, in the first two modes, on a communicator: puts the codecs' state back as it was
-  /// before that round, for a step that will be skipped. A result that is not finite does so too.
+  /// After `wait`, puts the codecs' state back as it was before that round, for a step that will be
+  /// skipped. Only for the synchronous and bulk modes, on a communicator.
   void undo();
 
   /// Collective, between rounds. Forms the buckets anew, in the order that rank 0 last submitted
@@ -200,9 +216,9 @@ class RINGLET_EXPORT Aggregator : public Synchroniser {
   void rebuild();
 
   std::vector<Bucket> buckets() const;
-  /// How many rounds are held back at most, for now.
+  /// The present delay: the most rounds that are held back.
   int staleness() const;
-  /// Those handed over, also before a restore or to the ranks that this one joined.
+  /// The rounds delivered in the whole run, including those before a restore or a join.
   std::uint64_t rounds() const;
 
  private:
@@ -213,27 +229,33 @@ class RINGLET_EXPORT Aggregator : public Synchroniser {
 
 inline namespace RINGLET_INPUTS {
 
-/// A round moves the shared model x by an outer optimizer, whose gradient is the mean of x - y over
-/// the ranks' parameters y. The defaults are local SGD.
+/// x is the shared model, y a rank's parameters, and δ the mean of x - y over the ranks that take
+/// part. With η = outer_lr and μ = outer_momentum, a round sets m = μm + δ, x -= η(δ + μm), and
+/// then y = x. Codecs compress x - y. The defaults are local SGD.
 struct LocalOptions {
-  /// SCAFFOLD's control variates. A rank's own is its gradient at x (option I), or its mean
-  /// gradient over the round's steps (option II).
+  /// SCAFFOLD adds c - cᵢ to each gradient, where cᵢ is the rank's control variate and c their
+  /// mean. A new rank takes c for its cᵢ. In option 1, the next cᵢ is the rank's gradient at x. In
+  /// option 2 it is cᵢ - c + (x - y)/T, where T is the sum of the rates given to `step`. A round
+  /// sends two vectors, or in option 2 only one if the ranks share T.
   enum class Controls : std::uint8_t { off, option_1, option_2 };
 
-  int local_steps = 1;  ///< In a round. It may differ between ranks.
+  int local_steps = 1;  ///< Steps in a round. Ranks may differ in this.
   double outer_lr = 1;
   double outer_momentum = 0;  ///< Nesterov's.
   Controls controls = Controls::off;
-  std::uint64_t warmup_steps = 0;  ///< So many first rounds are plain averages, of one step each.
+  std::uint64_t warmup_steps = 0;  ///< This many first rounds are plain averages of one step.
   std::uint64_t max_rounds = 0;    ///< Zero is no limit.
   double participation = 1;        ///< The share of the ranks that is drawn for each round.
 
-  // Streaming, which does not go with control variates.
+  // Streaming, which cannot be combined with control variates.
   int fragments = 1;   ///< Equal pieces of the model, which take turns within a round.
   int overlap = 0;     ///< Steps taken while one travels: up to local_steps / fragments.
   double blend = 0.5;  ///< After such steps, y moves this share of the way to the new x.
 
-  /// So much of the model is exchanged and agreed on at a time, which bounds the buffers.
+  /// The model is exchanged and agreed on in parts of this size. Without overlap, two parts are
+  /// buffered. A failed round is repeated from the part that failed, so earlier parts keep a lost
+  /// rank's work. With overlap, the buffers take 1/fragments of the model, or thrice that with
+  /// feedback.
   std::size_t part_bytes = 8 << 20;
   std::string codec = {};
   bool feedback = true;             ///< Sends later what a codec drops.
@@ -242,15 +264,18 @@ struct LocalOptions {
 
   enum class Access : std::uint8_t { read, overwrite, change };
   /// For parameters that live elsewhere, such as on a device. Their tensors then have no data and
-  /// no strides, and the state leaves them out. It gives a tensor's address, which is used
-  /// until it is called again or the call returns. Before `overwrite`, the contents do not matter.
+  /// no strides, and saved state leaves them out. Returns a tensor's address, which Ringlet uses
+  /// until it next calls `borrow` or returns. With `overwrite`, the old contents are not needed.
   std::function<void*(std::string_view name, Access access)> borrow = {};
 
-  /// SparseLoCo, in place of a codec: a rank sends so many of every 4096 values, up to 1024, in two
-  /// bits each. Zero is off.
+  /// Turns on SparseLoCo, in place of a codec and outer momentum. Zero is off, and 1024 the most.
+  /// Each rank sets its residual e = error_decay·e + x - y, sends the `keep` largest of every 4096
+  /// values of e in two bits each, and takes them off e. x moves by η times the mean of what was
+  /// sent. In a matrix, the 4096 are a square of 64 x 64. A small tensor sends the same share, and
+  /// at least one value. Unlike a codec, this also applies within a host.
   int keep = 0;
-  double error_decay =
-      0.95;  ///< The share of what it has not sent that a rank takes to the next round.
+  /// The share of SparseLoCo's residual that is kept for the next round.
+  double error_decay = 0.95;
 };
 
 inline LocalOptions local_sgd(int local_steps) { return {.local_steps = local_steps}; }
@@ -270,7 +295,7 @@ inline LocalOptions sparse_loco(int local_steps) {
 /// and change only once the ranks have agreed that a round succeeded.
 class RINGLET_EXPORT LocalSteps : public Synchroniser {
  public:
-  /// Collective. The parameters must outlive it. All ranks start from rank 0's.
+  /// Collective. The parameters must outlive this object. All ranks start from rank 0's.
   LocalSteps(Communicator& communicator, std::span<const Tensor> parameters,
              const LocalOptions& options)
       : LocalSteps(SizedInput::of(parameters), SizedInput::of(options), communicator) {}
@@ -280,26 +305,27 @@ class RINGLET_EXPORT LocalSteps : public Synchroniser {
 
   /// Adds the control variates, if any, to the gradients of these parameters, in place.
   void correct(std::span<const Tensor> gradients) { correct_sized(SizedInput::of(gradients)); }
-  /// For option I: this rank's gradient at x, in place of the first that correct sees in the round.
+  /// For option 1: sets this rank's gradient at x. The default is the first gradient that `correct`
+  /// sees in the round.
   void set_control(std::span<const Tensor> gradients) {
     set_control_sized(SizedInput::of(gradients));
   }
 
-  /// Follows each local step; control variates need its size. True if it changed the parameters.
-  /// If the round fails, the step has counted all the same.
+  /// Call it after each local step, with the learning rate, which SCAFFOLD needs. Returns true if
+  /// it changed the parameters. The step counts even if the round fails.
   bool step(double lr);
   /// On a team only. Each member then counts in a round by the sum of its steps' weights, such as
-  /// their tokens.
+  /// their tokens. If any member gives no weights, all count alike.
   bool step(double lr, double weight);
-  /// Has a whole round now, after which all ranks hold the same parameters. A rank that has taken
-  /// no step since the last one sits it out.
+  /// Runs a whole round now, after which all ranks hold the same parameters. A rank that has taken
+  /// no step since the last round adds nothing to the mean.
   void synchronise();
 
   /// Whether this rank was drawn for the round. If not, it calls step but may skip the work.
   bool takes_part() const;
-  /// Those completed, also before a restore or by the ranks that this one joined.
+  /// The rounds completed in the whole run, including those before a restore or a join.
   std::uint64_t rounds() const;
-  /// After max_rounds, when step is refused.
+  /// True once max_rounds are complete. `step` is then refused.
   bool finished() const;
 
  private:
@@ -309,8 +335,9 @@ class RINGLET_EXPORT LocalSteps : public Synchroniser {
   void set_control_sized(SizedInput gradients);
 };
 
-/// Splits a global batch so that the ranks take equally long. Give the Aggregator each rank's count
-/// as its weight, and the mean gradient of its share: the result is that of the whole batch.
+/// Splits a global batch so that the ranks take equally long. Give the Aggregator the mean gradient
+/// of this rank's share, with share().count as the weight: the result is the whole batch's
+/// gradient.
 class RINGLET_EXPORT Balancer {
  public:
   enum class Policy : std::uint8_t {

@@ -9,8 +9,9 @@ extern "C" {
 
 typedef struct ringlet_codec_parameters ringlet_codec_parameters;
 
-/// A codec with its parameters chosen. `state` lasts as long as the process, and is passed to each
-/// function. Those that return an int return 0 on success. Numbers left zero get defaults.
+/// A codec with its parameters chosen. `state` must last as long as the process, and is passed to
+/// each function. Functions that return an int return 0 on success. The last five fields are those
+/// of ringlet::CodecTraits; a number that is left zero gets its default.
 typedef struct ringlet_codec {
   void* state;
   size_t (*max_bytes)(void* state, size_t count);
@@ -42,7 +43,8 @@ static inline ringlet_code ringlet_register_codec(const char* name, ringlet_code
   return ringlet_register_codec_sized(name, factory, user, sizeof(ringlet_codec));
 }
 
-/// An array's length is that of ringlet_tensor_codec's `sizes`, or else the product of the shape.
+/// `values` and `dropped` have the tensor's length. The other arrays have the lengths that
+/// ringlet_tensor_codec's `sizes` gave.
 typedef struct ringlet_tensor_stage {
   int stage;
   size_t ndim;
@@ -75,7 +77,8 @@ static inline ringlet_code ringlet_register_tensor_codec(const char* name,
   return ringlet_register_tensor_codec_sized(name, factory, user, sizeof(ringlet_tensor_codec));
 }
 
-/// For use inside a factory. If one fails, so does the call that named the codec, with its message.
+/// These two read a parameter, inside a factory. If either fails, the call that named the codec
+/// fails with the same message.
 RINGLET_EXPORT ringlet_code ringlet_codec_number(ringlet_codec_parameters* parameters,
                                                  const char* key, double fallback, double least,
                                                  double most, double* number);
@@ -87,8 +90,8 @@ RINGLET_EXPORT ringlet_code ringlet_feedback_create(ringlet_feedback** feedback)
 RINGLET_EXPORT void ringlet_feedback_free(ringlet_feedback* feedback);
 RINGLET_EXPORT ringlet_code ringlet_feedback_undo(ringlet_feedback* feedback);
 
-/// These two report the length, and write it all unless the place is null. Too little room is an
-/// error.
+/// These two set `*count` or `*bytes` to the length needed, and fill the buffer unless it is null.
+/// A buffer with too little `room` is an error.
 RINGLET_EXPORT ringlet_code ringlet_feedback_residual(const ringlet_feedback* feedback,
                                                       float* values, size_t room, size_t* count);
 RINGLET_EXPORT ringlet_code ringlet_feedback_save(const ringlet_feedback* feedback, void* saved,

@@ -4,9 +4,41 @@
 //   call.codec = "topk:ratio=0.01";
 //   call.feedback = &feedback;
 //
-// Built in: none, lossless, bf16, f16, int16, int8, int4, int2, dynamic, topk, blocktopk, threshold
-// and randomk; for an Aggregator powersgd; and for that and local steps auto. Every codec
-// takes `links=hosts` (the default), `links=slices` or `links=all`: the links that it compresses.
+// docs/codecs.md lists the built-in codecs and their defaults. Every codec takes `links=hosts` (the
+// default), `links=slices` or `links=all`: the links that it compresses. A call that uses none of
+// those links is exact. Ranks that differ in codec, seed or use of feedback get a mismatch error.
+//
+// Lossy reductions are summed in f32. A result is encoded once, and its owner keeps the decoded
+// copy too, so a broadcast also rounds the root's output. Random choices depend on the seed, the
+// rank and the value's index. Payloads have no checksum, but an impossible one fails the call.
+//
+// Details of the built-in codecs:
+// - bf16 and f16 round to nearest even.
+// - int16, int8 and int4 send multiples of a step, which is the block's largest magnitude over
+//   32767, 127 or 7. Rounding to nearest errs by at most half a step. Stochastic is unbiased.
+// - int2's `block` is at most 4096. With `rotation=hadamard`, it must be a power of two up to 4096,
+//   as must int4's.
+// - dynamic sends each block in 4, 8, 16 or 32 bits a value. `error` bounds one encoding.
+// - topk keeps ceil(ratio · n) values. Ties go to the lower index.
+// - blocktopk's `keep` is at most 1024. Each kept value's index takes about 8 bits.
+// - threshold never sends more than the dense tensor and 4 bytes.
+// - randomk sends k of n values and no indices. `scaling=auto` multiplies them by n/k, which is
+//   unbiased, unless the call has error feedback.
+// - lossless never lengthens a message. Ranks must pass the same type even if they only move data.
+// - powersgd's `rank` is at most 1024. A tensor's first axis gives the matrix's rows; in JAX, the
+//   last axis gives the columns. Vectors travel whole, as do matrices whose bytes would not halve.
+// - auto picks the codec that the cost model finds quickest, or none unless one saves a tenth of
+//   the time. All ranks choose alike, and again when the members change. `error` bounds how far one
+//   encoding may move a block, relative to its Euclidean norm; a sum is encoded twice. For any
+//   data, int16 needs an `error` of 0.00018, bf16 0.004, int8 0.045, int4 0.81 and int2 1.
+//
+// An allreduce with a sparse codec ignores Call::algorithm, and selects from the whole tensor,
+// which must have fewer than 2^32 values. Ranks with no compressed link between them first sum
+// densely onto a leader. With topk, the result is the top k of the sum of the p leaders' top k, and
+// a rank sends under 5k words if k >= 100p. Rarely, a hash gives one leader far more than its share
+// of those k indices, and the next largest sums then stand in for some. In other collectives, topk
+// and your own codecs select within each tile, and randomk within runs of about max(100, 1 / ratio)
+// values.
 #pragma once
 
 #include <ringlet/types.hpp>
@@ -17,34 +49,38 @@
 
 namespace ringlet {
 
-/// Fixed numbers, not measurements: all ranks must price a call alike.
+/// What the cost model assumes of a codec. Give constants, not measurements, because all ranks must
+/// price a call alike.
 struct CodecTraits {
-  /// It keeps few values and decodes the others as zero. An allreduce shows it the whole tensor.
+  /// True if the codec keeps few values and decodes the others as zero. An allreduce then encodes
+  /// the whole tensor at once, and does not select again from the sum.
   bool sparse = false;
   double ratio = 1;  ///< Typical bytes out for each byte in.
-  /// For each byte of f32, on one core.
+  /// The time on one core, for each byte of f32 values.
   std::uint32_t encode_picoseconds = 250;
   std::uint32_t decode_picoseconds = 250;
-  std::size_t block = 1;  ///< Tensors are best cut at multiples of so many values.
+  /// Tiles are cut at multiples of this many values. The results do not depend on the tiles' size
+  /// unless the codec uses its seed or looks beyond a block.
+  std::size_t block = 1;
 };
 
-/// Turns f32 values into bytes and back. Any thread may call, several at once. A payload has any
+/// Turns f32 values into bytes and back. Several threads may call it at once. A payload has any
 /// alignment, and is decoded with the count and the seed that it was encoded with. It must decode
-/// to the same bits on every rank, and a value that is not finite must leave one that is not.
+/// to the same bits on every rank. If any input is an infinity or a NaN, some output must be too.
 class RINGLET_EXPORT Codec {
  public:
   virtual ~Codec() = default;
 
   virtual CodecTraits traits() const = 0;
-  /// Never less for a greater count.
+  /// The longest payload for `count` values. It must not decrease as `count` grows.
   virtual std::size_t max_bytes(std::size_t count) const = 0;
-  /// Returns the bytes written. There is room for max_bytes.
+  /// Returns the bytes written. `payload` has room for max_bytes(values.size()).
   virtual std::size_t encode(std::span<const float> values, std::byte* payload,
                              std::uint64_t seed) const = 0;
-  /// Throws if the payload cannot be an encoding of so many values.
+  /// Throws if the payload cannot be an encoding of values.size() values.
   virtual void decode(std::span<const std::byte> payload, std::span<float> values,
                       std::uint64_t seed) const = 0;
-  /// Adds what decode would give. Override it to save a pass over memory.
+  /// Adds the decoded payload to `values`. Override it to save a pass over memory.
   virtual void decode_add(std::span<const std::byte> payload, std::span<float> values,
                           std::uint64_t seed) const;
 };
@@ -53,24 +89,27 @@ class RINGLET_EXPORT Codec {
 struct TensorStage {
   int stage;  ///< From 0 in each round.
   std::span<const std::size_t> shape;
-  std::uint64_t seed;  ///< The tensor's own. It is the same on all ranks, and in all rounds.
-  /// This rank's, with its residual. The last stage replaces them by the sum over the ranks.
+  std::uint64_t seed;  ///< Differs between tensors, but not between ranks or rounds.
+  /// This rank's values plus its residual. The last stage replaces them by the sum over the ranks.
   std::span<float> values;
-  /// Zeros, for what the sum lacks of this rank's values. Empty without error feedback.
+  /// Starts as zeros. Write here the part of this rank's values that the sum lacks, which becomes
+  /// the residual. Empty without error feedback.
   std::span<float> dropped;
-  /// As the last round that succeeded left it, and at first zeros. It must end alike on all ranks.
+  /// The codec's state from the last successful round, or zeros at first. All ranks must end the
+  /// round with the same state.
   std::span<float> state;
-  std::span<float> message;  ///< Between two stages, its beginning is summed over the ranks.
-  std::span<float> scratch;  ///< It lasts for the round.
+  /// Between two stages, Ringlet sums the start of this array over the ranks.
+  std::span<float> message;
+  std::span<float> scratch;  ///< Keeps its contents until the round ends.
 };
 
-/// A codec that knows a tensor's shape and keeps a state, for an Aggregator. That keeps the state
-/// only if the round succeeds with a finite result, saves it, and gives it to new ranks. Any thread
-/// may call, several at once. All ranks must get the same bits, and a value that is not finite must
-/// leave one that is not.
+/// A codec that knows a tensor's shape and keeps a state, such as PowerSGD. Only an Aggregator can
+/// use one. The Aggregator keeps the new state only if the round succeeds with a finite result,
+/// saves it under "own/codec/", and gives it to new ranks. Several threads may call the codec at
+/// once. All ranks must get the same bits. If any input is not finite, some output must not be.
 class RINGLET_EXPORT TensorCodec {
  public:
-  /// In values. With no message, the tensor travels as it is.
+  /// The lengths of TensorStage's arrays, in values. If `message` is 0, the tensor is sent whole.
   struct Sizes {
     std::size_t message = 0;
     std::size_t state = 0;
@@ -79,17 +118,17 @@ class RINGLET_EXPORT TensorCodec {
 
   virtual ~TensorCodec() = default;
   virtual Sizes sizes(std::span<const std::size_t> shape) const = 0;
-  /// Returns how many values of the message to sum before the next stage, or 0 after the last.
-  /// That must be the same on all ranks. An exception fails the round.
+  /// Runs one stage. Returns how many values of the message to sum before the next stage, or 0
+  /// after the last. All ranks must return the same number. An exception fails the round.
   virtual std::size_t advance(const TensorStage& tensor) const = 0;
 };
 
-/// What follows the colon in "name:key=value,key=value". A key that is never asked for is an error.
+/// The parameters in "name:key=value,key=value". A key that the factory never asks for is an error.
 class RINGLET_EXPORT CodecParameters {
  public:
-  /// With a NaN for `fallback`, the key is required.
+  /// The key's value, or `fallback` if the key is absent. A NaN `fallback` makes the key required.
   virtual double number(std::string_view key, double fallback, double least, double most) = 0;
-  /// An index into `choices`. The first is the default.
+  /// The index of the key's value in `choices`. The first choice is the default.
   virtual std::size_t choice(std::string_view key, std::span<const std::string_view> choices) = 0;
 
  protected:
@@ -98,39 +137,51 @@ class RINGLET_EXPORT CodecParameters {
 
 using CodecFactory = std::function<std::unique_ptr<Codec>(CodecParameters&)>;
 
-/// For the whole process, and on every rank that will use it. A name has lower-case letters, digits
-/// and underscores, and is given once.
+/// Registers a codec for the whole process. Call it on every rank that will use the codec. A name
+/// has lower-case letters, digits and underscores, and can be registered once. Of the built-in
+/// codecs, only lossless, int2, blocktopk, powersgd and auto can be replaced.
 RINGLET_EXPORT void register_codec(std::string_view name, CodecFactory factory);
 
 using TensorCodecFactory = std::function<std::unique_ptr<TensorCodec>(CodecParameters&)>;
-/// As register_codec. The two kinds share their names.
+/// As register_codec. A Codec and a TensorCodec cannot have the same name.
 RINGLET_EXPORT void register_tensor_codec(std::string_view name, TensorCodecFactory factory);
 
-/// The codec that Call::codec would use for this text. It lasts as long as the process.
+/// The codec that Call::codec would use for this text. Each distinct text, here or in a call, is
+/// kept until the process ends, so let a schedule of parameters reuse a limited number.
 RINGLET_EXPORT const Codec& codec_named(std::string_view text);
 
-/// What codecs have dropped from one tensor on this rank, to be sent with its next call. Over any
-/// run, the outputs and all ranks' residuals add up to the inputs. A call that fails, or whose
-/// result is not finite, leaves it as it was. It moves, and it may end before its calls do.
+/// Holds one tensor's residual on this rank: what codecs have dropped, to be sent with the tensor's
+/// next allreduce or reduce-scatter. Over any run, the outputs and all ranks' residuals add up to
+/// the inputs, but for rounding to the output's type.
+///
+/// A call that fails, or whose result is not finite, leaves the residual as it was. If any block of
+/// a reduce-scatter is not finite, the other ranks get NaN, so that all skip the step.
+///
+/// Calls that share the object must use one communicator, or not overlap. The object may be moved
+/// or destroyed while its calls are under way.
 class RINGLET_EXPORT ErrorFeedback {
  public:
-  /// Empty, which stands for zeros. The first call gives it its length.
+  /// Starts empty, which stands for zeros. The first call that is started or prepared reserves the
+  /// length, and a call of another length is then an `invalid_argument`. The reservation ends if
+  /// that call fails or its handle is dropped, and with set_residual, restore or undo.
   ErrorFeedback();
   ErrorFeedback(ErrorFeedback&& other) noexcept = default;
   ErrorFeedback& operator=(ErrorFeedback&& other) noexcept = default;
   ~ErrorFeedback() = default;
 
   std::size_t size() const;
-  /// In the units of the input, whatever the operator.
+  /// A copy of the residual, in the units of the input whatever the operator.
   std::vector<float> residual() const;
-  /// Takes finite values, of any length. None makes it as new.
+  /// Replaces the residual by finite values, or empties it. Do not change the length while a call
+  /// is under way, or is prepared and will run again.
   void set_residual(std::span<const float> values);
 
-  /// Goes back to the state before the latest call, so that a step can be repeated. It does nothing
-  /// if that call changed nothing, or the second time.
+  /// Goes back to the state before the latest call, so that a step can be repeated. Does nothing if
+  /// that call changed nothing or has been undone already.
   void undo();
 
-  /// Bytes with a version and a checksum. If restore refuses them, the state is as it was.
+  /// The residual as bytes, with a version and a checksum. `restore` refuses damaged bytes, and
+  /// then changes nothing.
   std::string save() const;
   void restore(std::string_view bytes);
 

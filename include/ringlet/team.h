@@ -12,7 +12,7 @@ extern "C" {
 
 typedef struct ringlet_team ringlet_team;
 
-/// Zero fields, like a null pointer to the whole, give the defaults.
+/// A field that is zero gets its default. A null pointer to the options gives all the defaults.
 typedef struct ringlet_team_options {
   const char* addresses;
   const char* name;
@@ -23,14 +23,15 @@ typedef struct ringlet_team_options {
   int64_t checkpoint_interval_ms;
   int64_t timeout_ms;       ///< May be RINGLET_NO_LIMIT.
   int64_t peer_timeout_ms;  ///< May be RINGLET_NO_LIMIT.
-  /// It is shown the names of all members.
+  /// Called after the members have changed, with all their names.
   void (*on_change)(void* user, const char* const* members, size_t count);
-  /// Anything but 0 makes the member leave.
+  /// Called again and again during a wait. Returning anything but 0 makes the member leave.
   int (*while_waiting)(void* user);
   void* user;
 } ringlet_team_options;
 
-/// The name lasts as long as the team. A null pointer will do for any of the three.
+/// This member's name and rank, and the number of members. Any of the three pointers may be null.
+/// The name lasts as long as the team.
 RINGLET_EXPORT ringlet_code ringlet_team_member(const ringlet_team* team, const char** name,
                                                 int* rank, int* size);
 /// The memory must outlive the synchroniser.

@@ -1,9 +1,31 @@
-// Training that outlives its machines. Every machine runs the same program, the first time and
-// after any restart:
+// Teams: jobs whose members come and go. Every machine runs the same program, at first and after
+// any restart, with a variable such as RINGLET_RENDEZVOUS=host0:29500,host1:29500,host2:29500:
 //
-//   ringlet::Team team = ringlet::join();  //
-//   RINGLET_RENDEZVOUS=host0:29500,host1:29500,host2:29500 ringlet::LocalSteps sync(team,
-//   parameters, ringlet::diloco(20)); while (sync.rounds() < 1000) { ...; sync.step(lr); }
+//   ringlet::Team team = ringlet::join();
+//   ringlet::LocalSteps sync(team, parameters, ringlet::diloco(20));
+//   while (sync.rounds() < 1000) {
+//     train_one_step(parameters);
+//     sync.step(lr);
+//   }
+//
+// With LocalSteps, a newcomer joins in three stages:
+// 1. The constructor copies the shared state from up to four donors, between their rounds, and
+//    checks each piece's hash. The registered state comes from one donor, as of a round's end.
+//    If a donor dies, another takes over.
+// 2. Its first step is undone, and returns when the others' round ends. Nobody waits for it before.
+// 3. It gets the brief parts of the registered state afresh, so that its counters are the others'.
+//
+// With an Aggregator, the model is the program's, so register it and the optimizer first:
+// - All members must apply each result once, in the same way. `wait` may replace the registered
+//   state. A round in which no member has weight gives zeros.
+// - A member that has missed one or two rounds gets their results in turn. After more, it copies
+//   the registered state again, from up to three donors. The others train for two rounds during
+//   such a copy, and then wait for it.
+// - A round begins at `wait`. The modes asynchronous and adaptive, and `wait_for`, are refused.
+// - It keeps two copies of the gradients, and four while the program is behind.
+//
+// A donor holds a copy of its registered state during a join, and every member holds a copy of all
+// its state while it writes a checkpoint.
 #pragma once
 
 #include <ringlet/aggregation.hpp>
@@ -14,68 +36,90 @@ namespace team {
 class Program;
 }
 
-/// Of the members that take part in rounds, by their names.
+/// A change in the members that take part in rounds. Each list holds names.
 struct TeamChange {
   std::vector<std::string> members;
   std::vector<std::string> joined;
-  std::vector<std::string> left;  ///< Or were lost, or are late.
+  std::vector<std::string> left;  ///< Members that have left, were lost, or are late.
 };
 
 inline namespace RINGLET_INPUTS {
 
 struct TeamOptions {
-  /// Such as "host0:29500,host1:29500,host2:29500". Empty is RINGLET_RENDEZVOUS. A majority of them
-  /// founds the job. After that, any member's address will do.
+  /// Up to 64, such as "host0:29500,host1:29500,host2:29500". Empty means RINGLET_RENDEZVOUS. A
+  /// process listens at the first one that is its host's and free. Otherwise it listens at
+  /// RINGLET_PORT or the first listed port, or the next free one.
+  ///
+  /// Processes at a majority of the addresses found the job. They first wait for any team that is
+  /// running already: a second, three if an address has no process, and the peer timeout if a host
+  /// does not answer. Later, a process needs the address of just one member.
   std::string addresses = {};
-  std::string name =
-      {};            ///< Empty is the listed address that it has, or its host's name and a port.
+  /// This member's name. Empty means its listed address, or else its host's name and a port.
+  std::string name = {};
   int min_size = 1;  ///< The fewest members that may found the job.
-  /// The processes that make one member together, or null. It is used only inside join.
+  /// A communicator whose processes together make one member, or null. It is used only inside join.
+  /// Process i of each member exchanges with process i of the others. All processes of a slice get
+  /// the same outcome at the same step, and count by their mean weight.
   Communicator* slice = nullptr;
-  /// A round closes so long after half of the members have reached it. Zero waits for all.
+  /// How long a round waits after half of the members have reached it. Zero waits for all. A late
+  /// member loses that round's work, catches up at its next step, and rejoins as a newcomer does,
+  /// except that it keeps its SCAFFOLD control variate.
   std::chrono::milliseconds round_deadline{0};
-  /// A folder. If everybody is lost, the job goes on from the newest checkpoint that a founder has.
+  /// A folder for checkpoints, which members may share. If all members are lost, the job goes on
+  /// from the newest state that a founder has, without the codecs' residuals. A damaged file is
+  /// skipped with a warning, and one of another model is an error. LocalSteps writes no checkpoint
+  /// of a model that is not finite. Synchroniser::load reads the files, on a communicator too.
   std::string checkpoints = {};
-  /// The least time between two. Writing them never takes over a twentieth of the time.
+  /// The least time between two checkpoints. Zero means after every round. In any case, writing
+  /// them never takes over a twentieth of the time.
   std::chrono::milliseconds checkpoint_interval{0};
-  /// As Options's. The first bounds each wait for the team. A round deadline shortens the second,
-  /// down to a second.
+  /// The longest that a call waits for the team. Zero is no limit. RINGLET_TIMEOUT overrides it.
   std::chrono::milliseconds timeout = std::chrono::minutes(30);
+  /// Silence until a member is lost. A shorter round_deadline lowers it, but not below a second.
+  /// RINGLET_PEER_TIMEOUT overrides it.
   std::chrono::milliseconds peer_timeout = std::chrono::seconds(10);
-  /// These two run on the program's thread, inside its calls. If one throws, the member leaves.
+  /// `on_change` is called after the members have changed, and `while_waiting` again and again
+  /// during a wait. Both run on the program's thread, inside its calls. If either throws, the
+  /// member leaves.
   std::function<void(const TeamChange&)> on_change = {};
   std::function<void()> while_waiting = {};
 };
 
 }  // namespace RINGLET_INPUTS
 
-/// This process's place in a job whose members come and go. It serves one Aggregator or LocalSteps,
-/// and leaves when that is destroyed or has failed.
+/// This process's place in a job whose members come and go. A team serves one synchroniser: an
+/// Aggregator or a LocalSteps. The member leaves when the process exits, or when the synchroniser
+/// is destroyed or throws any error but `invalid_argument`.
 class RINGLET_EXPORT Team {
  public:
-  /// Takes one part of some state, and copies it at once.
+  /// Adds one part to the state that is being saved. The bytes are copied at once.
   using Put = std::function<void(std::string_view bytes)>;
-  /// With `brief`, only the small parts that change all the time are wanted, such as counters.
+  /// Calls `put` for each part of the state. With `brief`, only the small parts that change all the
+  /// time are wanted, such as counters.
   using Save = std::function<void(const Put& put, bool brief)>;
   using Load = std::function<void(std::span<const std::string_view> parts, bool brief)>;
 
   explicit Team(std::shared_ptr<team::Program> program) : program_(std::move(program)) {}
 
-  // Any thread may call these. The members are those of the latest round and this one, by name.
+  // Any thread may call these. `members` has the names of this member and of those in the latest
+  // round, in alphabetical order. `rank` and `size` follow from that list.
   std::string name() const;
   std::vector<std::string> members() const;
   int rank() const;
   int size() const;
-  /// The others go on at once. The synchroniser's calls fail from then on.
+  /// Leaves the team, so that the others go on at once. The synchroniser's calls then fail as
+  /// `aborted`.
   void leave();
 
-  /// More state for newcomers and checkpoints, such as an optimizer's. The two functions run inside
-  /// the synchroniser's calls. Register it before that is made, or at least before its first step.
-  /// An Aggregator's model must come before. A name's earlier registration is replaced.
+  /// Adds state for newcomers and checkpoints, such as an optimizer's. `save` and `load` run inside
+  /// the synchroniser's calls. Register before you make the synchroniser, or at least before its
+  /// first step; an Aggregator's model must be registered before. All members must register the
+  /// same names. Registering a name again replaces it.
   void register_state(const std::string& name, Save save, Load load);
   /// The same for memory that outlives the synchroniser.
   void register_state(const std::string& name, std::span<std::byte> memory);
-  /// Before the synchroniser is made: a member with another value is refused.
+  /// Adds a value that all members must share. Call it before you make the synchroniser. A member
+  /// that differs from the team in this value, a tensor or an option gets a mismatch and leaves.
   void require(const std::string& name, const std::string& value);
 
  private:
@@ -87,7 +131,7 @@ class RINGLET_EXPORT Team {
 
 RINGLET_EXPORT Team join_sized(SizedInput options);
 
-/// Returns once this process is in the team. With a slice, all its processes call it.
+/// Returns once this process is in the team. All processes of a slice must call it.
 inline Team join(const TeamOptions& options = {}) { return join_sized(SizedInput::of(options)); }
 
 }  // namespace ringlet

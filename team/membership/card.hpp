@@ -1,4 +1,4 @@
-// What a process tells of itself whenever a team is formed.
+// Cards: what each process tells the others about itself whenever an epoch is formed.
 #pragma once
 
 #include <cstdint>
@@ -11,13 +11,13 @@
 
 namespace ringlet::team {
 
-/// Random, and shared by the processes of a slice. One that is started again has a new id.
+/// Random, and shared by the processes of a slice. A restarted member has a new id.
 using MemberId = std::uint64_t;
 
-/// What a job was founded with. One that is founded again is another job.
+/// What a job was founded with. A job that is founded again counts as another job.
 struct Charter {
   std::uint64_t job = 0;
-  std::vector<std::uint64_t> addresses;  ///< Digests of the listed ones.
+  std::vector<std::uint64_t> addresses;  ///< Digests of the listed addresses.
   int min_size = 1;
   bool majority_only = false;
   static void fields(auto& self, auto& visit) {
@@ -32,7 +32,7 @@ struct Voter {
   static void fields(auto& self, auto& visit) { visit(self.id, self.address, self.is_witness); }
 };
 
-/// One set of members. Those that have been formed have rising numbers.
+/// One set of members. Epochs that have been formed have rising numbers.
 struct Epoch {
   std::uint64_t number = 0;
   std::uint64_t id = 0;
@@ -40,23 +40,23 @@ struct Epoch {
   static void fields(auto& self, auto& visit) { visit(self.number, self.id, self.voters); }
 };
 
-/// How far the job's changes of state have got. The last two are ids of changes, or zero.
+/// How far the job's changes of state have got. `last` and `pending` are ids of changes, or zero.
 struct Progress {
   bool operator==(const Progress&) const = default;
 
   std::uint64_t commits = 0;
   std::uint64_t last = 0;
-  std::uint64_t pending = 0;  ///< It may have been committed.
+  std::uint64_t pending = 0;  ///< A change that may or may not have been committed.
 };
 
 /// What a process knows of its job. It is blank until the process has tried to form an epoch.
 struct Past {
   Charter charter;
-  /// The last one that is known to have been formed, and all that may have been since. Where none
-  /// is known, the first has the number zero.
+  /// The last epoch that is known to have been formed, and all that may have been formed since. If
+  /// none is known, the first entry has the number zero.
   std::vector<Epoch> epochs;
   Progress progress;
-  std::vector<MemberId> dead;  ///< Or left for good.
+  std::vector<MemberId> dead;  ///< Members that have died, or left for good.
   static void fields(auto& self, auto& visit) {
     visit(self.charter, self.epochs, self.progress, self.dead);
   }
@@ -71,13 +71,14 @@ struct Card {
   std::string door;
   std::uint64_t address = 0;  ///< As Voter's.
   bool is_witness = false;
-  // Its options. The chair and the host of a meeting may be a witness, which has none.
+  // The process's options. They travel here since the chair or a meeting's host may be a witness,
+  // which has none of its own.
   int min_size = 1;
   std::optional<Duration> round_deadline = {};
   std::optional<Duration> checkpoint_interval = {};
 
   std::uint64_t nonce = 0;
-  Charter charter;      ///< Of the job that it has come for.
+  Charter charter;      ///< Of the job that the process wants to be in.
   bool founds = false;  ///< That job is new.
   bool leaves = false;
   Past past;
@@ -98,7 +99,7 @@ struct Card {
 /// A member: the cards of all its processes, in their order.
 using Slice = std::span<const Card>;
 
-/// The members that have all their processes among the cards, where those must follow each other.
+/// The members that have all their processes among the cards. A member's cards must be adjacent.
 std::vector<Slice> whole_slices(std::span<const Card> cards);
 
 }  // namespace ringlet::team

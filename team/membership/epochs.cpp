@@ -114,7 +114,8 @@ bool Epochs::form() {
   return true;
 }
 
-// One that leaves goes out of the count, unless it may have been in an epoch that we do not know.
+// A member that leaves no longer counts for the quorum, unless it may have been in an epoch that we
+// do not know.
 void Epochs::leave_out(std::span<const Card> cards, std::span<const Slice> staying) {
   const auto is_known = [&](const Epoch& epoch) {
     return std::ranges::count(card_.past.epochs, epoch.id, &Epoch::id) > 0;
@@ -133,7 +134,7 @@ void Epochs::leave_out(std::span<const Card> cards, std::span<const Slice> stayi
   view_ = std::ranges::count(ranks, view_.rank()) > 0 ? view_.subset(ranks) : Communicator();
 }
 
-// Those that we go on without are expelled first, so that our death proves nothing to them.
+// Expel the members that we go on without, so that they cannot later count our exit as a death.
 void Epochs::attempt(std::span<const Card> cards, Slice own, Past past) {
   std::map<ProcessId, MemberId> members;
   for (const Card& card : cards) members[card.process] = card.member;

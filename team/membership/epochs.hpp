@@ -3,7 +3,12 @@
 //
 // The epoch's communicator is its *view*. A view comes from a meeting, or from the shrink of a view
 // that has failed. Its processes exchange cards, and quorum.hpp decides whether it may become an
-// epoch. A change is committed once all processes of an epoch hold it, which a barrier shows.
+// epoch.
+//
+// A change is applied only after a barrier has shown that all processes of the epoch hold it. If
+// the barrier fails, the cards show whether any process may have applied it. The next epoch then
+// commits it again, or else drops it. Each answer to a program is such a change, which keeps the
+// processes of a slice in step.
 #pragma once
 
 #include "team/membership/site.hpp"
@@ -30,7 +35,7 @@ class Epochs {
   /// Returns once this process is in an epoch. False if it has left instead.
   bool enter();
   // Each of these ends the epoch. `enter` comes next.
-  /// The view must have failed.
+  /// Call only after the view has failed.
   void shrink();
   void move_to(Communicator grown) { view_ = std::move(grown); }
   void drop_out() { view_ = {}; }
@@ -39,7 +44,7 @@ class Epochs {
   void commit(std::function<void()> change);
 
   Communicator& view() { return view_; }
-  /// By rank. Their pasts are left out.
+  /// The epoch's cards by rank, without their `past`.
   const std::vector<Card>& cards() const { return cards_; }
   const Charter& charter() const { return card_.charter; }
   bool has_commits() const { return card_.past.progress.commits > 0; }
@@ -59,8 +64,8 @@ class Epochs {
   Card card_ = site_.setup.card;
   Communicator view_;
   std::vector<Card> cards_;  // Of the last epoch that it has formed.
-  std::map<ProcessId, MemberId>
-      partners_;  // Of the last that it has attempted, with their generations.
+  // The processes of the last epoch attempted, with their generations.
+  std::map<ProcessId, MemberId> partners_;
   std::set<MemberId> left_;
   std::function<void()> change_;
 };

@@ -14,7 +14,7 @@ Growth::State Growth::state() {
   return has_guests_ && site_->now() >= next_try_ ? State::wanted : State::none;
 }
 
-// After a failure they are tried one at a time, so that one cannot keep all out.
+// After a failure, guests are admitted one at a time, so that a faulty one cannot keep all out.
 std::vector<Visitor> Growth::guests() const {
   std::vector<Visitor> guests = site_->lobby.visitors();
   std::erase_if(guests, [&](const Visitor& one) {

@@ -1,5 +1,6 @@
-// Takes in processes that wait at a member's door. A thread of its own makes the new communicator
-// while rounds go on, so a newcomer that dies or hangs meanwhile holds nobody up.
+// Admits processes that wait at a member's door. The *sponsor* is the process that hosts their
+// meeting. A separate thread makes the new communicator while rounds go on, so a newcomer that dies
+// or hangs meanwhile holds nobody up. The team changes to that communicator only when all have it.
 #pragma once
 
 #include "team/membership/epochs.hpp"
@@ -14,7 +15,7 @@ class Growth {
 
   Growth(std::shared_ptr<Site> site, Epochs& epochs) : site_(std::move(site)), epochs_(epochs) {}
 
-  /// It needs the lock.
+  /// The caller must hold the site's lock.
   State state();
 
   // Collective, on the view.

@@ -10,8 +10,8 @@ using namespace std::chrono_literals;
 using LineState = Line::State;
 
 constexpr std::size_t kLongestMessage = std::size_t{256} << 20;
-constexpr Time kTimeToConnect =
-    2500ms;  // TCP tries ever more rarely, so then a new call is quicker.
+// TCP retries ever more rarely, so after this long a new connection is quicker.
+constexpr Time kTimeToConnect = 2500ms;
 
 std::vector<Term> terms_for_team(const Settings& settings) {
   std::vector<Term> terms = terms_of(settings);

@@ -1,9 +1,9 @@
-// The lines to other processes' doors, and what is known through them. A thread of its own tends
-// them, so they stay alive whatever the team is doing.
+// The *lines* (connections) to other processes' doors, and what is known through them. The door
+// thread tends them, so they stay alive whatever the team is doing.
 //
-// Every process keeps a line to each listed address. So one that starts there hears of a running
-// team within moments, even if none of its members is listed. Each end sends its status when that
-// changes.
+// Every process keeps a line to each listed address. So a process that starts there hears of a
+// running team within moments, even if none of its members is listed. Each end sends its status
+// whenever that changes.
 #pragma once
 
 #include <deque>
@@ -19,14 +19,14 @@ namespace ringlet::team {
 
 struct Status {
   enum class State : std::uint8_t { seeking, meeting, in_team };
-  /// Of two teams that have come about, the lesser gives way.
+  /// If two teams meet, the less senior one gives way.
   auto seniority() const { return std::pair(turns, card.charter.job); }
 
-  /// Of those that could host a meeting, one that can go on with a job has precedence.
+  /// Among processes that could host a meeting, one that can go on with a job has precedence.
   enum class Plan : std::uint8_t { none, found, go_on };
 
   State state = State::seeking;
-  Card card;                       ///< Its past is left out in a team.
+  Card card;                       ///< Without its `past` while the process is in a team.
   std::vector<std::string> mates;  ///< The doors of its slice.
   Plan plan = Plan::none;
   std::uint64_t turns = 0;
@@ -35,7 +35,7 @@ struct Status {
   }
 };
 
-/// To an init.
+/// An invitation to a meeting.
 struct Invitation {
   std::uint64_t meeting = 0;
   Charter charter;
@@ -58,14 +58,15 @@ struct Pace {
   explicit Pace(const Settings& settings);
   Time redial;
   Time heartbeat;
-  Time silence;  ///< Until a line is dropped, and until a listed address that is silent counts as
-                 ///< vacant.
+  /// After this much silence a line is dropped, and a listed address counts as vacant.
+  Time silence;
 };
 
 /// The condition's lock guards it, unless a function says otherwise.
 class Lobby {
  public:
-  /// The first byte of a message's body. That of `terms` never changes, nor does its layout.
+  /// The first byte of a message's body. The value of `terms` and that message's layout must never
+  /// change, so that different versions can tell each other apart.
   enum class Kind : std::uint8_t { terms, status, heartbeat, invitation, data, cancel };
 
   Lobby(Platform& platform, Condition& condition, const Settings& settings);
@@ -79,7 +80,7 @@ class Lobby {
   void set_state(Status::State state);
   void note_turns(std::uint64_t turns) { status_.turns = turns; }
 
-  /// Grows with each change of what the next functions give.
+  /// A counter that grows whenever a result of the functions below changes.
   std::uint64_t news() const { return news_; }
   /// One for each process that is in no team, and whose settings fit ours.
   std::vector<Visitor> visitors() const;
@@ -90,7 +91,7 @@ class Lobby {
   /// What came of the last call to an address. Open means that the process there has answered.
   Line::State outcome(const std::string& address) const;
 
-  /// It is accepted already, and the state is `meeting`.
+  /// An invitation that has been accepted. The state is then `meeting`.
   std::optional<std::pair<LineId, Invitation>> invitation;
   void send(LineId line, Kind kind, std::string_view body);
   /// The next data of a meeting. Throws once no more will come.

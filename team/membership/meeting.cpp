@@ -55,8 +55,8 @@ void Meeting::invite(Invitation invitation, std::span<const LineId> lines, int f
   });
 }
 
-// Its calls have no deadline, so a process that never made the communicator would be waited for in
-// vain.
+// The new communicator's calls have no deadline, so without this check a process that never made it
+// would be awaited for ever.
 Communicator Meeting::connect(int rank, int size, Exchange exchange) try {
   Communicator made = site_.platform->connect({rank, size, std::move(exchange)});
   Request request = made.start(barrier());

@@ -51,7 +51,8 @@ std::string objection_to_founding(Members members, Members counted, const Charte
                      charter.min_size, size);
 }
 
-/// The dead leave the count. It takes more than half of the rest, or half with their first.
+/// Dead members do not count. A quorum is more than half of the rest, or half with the first of
+/// them.
 std::string objection_by(const Epoch& epoch, const std::function<bool(const Voter&)>& is_here,
                          const std::set<MemberId>& dead) {
   int counted = 0, here = 0, tie = 0;
@@ -88,8 +89,8 @@ std::vector<Epoch> attempts_since(const Epoch& formed, std::span<const Past* con
   return attempts;
 }
 
-/// A change was committed only if all of its epoch held it. So one that any of them lacks is
-/// dropped.
+/// A change can have been committed only if all processes of its epoch held it. So a change that
+/// any of them lacks is dropped.
 Progress progress_of(std::span<const Past* const> pasts) {
   Progress furthest = std::ranges::max(pasts, {}, [](const Past* past) {
                         return past->progress.commits;
@@ -180,11 +181,11 @@ Verdict judge_going_on(Members members, const Charter& charter) {
   return attempt(members, std::move(past));
 }
 
-// A member's address does not count while one that it has trained with may still run the old job.
+// A member's address does not count towards founding while another member that it has trained with
+// may still run the old job.
 //
-// New processes would found the job regardless, though. So a member that has the state does not
-// hold them up if, with the addresses that they have taken over, it is a quorum of every epoch
-// known.
+// New processes would found the job regardless, though. So a member that has the state does count
+// if it and the addresses that new processes have taken over are a quorum of every known epoch.
 Verdict judge_founding(Members members, const Charter& charter) {
   const std::set<MemberId> dead = dead_by(members);
   std::set<std::uint64_t> ids, addresses;

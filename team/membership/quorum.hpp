@@ -1,9 +1,9 @@
-// Whether some members may be the team. These are pure functions of their cards.
+// Decides whether a set of members may be the team. These are pure functions of their cards.
 //
-// It is dynamic voting, as described by Yeger Lotem, Keidar and Dolev. Members first note an epoch
-// as attempted. It is formed once all of them have. The next must be a quorum of the last that was
-// formed, and of each that was attempted since. So the epochs that are formed make one chain,
-// however the members came together.
+// The rule is dynamic voting, as described by Yeger Lotem, Keidar and Dolev. Members first note an
+// epoch as attempted. It is formed once all of them have. The next epoch must be a quorum of the
+// last that was formed, and of each that was attempted since. So the epochs that are formed make
+// one chain, however the members came together.
 #pragma once
 
 #include "team/membership/card.hpp"
@@ -15,12 +15,12 @@ struct Verdict {
   Past past = {};         ///< What each of them then notes. Its last epoch is theirs.
 };
 
-/// Whether they may go on with the charter's job.
+/// Whether the members may go on with the charter's job.
 Verdict judge_going_on(std::span<const Slice> members, const Charter& charter);
-/// Whether they may found it.
+/// Whether the members may found the charter's job.
 Verdict judge_founding(std::span<const Slice> members, const Charter& charter);
 
-/// Whether all its processes have applied the change, or are ready to.
+/// Whether all the member's processes have applied the change, or are ready to.
 bool has_change(Slice member, std::uint64_t change);
 
 }  // namespace ringlet::team

@@ -190,8 +190,8 @@ Seeker::Gathering Seeker::plan_gathering(std::vector<Visitor> visitors) const {
           "it is founding the job"};
 }
 
-// A team that runs calls every listed address, and must have had time to. Founders that start a
-// little later are waited for too, and an address that is silent may be a team's.
+// A running team dials every listed address, so founders give it time to reach them. They also wait
+// for founders that start a little later, and for a silent address, which may be a team's.
 Time Seeker::wait_before_founding(std::span<const Card> cards) const {
   const Pace& pace = site_.pace;
   Time wait = 4 * pace.redial;

@@ -1,5 +1,5 @@
-// A process that is in no team waits until a team takes it in, or until enough others are in none
-// either. One of those then hosts a meeting.
+// A process that is in no team waits until a team admits it, or until enough other such processes
+// have gathered. One of those then hosts a meeting.
 #pragma once
 
 #include "team/membership/site.hpp"
@@ -9,11 +9,11 @@ namespace ringlet::team {
 /// For the team thread.
 class Seeker {
  public:
-  /// It changes the card's door, charter and `founds`. `doors` are those of its last team.
+  /// Updates the card's door, charter and `founds`. `doors` are those of the process's last team.
   Seeker(Site& site, Card& card, std::vector<std::string> doors)
       : site_(site), card_(card), doors_(std::move(doors)) {}
 
-  /// Empty if the process leaves first.
+  /// Returns the new view, or an empty communicator if the process leaves first.
   Communicator run();
 
  private:
@@ -21,7 +21,7 @@ class Seeker {
     Status::Plan plan = Status::Plan::none;
     Invitation invitation = {};
     std::vector<LineId> lines = {};
-    Time wait{};  ///< For those that are missing.
+    Time wait{};  ///< How long to wait for the missing processes.
     std::string obstacle = {};
   };
 
@@ -40,14 +40,15 @@ class Seeker {
   const std::vector<std::string> doors_;
   const Time start_ = site_.now();
   Time last_claim_ = start_;
-  std::optional<std::pair<Status::Plan, Time>> ready_;  // To host, and since when.
+  // The meeting that this process is ready to host, and since when.
+  std::optional<std::pair<Status::Plan, Time>> ready_;
   std::size_t failures_ = 0;
   std::string last_failure_;
-  int repeats_ = 0;  // Of that.
+  int repeats_ = 0;  // How often `last_failure_` has repeated.
   std::string last_warning_;
 };
 
-/// The seekers whose slices are whole, in the order of their ranks to be.
+/// The seekers whose slices are complete, in the order of their future ranks.
 std::vector<Visitor> whole_seekers(std::vector<Visitor> visitors);
 
 }  // namespace ringlet::team

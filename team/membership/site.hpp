@@ -9,11 +9,11 @@ namespace ringlet::team {
 struct Setup {
   Settings settings;
   std::vector<std::string> addresses;
-  Card card;                            ///< Up to its options.
+  Card card;                            ///< Filled in as far as the options.
   std::vector<std::string> mates = {};  ///< The doors of its slice.
 };
 
-/// The condition's lock guards the lobby and what follows it.
+/// The condition's lock guards `lobby` and the fields after it.
 struct Site {
   Site(std::unique_ptr<Platform> machine, Setup given)
       : platform(std::move(machine)), setup(std::move(given)) {}
@@ -33,7 +33,7 @@ struct Site {
   Condition condition{platform->scheduler()};
   Lobby lobby{*platform, condition, setup.settings};
   std::optional<Error> failure;
-  std::string obstacle;  ///< Why it is in no team, while it is in none.
+  std::string obstacle;  ///< While the process is in no team, the reason.
 };
 
 std::uint64_t digest_of_address(std::string_view address);

@@ -77,7 +77,7 @@ void Agent::take_start(const Situation& situation, const Member& me, int index) 
   site->condition.read([&] { desk.has_replica = true; });
 }
 
-// A member that is new takes the mean for its share. Only one that has gone costs a sum.
+// A new member takes the mean for its share, so only the loss of a member costs an allreduce.
 void Agent::recount(const Situation& situation, const Member* me) {
   Communicator* const column = column_for(situation, me);
   const std::vector<const Member*> followers = situation.all_that(&Situation::follows);

@@ -117,14 +117,15 @@ void Agent::recover(const std::exception& error) {
   gives_way ? epochs_.drop_out() : epochs_.shrink();
 }
 
-/// It needs the lock. The only member that has the state first lets the others finish their copies.
+/// Call with the lock held. The only member that has the state lets the others finish their copies
+/// before it leaves.
 bool Agent::must_leave() {
   if (!site->failure) return false;
   leaving_since_ = leaving_since_.value_or(site->now());
   return !is_only_donor_ || site->now() - *leaving_since_ > site->pace.silence;
 }
 
-/// It needs the lock.
+/// Call with the lock held.
 bool Agent::has_rival() const {
   const Status* const senior = site->lobby.senior_team();
   const Status& own = site->lobby.status();

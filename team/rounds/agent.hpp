@@ -20,7 +20,7 @@ class Agent final : Follower {
   using Member = Situation::Member;
   using Shared = std::shared_ptr<const Situation>;
 
-  /// Another's registered state, on its way here.
+  /// Another member's registered state, on its way here.
   struct Fetch {
     std::uint64_t id = 0;
     std::shared_ptr<Capture> partial = {};
@@ -72,9 +72,9 @@ class Agent final : Follower {
   Epochs epochs_{*site, *this};
   Growth growth_{site, epochs_};
 
-  // This epoch's.
+  // The state of the present epoch.
   std::uint64_t actions_ = 0;
-  std::vector<Note> notes_;  // The chair's.
+  std::vector<Note> notes_;  // All processes' notes, on the chair only.
   Note arriving_;
   Request request_;
   bool is_expecting_ = false;
@@ -83,7 +83,7 @@ class Agent final : Follower {
   Growth::State growth_seen_ = Growth::State::none;
   Communicator column_;
   std::vector<int> column_ranks_;
-  Traffic counted_;  // Of the column's.
+  Traffic counted_;  // The column's traffic that has been counted already.
 
   // From the desk.
   std::uint64_t desk_news_ = 0;
@@ -100,7 +100,7 @@ class Agent final : Follower {
   std::optional<std::uint64_t> start_digest_;  // Until the first round.
   Traffic traffic_;
 
-  // The chair's notes may be of an earlier one than the last.
+  // Several captures are kept, since the chair's notes may name an earlier one than the last.
   std::deque<std::pair<Note::Copy, std::shared_ptr<const Capture>>> served_;
   Fetch fetch_;
   std::uint32_t batch_ = 1;

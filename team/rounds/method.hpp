@@ -1,5 +1,8 @@
-// A synchroniser as the team thread sees it: a replica of the shared state, and the calls that move
-// it on. The team thread keeps it up to date whatever the program is doing.
+// A synchroniser as the team thread sees it: a replica of the shared state, and the calls that
+// advance it. The team thread keeps the replica up to date whatever the program is doing.
+//
+// A *column* is the communicator of process i of each member. A *turn* is a round, or in streaming
+// one fragment's part of it.
 #pragma once
 
 #include <mutex>
@@ -21,9 +24,9 @@ struct Capture {
 /// A state from which the team might start.
 struct Offer {
   std::uint64_t turn = 0;
-  std::uint64_t digest = 0;                 ///< Of what all members share.
-  std::vector<Tensor> arrays = {};          ///< They have been checked.
-  std::shared_ptr<const void> memory = {};  ///< Theirs.
+  std::uint64_t digest = 0;                 ///< Of the arrays that all members share.
+  std::vector<Tensor> arrays = {};          ///< Checked already.
+  std::shared_ptr<const void> memory = {};  ///< Keeps the arrays' memory alive.
   std::shared_ptr<const Capture> registered = {};
 };
 
@@ -33,12 +36,12 @@ class Method {
  public:
   struct Traits {
     bool operator==(const Traits&) const = default;
-    /// The model is the program's, so one that has missed rounds gets their results one by one.
+    /// The model is the program's, so a program that has missed rounds gets their results in turn.
     bool replays = false;
     /// Part of the state is a mean over the members.
     bool keeps_mean = false;
   };
-  /// So many results are kept for a program that is behind.
+  /// This many results are kept for a program that is behind.
   static constexpr std::uint64_t kBacklog = 2;
 
   virtual ~Method() = default;
@@ -47,7 +50,7 @@ class Method {
   /// Rounds that are over. In streaming, each fragment is one.
   virtual std::uint64_t turn() const = 0;
   virtual std::uint64_t parts_left() const { return 1; }
-  /// A program must have got this far to catch up without a copy of another's registered state.
+  /// The oldest turn from which a program can catch up without copying another's registered state.
   virtual std::uint64_t oldest_turn() const { return 0; }
 
   /// A newcomer gets the replica in pieces, between rounds. From the first piece on it goes through
@@ -58,16 +61,17 @@ class Method {
   virtual void write_piece(std::size_t piece, const char* bytes) = 0;
   virtual void install(std::span<const Tensor> arrays) = 0;
 
-  /// Collective, on the same process of each member. It sums the next part, and returns the change
-  /// that applies it. `works` is by rank.
+  /// Collective, on the column. Sums the next part, and returns the change that applies it. `works`
+  /// is by rank.
   virtual std::function<void()> exchange(Communicator& column, std::span<const Work> works) = 0;
   /// Ends the calls that `exchange` has started ahead. The column has failed.
   virtual void abandon() {}
-  /// The last change that it returned will not be applied.
+  /// The last change that `exchange` returned will not be applied.
   virtual void drop_change() {}
-  /// Collective. It makes the mean right again, over the `holders` that have their own share.
+  /// Collective. Computes the mean afresh, over the `holders` that have a share of their own, such
+  /// as SCAFFOLD's c_i. Losing a member thus costs one more allreduce of the model's size.
   virtual void recount(Communicator& /*column*/, bool /*holds*/, int /*holders*/) {}
-  /// Takes a share that leaves the mean as it is.
+  /// Gives this member a share that leaves the mean as it is.
   virtual void enrol() {}
 
   /// Readies the whole state for the program, or just the last round's result. Returns the turn at

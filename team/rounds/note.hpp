@@ -17,11 +17,12 @@ struct Note {
   };
   bool operator==(const Note&) const = default;
 
-  std::uint64_t actions = 0;  ///< That it has carried out in this epoch.
+  std::uint64_t actions = 0;  ///< The actions that the process has carried out in this epoch.
   Growth::State growth = Growth::State::none;
 
   // The synchroniser.
-  std::uint64_t terms = 0;  ///< Their digest, or zero while there is none.
+  /// The digest of its terms, or zero while there is no synchroniser.
+  std::uint64_t terms = 0;
   Method::Traits traits = {};
   bool registers = false;
   bool is_saving = false;
@@ -41,16 +42,16 @@ struct Note {
   bool offers_registered = false;
 
   // The replica.
-  std::uint64_t pieces = 0;  ///< That it has.
+  std::uint64_t pieces = 0;  ///< The pieces that the process has.
   std::uint64_t all_pieces = 0;
   std::uint64_t turn = 0;
   std::uint64_t oldest_turn = 0;
   std::uint64_t parts_left = 0;
-  bool is_fresh =
-      false;  ///< There has been no round since the start, so a later offer still counts.
+  /// There has been no round since the start, so a later offer still counts.
+  bool is_fresh = false;
   std::uint64_t start_digest = 0;
-  /// The number of members that its mean is over. Zero if that is unknown, and none if it has no
-  /// share.
+  /// The number of members that the replica's mean is over. Zero if that is unknown, and empty if
+  /// this member has no share.
   std::optional<std::uint32_t> shares = {};
 
   // Copying.
@@ -59,7 +60,7 @@ struct Note {
   bool has_fetched = false;
   std::uint32_t batch = 1;  ///< The pieces that it takes at a time.
 
-  // Only the chair's count.
+  // These count only in the chair's own note.
   bool is_overdue = false;
   bool is_checkpoint_due = false;
   bool follows_round = false;

@@ -179,8 +179,8 @@ bool Situation::is_admitted(const Member& member) const {
          std::ranges::none_of(present, [](const Member* one) { return one->note.registers; });
 }
 
-// All processes of a slice count alike, by their mean weight, or their copies of a model would
-// part.
+// All processes of a slice count alike, by their mean weight. Otherwise their copies of the model
+// would diverge.
 Work Situation::work_of(const Member& member, int index) const {
   const Note& note = member.note;
   if (!takes_part(member) || !note.work.takes_part || (note.is_weighted && note.work.weight == 0))

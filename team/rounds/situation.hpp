@@ -1,4 +1,4 @@
-// What the notes of all processes call for. It has no clock and no I/O.
+// Decides the team's next action from the notes of all processes. It has no clock and no I/O.
 #pragma once
 
 #include "team/rounds/note.hpp"
@@ -13,7 +13,7 @@ enum class Action : std::uint8_t {
   refuse,
   start,
   recount,
-  answer,  ///< The programs that need no round.
+  answer,  ///< Answers the programs that need no round.
   round,
   copy,
 };
@@ -46,7 +46,8 @@ class Situation {
   /// Null for a witness.
   const Member* member_at(int rank) const;
   int sponsor() const;
-  /// Whether at least half of those that are waited for have come, so that the deadline runs.
+  /// Whether at least half of the awaited members have reached the round, which starts its
+  /// deadline.
   bool has_quorum() const;
 
   // Starting.
@@ -54,10 +55,10 @@ class Situation {
   bool is_refused(const Member& member) const;
   /// The member whose terms count.
   const Member& reference() const { return *reference_; }
-  /// The one whose offer replaces the team's state, or null.
+  /// The member whose offer replaces the team's state, or null.
   const Member* leader() const { return leader_; }
   bool offers(const Member& member) const;
-  /// Its offer is the state that the team has after the start.
+  /// Whether the member's offer is the state that the team has after the start.
   bool offers_the_same(const Member& member) const;
 
   // Rounds.
@@ -65,7 +66,7 @@ class Situation {
   bool is_awaited(const Member& member) const;
   bool takes_part(const Member& member) const;
   bool awaits_admission(const Member& member) const;
-  /// At the end of this round.
+  /// Whether the member is admitted at the end of this round.
   bool is_admitted(const Member& member) const;
   Work work_of(const Member& member, int index) const;
   bool is_answered_now(const Member& member) const;
@@ -76,7 +77,7 @@ class Situation {
   bool needs_pieces(const Member& member) const;
   bool needs_registered(const Member& member) const;
   bool can_fetch(const Member& member) const;
-  /// Those that have the same capture, which suits this member.
+  /// The donors that hold one and the same capture, which suits this member.
   std::vector<const Member*> sources_for(const Member& member) const;
 
  private:
@@ -93,7 +94,8 @@ class Situation {
   const bool has_started_;
   const Member* reference_ = nullptr;
   const Member* leader_ = nullptr;
-  const Member* fresh_ = nullptr;  // It has the state, and there has been no round.
+  // A member that has the state, while there has been no round.
+  const Member* fresh_ = nullptr;
   std::vector<const Member*> servers_;
   bool has_registered_ = false;  // Some member can give that state, now or after a round.
   bool awaits_anyone_ = false;

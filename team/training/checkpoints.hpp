@@ -17,12 +17,13 @@ class Checkpoints {
     std::filesystem::path path;
   };
 
-  /// It makes the folder, or throws.
+  /// Makes the folder, or throws.
   Checkpoints(const std::string& folder, std::string_view member, int index);
 
-  /// Those for this index, newest first, and this member's own before others'.
+  /// The checkpoints for this index, newest first, and this member's own before others'.
   std::vector<File> list() const;
-  /// It keeps the one before too, since another process of the slice may not get to write this one.
+  /// Keeps the previous checkpoint too, since another process of the slice may not get to write
+  /// this one.
   void write(std::uint64_t turn, std::span<const Tensor> arrays) const;
 
  private:

@@ -19,13 +19,13 @@ class Program {
   void await_welcome();
   // Any thread may call these two.
   void leave(std::optional<Time> patience = {});
-  /// The members and this one's rank.
+  /// The members' names, and this member's rank.
   std::pair<std::vector<std::string>, int> roster() const;
   const std::string& name() const { return site.setup.card.name; }
 
   void register_state(const std::string& name, Team::Save save, Team::Load load);
   void require(const std::string& name, const std::string& value);
-  /// Once.
+  /// May be called only once.
   void attach(std::shared_ptr<Method> method, aggregation::Terms terms);
   void expect_in_team() const;
   void send(Query query);

@@ -37,33 +37,34 @@ class TeamCore : public aggregation::Core {
   /// lock.
   virtual void visit_state(std::uint64_t turn,
                            const std::function<void(std::span<const Tensor>)>& visit) = 0;
-  /// Refuses saved arrays, of the right names and forms, whose contents cannot be. Returns their
-  /// turn.
+  /// Checks the contents of saved arrays whose names and shapes are right. Returns their turn.
   virtual std::uint64_t check(std::span<const Tensor> saved) const = 0;
-  /// What this process has now, if that is not past `latest`, and else a run that has not begun.
+  /// Offers this process's present state or, if that is past the turn `latest`, a run that has not
+  /// begun.
   virtual Offer offer_own(std::uint64_t latest) = 0;
   /// Takes an answer of the kind `state`, outside a step.
   virtual void take_state(const Answer& answer) = 0;
 
   /// The constructor's last step. It returns with the team's state.
   void attach(std::shared_ptr<Method> method, aggregation::Terms terms, bool is_sparse = false);
-  /// Runs an operation in the default floating-point mode. After any failure but a refusal, it
-  /// leaves.
+  /// Runs an operation in the default floating-point mode. The member leaves after any failure but
+  /// an invalid argument.
   void act(const std::function<void()>& operation);
   /// The answer to the query that has been sent. It makes an offer meanwhile, if it is asked to.
   Answer await_answer();
   /// Inside a step. True if the program's state has been replaced by another's.
   bool take_registered(const Answer& answer);
-  /// Does what else the answer asks for, and tells of a change. The program's state is of `turn`.
+  /// Does the rest of what the answer asks for, and reports any change of members. The program's
+  /// state is that of `turn`.
   void finish(const Answer& answer, std::uint64_t turn, bool is_in_step = true);
   std::shared_ptr<Copies> copy_state(std::uint64_t turn);
   Offer offer_of(std::span<const Tensor> saved, std::shared_ptr<const void> memory);
 
   const std::shared_ptr<Program> program_;
-  std::uint64_t turn_ = 0;  ///< At which the program is.
+  std::uint64_t turn_ = 0;  ///< The turn at which the program is.
   bool has_stepped_ = false;
-  /// It came outside a step, and is loaded again inside the first. The program is then at the same
-  /// place in its loop as the one that it came from.
+  /// Registered state that arrived outside a step. It is loaded again inside the first step, where
+  /// the program is at the same place in its loop as the donor was.
   std::shared_ptr<const Capture> kept_;
 
  private:
@@ -74,8 +75,9 @@ class TeamCore : public aggregation::Core {
 
   bool is_attached_ = false;
   bool replays_ = false;
-  bool is_in_exchange_ = false;           // A refusal then comes too late to change nothing.
-  std::weak_ptr<const Capture> offered_;  // If it is of the program as it is now.
+  bool is_in_exchange_ = false;  // A refusal then comes too late to change nothing.
+  // The offered capture, while it still matches the program's state.
+  std::weak_ptr<const Capture> offered_;
   std::shared_ptr<Copies> listed_;
   std::optional<Error> failure_;
 };
