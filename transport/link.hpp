@@ -13,12 +13,12 @@ namespace ringlet {
 
 enum class Kind : std::uint8_t {
   data,       ///< For a channel.
-  loan,       ///< The same, but its bytes stay in the sender's memory.
+  loan,       ///< For a channel, but its bytes stay in the sender's memory.
   credit,     ///< Returns a channel's credits, and as many loans as its label says.
   tagged,     ///< A short tagged message, whole.
   notice,     ///< A report, or a step in matching a tagged message.
   goodbye,    ///< The sender is exiting.
-  withdrawn,  ///< It stands for data whose sender failed before it was acknowledged.
+  withdrawn,  ///< Replaces data whose call failed before the data was acknowledged.
 };
 
 struct Header {
@@ -36,22 +36,23 @@ struct Stamp {
   std::uint64_t received = 0;  ///< The sender has all messages up to this number.
 };
 
-/// A message this short needs no room from its link, so no third process can hold it up.
+/// A message up to this size needs no slot or buffer, so no third process can hold it up.
 inline constexpr std::size_t kInlineBytes = 224;
 
-/// The longest message between hosts. It fits one TCP segment of UCX, so it is never reassembled,
-/// and two of the kernel's offloaded packets at any usual MTU. Much longer ones overrun the
-/// sockets' buffers, and halve the rate.
+/// The longest message between hosts. It fits one TCP segment of UCX, because UCX cannot cancel a
+/// partly received message of several fragments. It also fits two of the kernel's offloaded packets
+/// at any usual MTU. Much longer messages overrun the sockets' buffers, and halve the rate.
 inline constexpr std::size_t kLongestRemoteMessage = std::size_t{120} << 10;
 
-/// The most that a link between hosts makes.
+/// The most connections that a link between hosts makes.
 inline constexpr int kMostConnections = 8;
 
 /// A channel's key is its communicator's id plus a lane below this.
 inline constexpr std::uint64_t kChannelsPerPeer = 8;
 constexpr std::uint64_t communicator_of(std::uint64_t key) { return key - key % kChannelsPerPeer; }
 
-/// The lane that all later passes of a call between hosts share, and that of long tagged messages.
+/// All later passes of a call between hosts share the wide lane (see channel.hpp). Long tagged
+/// messages use the tagged lane.
 inline constexpr int kWideLane = kChannelsPerPeer - 2;
 inline constexpr int kTaggedLane = kChannelsPerPeer - 1;
 
@@ -76,20 +77,21 @@ struct Message {
 
   Header header;
   Flaw flaw = Flaw::none;
-  bool is_pinned =
-      false;  ///< It stays where it lies until it is released, to be read with no lock.
+  /// A pinned message is not moved until it is released, so it can be read without the lock.
+  bool is_pinned = false;
   Stamp stamp;
-  Region region;                              ///< Empty for a loan and for an inline message.
-  std::array<std::byte, kInlineBytes> small;  ///< An inline message, or where a loan lies.
+  Region region;  ///< Empty for a loan and for an inline message.
+  /// An inline message's bytes, or the description of a loan.
+  std::array<std::byte, kInlineBytes> small;
 };
 
 struct LinkState {
-  std::size_t sending = 0;    ///< The latest so many messages need more polls to leave.
-  bool wants_memory = false;  ///< The other side is short of the room that our arrivals hold.
+  std::size_t sending = 0;    ///< How many of the latest messages need more polls to leave.
+  bool wants_memory = false;  ///< The sender is short of slots, which our unread messages hold.
   std::string_view down;      ///< Why the connection has broken, or empty.
 };
 
-/// The data lock guards it, but for `fetch`.
+/// The data lock guards all methods except `fetch`.
 class Link {
  public:
   Link() = default;
@@ -97,7 +99,8 @@ class Link {
   Link& operator=(const Link&) = delete;
   virtual ~Link() = default;
 
-  /// Room to compute into, or none for now. Any link of the same kind can send it, many times.
+  /// Memory to compute a message into, or an empty region if there is none right now. Any link of
+  /// the same kind can send that region, any number of times.
   virtual Region acquire(std::size_t bytes) = 0;
   /// Sends a region that has an owner, a loan, or a copy of up to kInlineBytes. False if it must be
   /// tried again.
@@ -106,11 +109,11 @@ class Link {
   virtual bool receive(Message& message) = 0;
   /// Call it once a message is read. False if the sender withdrew it, and may have changed it.
   virtual bool release(const Message& /*message*/) { return true; }
-  /// Ends all that was sent. A link between hosts connects again at the next send.
+  /// Abandons all messages in flight. A link between hosts connects again at the next send.
   virtual void cancel() = 0;
   virtual LinkState poll() = 0;
 
-  /// Asks a link between hosts to share its messages among so many connections.
+  /// Asks a link between hosts to spread its messages over this number of connections.
   virtual void spread_over(int /*connections*/) {}
   /// Tells a link between hosts that nothing gets through, before it is cancelled.
   virtual void try_another_way() {}
@@ -121,9 +124,9 @@ class Link {
     return nullptr;
   }
 
-  /// A link between hosts calls this before each arrival, since idle ones are not asked. It may
-  /// give the caller's memory that the bytes are meant for. The link may fill that, if `cancel` can
-  /// stop it.
+  /// A link between hosts calls this before each arrival, because idle flows are not polled. It may
+  /// return the caller's memory that the bytes are meant for. The link may receive straight into
+  /// that memory, provided that `cancel` can stop the transfer.
   std::function<Region(const Header&, Stamp)> on_arrival;
 };
 

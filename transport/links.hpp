@@ -28,10 +28,11 @@ class Stream {
   virtual std::size_t write(std::string_view bytes) = 0;
   /// Appends what has arrived. Only a `thorough` read, a system call, finds that a neighbour ended.
   virtual State read(std::string& bytes, bool thorough) = 0;
-  /// Says whether the other end would know all that it must, should this process end now.
+  /// Marks whether the stream holds all that the reader must know if this process dies now. Only
+  /// the end of a stream that is vouched for proves a death.
   virtual void vouch(bool is_complete) = 0;
-  /// For an open stream between hosts: the time there and back, and what more than that it takes
-  /// to make such streams anew.
+  /// For an open stream between hosts: its round trip, and the extra time that it takes to make new
+  /// streams in both directions.
   virtual std::chrono::microseconds round_trip() const { return {}; }
   virtual Duration time_to_set_up() const { return {}; }
 };
@@ -82,7 +83,8 @@ class Links {
   /// Moves the links between hosts. Unless `thorough`, it may skip idle ones. True if anything
   /// happened.
   virtual bool progress(bool thorough) = 0;
-  /// Has the bell rung at their next event. False if there is work to do first.
+  /// Arranges for the bell to ring at the next event of a link between hosts. False if there is
+  /// work to do first.
   virtual bool arm() = 0;
   /// Takes back all that a communicator has lent. The memory may then change.
   virtual void revoke_loans(std::uint64_t id) = 0;
@@ -99,7 +101,8 @@ class Links {
   virtual std::unique_ptr<Stream> accept_doctor() { return nullptr; }
   /// Where a doctor on another host can call, or empty.
   virtual std::string address() { return {}; }
-  /// For the ticker: it looks at the links to other hosts, and now and then takes the sums.
+  /// For the ticker: `sample` reads the TCP counters of the links to other hosts, and
+  /// `take_samples` returns their sums since its last call.
   virtual void sample(double /*seconds_since_last*/) {}
   virtual std::vector<HostLink> take_samples() { return {}; }
 

@@ -1,7 +1,9 @@
 // How processes know each other.
 //
-// Two that have lost each other begin afresh at their next init, with a new flow and new control
-// streams. So an id has two parts: the process, and the pair's generation, which counts that.
+// Two processes that have lost each other begin afresh at their next init, with a new flow and new
+// control streams. So an id has two parts: the process, and the pair's generation, which counts
+// these fresh starts. Nothing that was sent in an earlier generation can reach the new
+// communicator.
 #pragma once
 
 #include <algorithm>
@@ -23,14 +25,14 @@ constexpr ProcessId id_towards(ProcessId own, ProcessId peer) {
   return with_generation(own, generation_in(peer));
 }
 
-/// A process as it came to an init.
+/// What a process tells the others about its id at init.
 struct Identity {
   ProcessId id = 0;
-  std::vector<ProcessId> expelled = {};  ///< By it.
+  std::vector<ProcessId> expelled = {};  ///< The processes that it has expelled.
   static void fields(auto& self, auto& visit) { visit(self.id, self.expelled); }
 };
 
-/// The first in which neither had expelled the other.
+/// The pair's generation: the first in which neither had expelled the other.
 inline std::uint16_t generation_of(const Identity& one, const Identity& other) {
   int next = 0;
   for (const auto& [by, of] : {std::pair(&one, &other), std::pair(&other, &one)}) {

@@ -5,8 +5,8 @@
 
 namespace ringlet::jax {
 
-/// A communicator is an address. A data type or an operator is its enumerator, plus one so that
-/// none equals the zero of the constants that XLA does not use.
+/// A communicator's handle is its address. A data type's or operator's handle is its enumerator
+/// plus one, because zero is the value of all the constants that XLA does not use.
 using Handle = std::uintptr_t;
 
 constexpr Handle handle_of(auto enumerator) { return static_cast<Handle>(enumerator) + 1; }
@@ -21,7 +21,8 @@ inline constexpr int kSuccess = 0;
 inline constexpr int kFailure = 1;
 inline constexpr int kMaxErrorBytes = 1024;
 
-/// What the loader passes on. The calls that move data return kSuccess or kFailure.
+/// The functions that loader.cpp forwards XLA's calls to. Those that move data return kSuccess or
+/// kFailure.
 struct Calls {
   void (*init)();
   void (*finalize)();
@@ -35,7 +36,7 @@ struct Calls {
   int (*all_gather)(const void* input, void* output, int count, Handle type, Handle communicator);
   int (*reduce_scatter)(const void* input, void* output, int count, Handle type, Handle op,
                         Handle communicator);
-  /// These two only take note. Wait runs all that its thread has noted, side by side.
+  /// `send` and `receive` only queue a call. `wait` runs all of its thread's queued calls together.
   int (*send)(const void* input, int count, Handle type, int to, int tag, Handle communicator);
   int (*receive)(void* output, int count, Handle type, int from, int tag, Handle communicator);
   int (*wait)();

@@ -18,8 +18,8 @@ constexpr std::string_view kWholeJob =
 
 void warn(std::string_view text) { fmt::print(stderr, "ringlet: {}\n", text); }
 
-/// A communicator, or why there is none. XLA ignores the status of the calls that make one, so the
-/// reason waits for the first collective.
+/// A communicator, or the reason why it could not be made. XLA ignores the status of the calls that
+/// make one, so the first collective reports the error.
 struct Group {
   Communicator communicator;
   std::string problem;
@@ -53,8 +53,8 @@ Group& group_of(Handle handle) {
   return handle == kWorld ? world : *reinterpret_cast<Group*>(handle);
 }
 
-/// A process that is late cannot be told from one that will never come, so this only warns, and
-/// leaves the verdict to the call's deadline.
+/// A late process cannot be told from one that will never come. So a long wait only prints a
+/// warning, and the call's deadline decides when to fail.
 void wait_for_whole_job(Communicator& job) {
   try {
     Request arrival = job.start(barrier());
@@ -67,8 +67,9 @@ void wait_for_whole_job(Communicator& job) {
   }
 }
 
-/// XLA does not tell us a group's size. So if some processes ask for a group of their own while the
-/// rest ask for one of all, they would all get the latter, and wrong sums.
+/// XLA does not tell us a group's size. If some processes ask for a group of their own while the
+/// rest ask for the whole job, all would get the whole job, and wrong sums. So we look for a
+/// partial mesh among the compiled programs that are still alive.
 void refuse_part_of_job(Communicator& job, std::optional<int> mesh) {
   if (!mesh || *mesh >= job.size()) return;
   const std::string reason =
@@ -109,8 +110,8 @@ int run(Handle group, auto make_call) {
   return guarded([&] { group_of(group).usable().run(make_call()); });
 }
 
-// XLA waits right after it has posted its messages, on the same thread. To start each at once would
-// only wake the progress thread.
+// XLA waits right after it has posted its messages, on the same thread. Starting each message at
+// once would only wake the progress thread for nothing.
 int note(Handle group, auto make_call) {
   noted_on = group;
   return guarded([&] { noted.push_back(make_call()); });

@@ -10,7 +10,8 @@
 namespace ringlet::jax {
 namespace {
 
-// As long as jax.distributed.initialize waits. A process arrives when it first uses a device.
+// The same timeout as jax.distributed.initialize has. A process arrives when it first uses a
+// device.
 constexpr std::chrono::milliseconds kArrivalTime = std::chrono::minutes(5);
 
 // The first line of a program's text has its number of devices. `_backends` makes no new backend.
@@ -51,7 +52,7 @@ Store job_store(int generation) {
   return {set, get};
 }
 
-/// From the settings, since the devices do not exist yet.
+/// Counts this process's CPU devices from JAX's settings, since the devices do not exist yet.
 int local_devices() {
   const int configured = std::stoi(evaluate("jax", "jax.config.jax_num_cpu_devices"));
   if (configured >= 0) return configured;
@@ -62,7 +63,7 @@ int local_devices() {
   return at == flags.npos ? 1 : std::atoi(flags.data() + at + kFlag.size());
 }
 
-/// Collective, so that no process waits for one that has refused.
+/// The check is collective, so that all processes fail together and none is left waiting.
 void require_one_device_each(Communicator& world) {
   std::int32_t most = local_devices();
   world.run(allreduce(&most, &most, 1, DataType::i32, Op::max));

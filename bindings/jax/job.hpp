@@ -4,10 +4,10 @@
 
 namespace ringlet::jax {
 
-/// The processes of the JAX job, each with its process index as its rank.
+/// Returns a communicator of the JAX job's processes. A process's rank is its process index.
 Communicator join_job();
 
-/// Of this process's compiled programs that communicate, the fewest devices that one runs on.
+/// The fewest devices used by any of this process's compiled programs that contain a collective.
 std::optional<int> smallest_mesh();
 
 }  // namespace ringlet::jax

@@ -1,7 +1,9 @@
-// What MPITRAMPOLINE_LIB names: MPI as XLA sees it.
+// libringlet_jax.so: an MPI library in MPItrampoline's binary interface, with only the functions
+// that XLA calls. `ringlet exec` names it in MPITRAMPOLINE_LIB.
 //
-// jaxlib opens this with RTLD_DEEPBIND, under which `environ` is null, here and in all that we
-// link. So we link nothing, and open the library that does the work in the ordinary way.
+// jaxlib opens this library with RTLD_DEEPBIND, which makes `environ` null here and in all that we
+// link. So we link nothing, and open libringlet_jax_calls.so, which does the work, with an ordinary
+// dlopen.
 #include <dlfcn.h>
 #include <ringlet/types.hpp>
 
@@ -15,7 +17,7 @@ namespace {
 
 const Calls* calls = nullptr;  // Set before XLA has threads that use it.
 
-// Not at load, so that a process that imports jax and joins no job pays nothing.
+// Runs in MPI's init, not at load time, so a process that only imports jax pays nothing.
 void open_calls() {
   void* const library = dlopen("$ORIGIN/libringlet_jax_calls.so", RTLD_NOW);
   if (library != nullptr) calls = static_cast<const Calls*>(dlsym(library, "ringlet_jax_calls"));
@@ -71,7 +73,8 @@ int MPIABI_Finalize() {
   return kSuccess;
 }
 
-// XLA asks from its pool's threads before it makes a communicator, and gives up on a no.
+// XLA calls this from its pool's threads before it makes a communicator, and fails unless we say
+// yes.
 int MPIABI_Is_thread_main(int* yes) {
   *yes = calls != nullptr ? 1 : 0;
   return kSuccess;

@@ -14,7 +14,8 @@ jax_loader = shared_library('ringlet_jax', 'loader.cpp',
   link_args: aliases,
   install: true)
 
-# The interpreter's symbols stay undefined. It is no module, which a wheel would put elsewhere.
+# The interpreter's symbols stay undefined. This is not a shared_module, which a wheel would
+# install in another folder.
 jax_calls = shared_library('ringlet_jax_calls', 'calls.cpp', 'job.cpp', 'python.cpp',
   include_directories: all_headers,
   dependencies: [ringlet_dep, fmt],

@@ -37,7 +37,7 @@ std::string text_of(const Object& object) {
   return bytes != nullptr ? bytes : "";
 }
 
-/// Owns what a call returned, or throws what it raised.
+/// Takes ownership of a Python call's result, or throws the exception that the call raised.
 Object checked(PyObject* result) {
   if (result != nullptr) return Object(result);
   PyObject* parts[3] = {};

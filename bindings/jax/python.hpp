@@ -4,8 +4,8 @@
 
 namespace ringlet::jax {
 
-/// The str() of a Python expression, in which `module` is in scope under its last name. Any thread
-/// may call. An exception becomes a startup Error.
+/// Evaluates a Python expression and returns its str(). `module` is in scope under the last part of
+/// its name. Any thread may call. A Python exception becomes a startup Error.
 std::string evaluate(const std::string& module, const std::string& expression);
 
 }  // namespace ringlet::jax

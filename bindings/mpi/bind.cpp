@@ -24,11 +24,13 @@ void find_collective(std::string name, Entry& entry) {
                : name.starts_with('i') ? Form::non_blocking
                                        : Form::blocking;
   find_in(collective_functions(), name.substr(entry.form == Form::non_blocking ? 1 : 0), entry);
-  entry.arguments += static_cast<int>(entry.form);  // A request, and before it an info.
+  // Non-blocking calls add a request; persistent ones add an info too.
+  entry.arguments += static_cast<int>(entry.form);
 }
 
-/// Open MPI's Fortran functions all call PMPI_ ones. MPICH's call MPI_ ones, where we see them
-/// anyway, except for those of `use mpi_f08` that have no buffer, whose names end in _f08_.
+/// Whether we must intercept a Fortran function itself. Open MPI's call PMPI_ directly, so we must.
+/// MPICH's call the C MPI_ functions, which we intercept anyway. The exceptions are those of `use
+/// mpi_f08` that have no buffer, whose names end in _f08_.
 bool needs_fortran_form([[maybe_unused]] bool is_f08) {
 #ifdef OPEN_MPI
   return std::is_same_v<MPI_Fint, int>;

@@ -71,7 +71,8 @@ void Buffer::store() const {
     convert(Direction::unpack, originals_[number], block(number), is_on_device_);
 }
 
-// A duplicate would run the callbacks of the type's attributes.
+// A contiguous type of one element stands in for MPI_Type_dup, which would run the callbacks of the
+// type's attributes.
 void Buffer::keep_types() {
   MPI_Datatype last = MPI_DATATYPE_NULL;
   for (Elements& original : originals_) {

@@ -13,11 +13,11 @@
 
 namespace ringlet::mpi {
 
-/// A buffer as the program passed it: equal blocks, or else listed ones.
+/// A buffer as the program passed it: blocks of one `count`, or blocks with listed `counts`.
 struct Argument {
   std::int64_t count_of(int block) const { return counts ? counts[block] : count; }
   MPI_Datatype type_of(int block) const { return types ? types[block] : type; }
-  /// MPI is left to refuse one that is not.
+  /// A call with an invalid argument is passed on, so that MPI reports the error.
   bool valid() const;
 
   void* address = nullptr;
@@ -29,7 +29,7 @@ struct Argument {
   int blocks = 1;
 };
 
-/// It needs none of the program's lists once it is made.
+/// Once constructed, a Buffer no longer reads the program's arrays of counts and displacements.
 class Buffer {
  public:
   explicit Buffer(const Argument& argument, bool needs_copy = false);
@@ -44,7 +44,8 @@ class Buffer {
   std::byte* block(int block) const { return data_ + offsets_[block]; }
   bool is_on_device() const { return is_on_device_; }
 
-  /// From the program's memory to the copy, and back, if there is one.
+  /// `load` packs the program's data into the copy, and `store` unpacks it again. They do nothing
+  /// if the buffer needs no copy.
   void load(int number) const;
   void load() const;
   void store() const;

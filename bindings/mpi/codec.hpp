@@ -8,7 +8,8 @@ namespace ringlet::mpi {
 /// The setting's text. Throws if it names no codec, or a sparse one.
 std::string_view chosen_codec();
 
-/// For a reduction over `total` elements. Short sums are often counters or norms, and gain nothing.
+/// The codec for a reduction over `total` elements, or empty for none. Short sums stay exact: they
+/// are often counters or norms, and would gain nothing.
 inline std::string_view codec_for(const Call& call, std::size_t total) {
   constexpr std::size_t kLeast = (std::size_t{64} << 10) / sizeof(float);
   const bool suits = total >= kLeast && call.type == DataType::f32 && call.op == Op::sum &&

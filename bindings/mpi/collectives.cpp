@@ -5,7 +5,8 @@
 namespace ringlet::mpi {
 namespace {
 
-// Each reads one side of a call. Braces read their arguments from left to right.
+// Each of these reads the send or the receive arguments of a call. They rely on a braced list being
+// evaluated from left to right.
 Argument even(Invocation& in) { return {in.buffer(), in.count(), in.handle<MPI_Datatype>()}; }
 
 Argument listed(Invocation& in) {
@@ -24,7 +25,7 @@ Argument mixed(Invocation& in) {
   return side;
 }
 
-// Each reads all arguments before the communicator.
+// Each of these reads all of a collective's arguments up to the communicator.
 Description nothing(Invocation& /*in*/) { return {}; }
 
 Description one_buffer(Invocation& in) {
@@ -54,8 +55,8 @@ Description reduction(Invocation& in) {
   return made;
 }
 
-/// Runs or starts the call, or says why MPI must. Short of a program's error, that follows only
-/// from what all ranks share.
+/// Runs or starts the call, or returns why it must go to MPI. In a correct program all ranks decide
+/// alike, because the decision depends only on what they share.
 Route take(MpiCommState& state, const Description& described, const Invocation& in) {
   const Form form = in.entry.form;
   if (const Route route = route_for(state, described); route != Route::taken) return route;
@@ -95,8 +96,8 @@ Route take(MpiCommState& state, const Description& described, const Invocation& 
   return in.pass_on();
 }
 
-/// Reading and planning would take much of a short call's time, so plain calls from C have their
-/// own way, which is compiled for each row.
+/// The fast path for plain calls from C, compiled separately for each row of the table. The general
+/// path, serve_any, would take much of a short call's time.
 template <Description (*kRead)(Invocation&)>
 [[gnu::flatten]] int serve_collective(const Entry& entry, Words& words) {
   if (entry.is_fortran || entry.form == Form::persistent) return serve_any(entry, words, kRead);

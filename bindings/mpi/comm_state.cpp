@@ -1,7 +1,8 @@
-// How an MPI communicator gets its Ringlet one: at its first collective, as a subset of the job's.
+// An MPI communicator gets its Ringlet communicator at its first collective, as a subset of the
+// job's.
 //
-// Making one takes far longer than MPI's duplicate does, so a freed one is kept as a spare. Ranks
-// free communicators at different times, so they vote on whether to use a spare.
+// That takes far longer than MPI_Comm_dup, so a freed Ringlet communicator is kept as a spare.
+// Ranks free communicators at different times, so they vote on whether to reuse a spare.
 #include "bindings/mpi/comm_state.hpp"
 
 #include <mutex>
@@ -24,7 +25,7 @@ constexpr std::size_t kMostSpares = 8;
 std::mutex spares_mutex;
 auto& spares = *new std::vector<Spare>;  // Never destroyed, since a program may free as it exits.
 
-/// The one with the lowest id, so that ranks that have the same spares pick the same.
+/// Takes the matching spare with the lowest id, so that ranks with the same spares pick the same.
 Spare take_spare(const std::vector<int>& members, const std::string& name) {
   const std::lock_guard lock(spares_mutex);
   auto best = spares.end();
@@ -38,7 +39,8 @@ Spare take_spare(const std::vector<int>& members, const std::string& name) {
   return taken;
 }
 
-/// Their ranks in MPI_COMM_WORLD. Empty if some are of another job, or if ours has not started.
+/// The members' ranks in MPI_COMM_WORLD. Empty if some members belong to another MPI job, or if
+/// Ringlet has not started.
 std::vector<int> members_of(MPI_Comm comm, int size) {
   if (!job().root) return {};
   std::vector<int> ranks(size);
@@ -96,7 +98,7 @@ Route MpiCommState::prepare(bool may_wait, bool is_on_device) {
 
 Route MpiCommState::agree_on_communicator(bool is_on_device) {
   Spare spare = take_spare(members_, name_);
-  // The greatest of a number and of its complement show whether all ranks gave the same.
+  // The maxima of a number and of its complement together show whether all ranks gave the same.
   const auto offer = static_cast<std::int64_t>(spare.id);
   std::array<std::int64_t, 6> votes = {offer,
                                        ~offer,
@@ -118,7 +120,8 @@ Route MpiCommState::agree_on_communicator(bool is_on_device) {
   }
   if (id == 0) id = new_id;
   const bool is_unanimous = greatest == ~complement;
-  while (!is_unanimous && take_spare(members_, name_).id != 0) {  // So that the next vote can be.
+  // If the ranks' spares differ, the next vote can be unanimous only once they are gone.
+  while (!is_unanimous && take_spare(members_, name_).id != 0) {
   }
   const bool reuses = is_unanimous && spare.id != 0;
   made_as_ = reuses ? spare.id : id;
@@ -140,7 +143,7 @@ int MpiCommState::raise(const std::exception& error) noexcept {
     PMPI_Add_error_code(MPI_ERR_OTHER, &added);
     return added;
   }();
-  // Else the other ranks would wait for this call, or take the next one for it.
+  // Without the abort, the other ranks would wait for this call, or match it with our next one.
   if (communicator) communicator.abort(what);
   PMPI_Add_error_string(code, std::string(what.substr(0, MPI_MAX_ERROR_STRING - 1)).c_str());
   warn(what);  // A fatal handler may not print it.

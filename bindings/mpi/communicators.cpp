@@ -1,7 +1,7 @@
-// Follows MPI's communicators from their making to their end.
+// Tracks MPI communicators from their creation until they are freed.
 //
 // A non-blocking call may be a communicator's first, and must not wait for the other ranks. So a
-// new communicator gets an id from its parent's, which all ranks compute alike with no message.
+// new communicator's id is derived from its parent's, which needs no message.
 #include <atomic>
 
 #include "base/hash.hpp"
@@ -11,8 +11,9 @@
 namespace ringlet::mpi {
 namespace {
 
-// Written when a communicator is freed, since MPI may reuse its handle. The program orders that
-// before the handle's next use, so it publishes nothing.
+// Invalidates the threads' `recent` caches. It is incremented when a communicator is freed, since
+// MPI may reuse the handle. The program orders that before the handle's next use, so relaxed
+// accesses are enough.
 std::atomic<std::uint64_t> deletions = 1;
 
 struct Recent {
@@ -77,7 +78,7 @@ Attribute new_state(MPI_Comm comm) {
   return **attribute;
 }
 
-/// For the functions that all ranks of the parent call, and so in one order.
+/// Serves the constructors that all ranks of the parent call, and therefore call in one order.
 int make_child(const Entry& entry, Words& words) {
   Invocation in(entry, words);
   const auto comm = in.handle<MPI_Comm>();
@@ -94,9 +95,9 @@ int make_child(const Entry& entry, Words& words) {
   return code;
 }
 
-// While a communicator is freed, its attributes' callbacks may make collective calls, which MPI
-// must run itself. Our state may be gone on one rank and not yet on another. A new one would never
-// be deleted, and would serve the handle's next owner.
+// While a communicator is freed, its attributes' callbacks may make collective calls. These go to
+// MPI, because our state may already be gone on some ranks. A new state would never be deleted, and
+// would be found by the next communicator that gets this handle.
 int free_comm(const Entry& entry, Words& words) {
   Invocation in(entry, words);
   const auto comm = in.handles<MPI_Comm>();
@@ -122,7 +123,8 @@ int revoke(const Entry& entry, Words& words) {
   } catch (const std::exception& error) {
     warn(error.what());
   }
-  // Otherwise Ringlet fails the calls, as MPICH's own may succeed and so not match the others'.
+  // If there is a Ringlet communicator, later calls stay with it and fail there. MPICH's own might
+  // succeed on this rank, and so not match the other ranks' calls.
   if (!state.communicator) state.route = Route::revoked;
   return code;
 }

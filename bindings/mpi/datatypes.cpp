@@ -80,7 +80,7 @@ const Predefined* find_common(MPI_Datatype type) {
   return nullptr;
 }
 
-// MPI 4 describes a type with large counts only through the functions for those.
+// MPI 4 describes a type that was made with large counts only through the `_c` functions.
 int combiner_of(MPI_Datatype type) {
   int combiner = MPI_UNDEFINED;
 #if MPI_VERSION >= 4
@@ -176,7 +176,8 @@ MPI_Comm private_self() {
   return comm;
 }
 
-/// MPI_Pack counts bytes in an int, and may not reach a device. A message to oneself does.
+/// Packs or unpacks by a message to this process itself. Unlike MPI_Pack, that reaches device
+/// memory and is not limited to INT_MAX bytes.
 void convert_by_message(const void* from, void* to, std::size_t count, MPI_Datatype type,
                         bool packing) {
   constexpr std::size_t kChunk = std::size_t{1} << 30;

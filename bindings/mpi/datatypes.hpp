@@ -20,12 +20,12 @@ struct TypeInfo {
   bool dense = false;  ///< An array of it is just its data, in order.
 };
 
-/// Zero unless it is one of the common predefined types.
+/// The size of a common predefined type, or zero for any other type.
 std::size_t predefined_size(MPI_Datatype type);
 /// The type must not be null.
 TypeInfo info_of(MPI_Datatype type);
 
-/// So many elements of a type, where the program has them.
+/// An array of `count` elements in the program's memory.
 struct Elements {
   std::uintptr_t address = 0;
   std::size_t count = 0;
@@ -34,7 +34,8 @@ struct Elements {
 
 enum class Direction : std::uint8_t { pack, unpack };
 
-/// Between elements and their data alone. On one byte order, that is MPI_PACKED.
+/// Packs the elements into `data` with no gaps, or unpacks them. Where all hosts have one byte
+/// order, the packed form is the same as MPI_PACKED.
 void convert(Direction direction, const Elements& elements, std::byte* data, bool is_on_device);
 
 }  // namespace ringlet::mpi

@@ -1,4 +1,4 @@
-// One call of an MPI function, whose arguments read the same from C and from Fortran.
+// One call of an MPI function, with one way to read its arguments from both C and Fortran.
 #pragma once
 
 #include <mpi.h>
@@ -75,7 +75,7 @@ class Invocation {
  public:
   Invocation(const Entry& entry, Words& words)
       : Invocation(entry, words, entry.is_fortran, entry.has_large_counts) {}
-  /// Where these are constants, reading costs nothing.
+  /// With constant flags, the compiler removes the branches from the reading functions.
   Invocation(const Entry& entry, Words& words, bool is_fortran, bool has_large_counts)
       : entry(entry), words(words), is_fortran_(is_fortran), is_large_(has_large_counts) {}
 
@@ -107,19 +107,20 @@ class Invocation {
 #endif
     return address;
   }
-  /// Where a function puts what it makes.
+  /// The last argument, where a function returns the request or communicator that it makes.
   template <class Handle>
   Handles<Handle> last() const {
     return {reinterpret_cast<void*>(words[entry.arguments - 1]), is_fortran_};
   }
 
-  /// Gives the caller this code. In `use mpi_f08` it need not ask for one.
+  /// Returns the code, and stores it in Fortran's `ierror`, which is optional in `use mpi_f08`.
   int reply(int code) const {
     if (is_fortran_ && words[entry.arguments] != 0)
       *reinterpret_cast<int*>(words[entry.arguments]) = code;
     return code;
   }
-  /// Calls one of MPI's functions of the same language, with so many of the given arguments.
+  /// Calls an MPI function of the caller's language. `arguments` is how many it takes, without
+  /// Fortran's `ierror`.
   int call(Function function, Words given, int arguments) const {
     if (!is_fortran_) return std::apply(function, given);
     int code = MPI_SUCCESS;

@@ -13,7 +13,8 @@ namespace {
 // Written once Ringlet could not start. A hint: the ranks still agree for each communicator.
 std::atomic<bool> given_up = false;
 
-/// Whether the step worked on all ranks. The first rank where it did not gives the one warning.
+/// Runs `step`, and returns whether it worked on all ranks. Only the lowest rank where it failed
+/// prints a warning.
 template <class Step>
 bool all_can(MPI_Comm comm, int rank, Step step) {
   constexpr int kWarned = -1;
@@ -40,8 +41,8 @@ bool is_fault_tolerant() {
          (in_mpich != nullptr && as_word(in_mpich) != "0");
 }
 
-/// An MPI that supports GPUs loads their driver in MPI_Init. So may the program, and then an MPI
-/// that can be asked may deny its support.
+/// Whether MPI calls may carry GPU buffers. A GPU-aware MPI loads the driver in MPI_Init. The
+/// program may have loaded it too, so we also ask the MPI, if it has a function for that.
 bool may_use_gpu() {
   const auto is_loaded = [](const char* name) {
     return dlopen(name, RTLD_LAZY | RTLD_NOLOAD) != nullptr;
@@ -143,7 +144,7 @@ Communicator connect(MPI_Comm comm, const std::string& name) {
   int size = 0;
   PMPI_Comm_rank(comm, &rank);
   PMPI_Comm_size(comm, &size);
-  // First alone, so that a rank that cannot even begin leaves nobody waiting in an exchange.
+  // Each rank first starts alone, so that one that fails leaves nobody waiting in an exchange.
   const auto try_alone = [] {
     chosen_codec();
     trim_memory();  // It starts the runtime. An init of one rank would also name the job.

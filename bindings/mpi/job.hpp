@@ -8,12 +8,14 @@
 
 namespace ringlet::mpi {
 
-/// It is the same on all ranks, and does not change after MPI_Init.
+/// The same on all ranks, and constant after MPI_Init.
 struct Job {
   Route route = Route::taken;
   bool minds_devices = false;  ///< Some rank has a GPU that its MPI may be able to use.
-  bool hides_waits = false;    ///< On some rank, a tool could take a request of ours to MPI.
-  Communicator root;  ///< The others are its subsets. It runs no call, so that none can fail it.
+  /// On some rank, a tool's own Wait or Test could pass our requests straight to MPI.
+  bool hides_waits = false;
+  /// All other communicators are its subsets. It runs no calls, so no call can make it fail.
+  Communicator root;
 };
 
 Job& job();
@@ -23,7 +25,7 @@ bool mpi_is_running();
 /// Whether the program or a tool defines a Wait, Test or Start function, which comes before ours.
 bool has_own_waits();
 
-/// Collective. If some rank cannot start, it is empty on all, after one warning.
+/// Collective. If Ringlet cannot start on some rank, one rank warns and all get an empty result.
 Communicator connect(MPI_Comm comm, const std::string& name);
 
 /// Says once that a buffer is not host memory, unless this MPI is known to expect that.

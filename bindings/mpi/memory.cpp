@@ -9,7 +9,7 @@
 namespace ringlet::mpi {
 namespace {
 
-// Smaller ones would be copied anyway, and would each take whole pages.
+// Smaller buffers would be copied anyway, and would each take whole pages.
 constexpr MPI_Aint kSmallestShared = 64 << 10;
 
 struct Buffers {

@@ -148,7 +148,8 @@ MPI_Request endless_request() {
   return endless;
 }
 
-// A probe would not do: it may match, and on a communicator of one process MPICH looks no further.
+// MPI_Iprobe would not do: it may match a message and return early, and on a communicator of one
+// process MPICH makes no further progress.
 void advance_mpi() {
   int done = 0;
   PMPI_Request_get_status(endless_request(), &done, MPI_STATUS_IGNORE);

@@ -1,7 +1,7 @@
 // A non-blocking or persistent collective, behind the request that the program holds.
 //
-// That request is one of MPI's own, so it converts to Fortran and never clashes with another. It is
-// a persistent receive that is never started, so MPI takes it for inactive.
+// That request is a real MPI request, so it converts to Fortran and never clashes with another
+// handle. It is a persistent receive that is never started, so MPI sees it as inactive.
 #pragma once
 
 #include "bindings/mpi/transfer.hpp"
@@ -19,11 +19,11 @@ class Operation {
   void start();
   /// Whether the call has ended. It stores the result, or keeps the error for `complete`.
   bool poll(bool waits);
-  /// Once it has ended: one of MPI's requests that has ended too.
+  /// For a call that has ended: a completed MPI request to show to MPI in its place.
   MPI_Request stand_in();
-  /// Once it has ended. Raises its error, if it has one, and returns the code.
+  /// For a call that has ended: raises its error, if any, and returns the error code.
   int complete(bool mpi_took_stand_in);
-  /// The request is no longer the program's.
+  /// Takes the request back from the program, for reuse by a later call.
   void release();
 
   MPI_Request handle = MPI_REQUEST_NULL;

@@ -24,8 +24,8 @@ enum class Route : std::uint8_t {
 inline constexpr std::size_t kCollectiveRows = 17;
 
 bool wants_report();
-/// All ranks of MPI_COMM_WORLD call it or none, whatever their own log levels. They then count, and
-/// this one of them prints the sums.
+/// Makes this process count its calls, and names the rank that prints the sums. Either all ranks of
+/// MPI_COMM_WORLD call it or none does, whatever their own log levels.
 void report_at(int rank);
 void count_call(const Entry& entry, Route route);
 /// After report_at, it is collective. Otherwise a rank that wants a report prints its own counts.

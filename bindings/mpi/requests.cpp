@@ -1,7 +1,8 @@
 // The Wait, Test and Start functions, for lists that hold requests of ours.
 //
-// MPI still does their work, in the caller's language. For the time of the call, each request of
-// ours is replaced by one of MPI's that has ended, or by one that never will.
+// MPI's own function still does the work, in the caller's language. During that call, each of our
+// requests is replaced by a completed MPI request if it has ended, and otherwise by one that never
+// completes.
 #include "bindings/mpi/operation.hpp"
 
 namespace ringlet::mpi {
@@ -26,8 +27,9 @@ struct List {
   Handles<MPI_Request> handles;
 };
 
-/// Waitany or Waitsome could block for good, and Open MPI's take a request that is listed twice for
-/// ended. This tests instead, and says whether the call is over.
+/// Calls Testany or Testsome in place of Waitany or Waitsome, and returns whether the wait is over.
+/// The Wait could block forever on our endless request, and Open MPI's treats a request that is
+/// listed twice as completed.
 bool test_instead(const Invocation& in, Many many, int& code) {
   Words words = in.words;
   int found = 0;
@@ -65,7 +67,8 @@ int finish(Invocation& in, Many many, Manner manner) {
   }
   if (ours.empty()) return in.pass_on();
 
-  // Where all must end, MPI may as well see them as the inactive requests that they are.
+  // Wait and Waitall need no stand-ins: we wait for our calls first, and MPI then sees inactive
+  // requests.
   const bool waits_for_all = manner == Manner::wait && (many == Many::one || many == Many::all);
   int code = MPI_SUCCESS;
   for (bool is_over = false; !is_over;) {

@@ -5,7 +5,7 @@
 namespace ringlet::mpi {
 namespace {
 
-/// The arguments that count on this rank.
+/// A call's send and receive arguments, and which of them this rank uses.
 struct Sides {
   Sides(const MpiCommState& state, const Description& described)
       : send(described.send), receive(described.receive) {

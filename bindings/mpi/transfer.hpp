@@ -42,7 +42,7 @@ class Transfer {
   std::optional<Buffer> from_;
   std::optional<Buffer> to_;
   std::optional<int> own_block_;     // The part of `to_` that is also the input.
-  bool loads_output_ = false;        // All of `to_` is.
+  bool loads_output_ = false;        // All of `to_` is also the input.
   std::vector<std::size_t> counts_;  // In elements.
 };
 

@@ -110,8 +110,8 @@ std::vector<Interface> likeliest_first(const std::string& wanted, const NetworkS
   if (is_listed(wanted, "lo") || std::ranges::any_of(interfaces, is_wanted))
     std::erase_if(interfaces, std::not_fn(is_wanted));
 
-  // An address that another host has too is a private bridge's, or a service's. Of the rest, prefer
-  // a subnet that holds every host. Routed networks have none.
+  // An address that another host has too belongs to a private bridge or a service, so it comes
+  // last. Of the rest, prefer a subnet that holds every host. Routed networks have no such subnet.
   const auto doubts = [&](const Interface& ours) {
     bool is_shared = false, is_routed = false;
     for (const NetworkStack& other : all) {

@@ -31,18 +31,20 @@ NetworkStack this_network_stack();
 /// Throws unless each device in the user's list is up.
 void check_devices(const std::string& wanted, const NetworkStack& mine);
 
-/// The addresses of `mine`, with those first that other hosts are likeliest to reach. `all` has
-/// every rank's stack. If the user's list has a device with an address, the others are left out.
+/// The addresses of `mine`, sorted by how likely other hosts are to reach them. `all` has every
+/// rank's stack. If `wanted`, the user's list, names a device with an address, unlisted devices are
+/// left out.
 std::vector<Interface> likeliest_first(const std::string& wanted, const NetworkStack& mine,
                                        std::span<const NetworkStack> all);
 
-/// A device list for UCX: of those that other hosts have reached and the RDMA ports, all that the
-/// user allows. It is empty if UCX_NET_DEVICES decides, and none if there is no device.
+/// The device list for UCX: the `reached` devices and the RDMA ports, limited to the user's list.
+/// UCX itself does not check that a device reaches the peer. Returns an empty string if
+/// UCX_NET_DEVICES decides, and nullopt if there is no device.
 std::optional<std::string> devices_for_ucx(const std::string& wanted,
                                            std::vector<std::string> reached);
 
-/// Of that list, the NICs that are to carry large messages side by side: the fastest, if there are
-/// several. Hosts on the same subnets give them in the same order.
+/// The NICs among `devices` that carry large messages side by side: the fastest, or none unless
+/// there are several. They are sorted, so hosts on the same subnets pair them up by position.
 std::vector<std::string> parallel_nics(const std::string& devices, const NetworkStack& mine);
 
 }  // namespace ringlet

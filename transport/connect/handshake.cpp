@@ -27,14 +27,14 @@ struct Card {
 struct Attachment {
   std::vector<int> neighbours;  ///< The ranks that it is ready to share memory with, ascending.
   std::size_t tile = 0;
-  std::vector<Offer> offers;  ///< If that leaves out any rank.
+  std::vector<Offer> offers;  ///< Its addresses, unless all other ranks are neighbours.
   bool has_outdated_card = false;
   static void fields(auto& self, auto& visit) {
     visit(self.neighbours, self.tile, self.offers, self.has_outdated_card);
   }
 };
 
-/// What a launcher says under any of these names, or else 1.
+/// The number in the first of these environment variables that is set, or 1.
 int launched(std::initializer_list<const char*> names, int most) {
   for (const char* name : names) {
     if (const auto text = environment(name))
@@ -68,7 +68,7 @@ class Handshake {
     do {
       cards_ = rounds_.run(shared_settings(), [&] {
         if (!problem.empty()) throw Error(ErrorCode::startup, problem);
-        // They are for reading what the machine is like.
+        // Reading the machine's description opens a few files.
         if (!has_spare_descriptors(4)) fail(ErrorCode::startup, "{}", kFewDescriptors);
         transport_.buffers().follow(settings_.memory);
         return make_card(expelled());
@@ -184,7 +184,8 @@ class Handshake {
       slices[rank] = locations_[rank].slice;
       offers[rank] = attachments_[rank].offers;
     }
-    // A rank was ready to share memory with all, but not all with it or with each other.
+    // A rank that expected to share memory with all others has not listened yet. It must now,
+    // because some pair of ranks does not share memory.
     if (std::ranges::any_of(offers, &std::vector<Offer>::empty))
       offers = rounds_.run({}, [&] { return networking_ ? offers[me_] : listen(); });
     Networking& networking = networking_.value();
@@ -196,7 +197,8 @@ class Handshake {
     networking.connect(flows_, slice_mates(), introduce_);
   }
 
-  // A host of which nothing says the slice is put in slice 0, but may be anywhere.
+  // The ranks known to be in our slice. A host with no stated slice is put in slice 0, but may be
+  // anywhere, so it does not count.
   std::set<int> slice_mates() const {
     const auto is_known = [&](int rank) {
       return !description_.hosts.empty() || cards_[rank].whereabouts.slice >= 0;

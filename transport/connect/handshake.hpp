@@ -1,4 +1,10 @@
 // Turns a bootstrap into links: shared memory exactly where attaching works, the network elsewhere.
+//
+// The ranks make four exchanges over the bootstrap, or only the first two within one host:
+// 1. their cards, and the settings that all must share;
+// 2. with whom each can share memory, and the addresses at which it listens;
+// 3. whom its probes did not reach, and the round trips to those that they did;
+// 4. their UCX addresses.
 #pragma once
 
 #include "topology/topology.hpp"
@@ -25,9 +31,9 @@ struct Roster {
 
 using ListExpelled = std::function<std::vector<ProcessId>()>;
 
-/// Collective. What goes wrong on one rank, such as its `problem` so far, is thrown on all.
-/// `expelled` gives all that this process has expelled. The caller holds the data lock. It is let
-/// go while waiting.
+/// Collective. An error on one rank is thrown on all, and so is `problem`, an error from before
+/// this call. `expelled` lists the processes that this one has expelled. The caller holds the data
+/// lock, which is released while waiting.
 Roster shake_hands(SystemLinks& links, Transport& transport, FairMutex& mutex,
                    const Introduce& introduce, const Bootstrap& bootstrap, const Settings& settings,
                    const ListExpelled& expelled, const std::string& problem);

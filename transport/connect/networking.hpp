@@ -1,6 +1,9 @@
-// The part of one init that joins ranks that share no memory. Each rank listens and offers its
-// addresses. Probes show which of those lead anywhere. Only then is UCX started, on the devices
-// that were reached, for the pairs that it can serve.
+// The part of init that connects ranks that share no memory. Each rank listens and offers its
+// addresses. Probes show which of those work, so dead NICs and container bridges do no harm. Only
+// then is UCX started, on the devices that were reached, for the pairs that it can serve.
+//
+// A pair uses streams instead if its data must be encrypted, if only one side can call, or if one
+// is reached only at a forwarded address or at a device's second address, which UCX cannot use.
 #pragma once
 
 #include "transport/connect/devices.hpp"
@@ -20,13 +23,15 @@ class Networking {
   Networking(SystemLinks& links, Transport& transport, Rounds& rounds, const Settings& settings,
              std::vector<ProcessId> ids, std::vector<NetworkStack> stacks);
 
-  /// Returns what to offer. `local_processes` is how many the launcher has started on this host.
+  /// Returns the addresses to offer. `local_processes` is how many the launcher has started on this
+  /// host.
   std::vector<Offer> listen(std::size_t local_processes);
 
-  /// The longest from this host to another of its slice, and to another slice.
+  /// The longest round trips from this host: within its slice, and to another slice.
   using RoundTrips = std::array<std::chrono::microseconds, 2>;
-  /// Collective. It throws on all ranks if two cannot connect. `remote` has the ranks that share no
-  /// memory with this one; the others are by rank.
+  /// Collective. Probes the paths, and throws on all ranks if two cannot connect. Both ends of a
+  /// failed probe are then tried with every rank. `remote` lists the ranks that share no memory
+  /// with this one. `offers` and `slices` are indexed by rank.
   std::vector<RoundTrips> prove(const std::vector<int>& remote,
                                 const std::vector<std::vector<Offer>>& offers,
                                 const std::vector<int>& slices);

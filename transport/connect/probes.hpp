@@ -17,13 +17,15 @@ struct Miss {
   }
 };
 
-/// `hosts` has the ranks of each network stack. A rank probes the ranks nearest to it, and one on
-/// the next and the previous host. A host's first rank probes those of the nearest hosts too. Two
-/// ranks probe each other, or neither does.
+/// The ranks that `rank` probes. Trying every pair would make a large job's init slow, so it takes
+/// its nearest ranks, and one on the next and the previous host. A host's first rank also probes
+/// the first ranks of the nearest hosts. The relation is symmetric. `hosts` has the ranks of each
+/// network stack.
 std::set<int> ranks_to_probe(int rank, std::span<const std::vector<int>> hosts);
 
-/// Calls these ranks at all their addresses. If one has probed us `since` then, it is soon given
-/// up, since it can call us back. The others get the whole `patience`.
+/// Calls these ranks at all their addresses, and returns those that it did not reach. A rank that
+/// has probed us after `since` can call us back, so we give up on it early. The others get the
+/// whole `patience`.
 std::vector<Miss> probe(Switchboard& switchboard, const std::map<int, Path*>& ranks, Instant since,
                         Duration patience);
 

@@ -18,13 +18,14 @@ struct Term {
 /// The version, which comes first, and the settings that all ranks must share.
 std::vector<Term> terms_of(const Settings& settings);
 
-/// The caller holds the data lock. It is let go while waiting.
+/// The caller holds the data lock, which is released while waiting.
 class Rounds {
  public:
   Rounds(const Bootstrap& bootstrap, FairMutex& mutex, const bool& is_exiting)
       : bootstrap(bootstrap), mutex(mutex), is_exiting_(is_exiting) {}
 
-  /// Gives every rank what `make` returns on each, or throws on every rank.
+  /// Runs `make` on each rank, and returns all ranks' results. If it throws on any rank, or the
+  /// ranks' `terms` differ, all ranks throw.
   template <class Make>
   std::vector<std::invoke_result_t<Make>> run(const std::vector<Term>& terms, Make make) {
     std::vector<std::invoke_result_t<Make>> values;
@@ -48,7 +49,7 @@ class Rounds {
   std::vector<std::string> host_names_;
 };
 
-/// In place of all rounds: has the other ranks throw the problem, and throws it.
+/// For a rank that cannot run its rounds: makes all ranks, this one included, throw `problem`.
 [[noreturn]] void refuse_to_start(const Bootstrap& bootstrap, const std::string& problem);
 
 }  // namespace ringlet

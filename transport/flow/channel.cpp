@@ -1,4 +1,4 @@
-// A channel's rarer ways, which stay out of a short call's code.
+// A channel's slow paths. They are out of line to keep a short call's code small.
 #include "transport/flow/channel.hpp"
 
 namespace ringlet {
@@ -14,7 +14,9 @@ bool Channel::look_for_credit() {
   return is_wide_ || (is_long_stream ? has_room(round_trip) : has_less_out_than(kWindow));
 }
 
-// Credits come back a round trip after the message left, and on a full link both wait in queues.
+// Credits come back a round trip after the message left, and on a full link both wait in queues. So
+// the window is five round trips at the flow's recent best rate, within its share of
+// RINGLET_MEMORY, but at least 2 MB. Bytes count as they are sent, so after any codec.
 bool Channel::has_room(Microseconds round_trip) {
   const std::size_t bytes =
       std::min(flow_.throughput().bytes_in(5 * round_trip), flow_.spare_memory());
@@ -35,7 +37,7 @@ void Channel::take_back() {
       std::copy_n(message.region.data, message.header.length, copy.data);
       message.region = std::move(copy);
     });
-  } catch (const OutOfMemory&) {  // The acknowledgements will do it.
+  } catch (const OutOfMemory&) {  // The caller then waits for the acknowledgements.
   }
 }
 
@@ -54,7 +56,8 @@ Message* Channel::find(std::uint64_t label) {
   return &inbox_.lower_bound(queue_of(label))->second;
 }
 
-/// For the flow's next message, once all before it are sorted.
+/// The caller's memory that the flow's next message may arrive in, if any. All earlier messages
+/// must have been sorted into their channels.
 Region Channel::place_for(const Header& header) {
   const auto place = places_.extract(queue_of(header.label));
   if (!place || has_direct_ || inbox_.contains(place.key())) return {};

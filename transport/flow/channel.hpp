@@ -1,9 +1,12 @@
-// One communicator's lane within a flow: messages in order, both ways, with credits of their own,
-// so that no channel blocks another. The data lock guards it.
+// One lane of one communicator within a flow. It carries messages in order, both ways. It has
+// credits of its own, so a slow receiver bounds memory and blocks no other channel. The data lock
+// guards it.
 //
-// The wide lane differs in two ways, since many passes share it. Its messages are taken by their
-// labels, and are in order only among those of one label. And its credit decides whether another
-// pass may begin, but never holds up one that has.
+// Within a host, each pass under way has its own lane. Between hosts only a call's first four
+// passes do, and all later ones share the wide lane, which differs in two ways. Its messages are
+// found by their labels, and are in order only within one label. And its credit decides only
+// whether another pass may begin. A pass that has begun is never held up, so the oldest can always
+// finish, as the verifier assumes.
 #pragma once
 
 #include <algorithm>
@@ -24,36 +27,39 @@ class Channel {
   Flow& flow() const { return flow_; }
 
   bool has_credit() { return spent_ < kWindow || look_for_credit(); }
-  /// Whether what is unread leaves room on a link with this round trip.
+  /// Whether the window for a link with this round trip allows more unread messages.
   bool has_room(Microseconds round_trip);
-  /// These need credit. Lent memory must stay until the channel has settled, and must not change
-  /// before the other process has it.
+  /// `send` and `lend` need credit. Lent memory must stay valid until the channel has settled, and
+  /// must not change before the other process has it.
   void send(std::uint64_t label, const Region& region, std::size_t length, int terms,
             Kind kind = Kind::data);
   void lend(std::uint64_t label, std::span<std::byte> memory, int terms);
-  /// Saves waiting for another host to acknowledge what was lent: the rest is copied, if it can be.
+  /// Copies the lent messages that another host has not acknowledged yet, since they may have to be
+  /// sent again. The call can then end without waiting. If memory is short, they stay lent.
   void take_back();
-  /// As Flow::settled for all that was sent, and no loan is out.
+  /// Whether all that was sent has settled (see Flow::settled), and all loans are returned.
   bool settled() { return (mark_ == 0 && loans_ == 0) || look_again(); }
 
   /// The oldest message, or null if there is none or it is flawed. Only the wide lane needs a
   /// label.
   Message* peek(std::uint64_t label = 0);
-  /// Lets that message, from another host, arrive in this memory if it is a final value that fits.
+  /// Lets the awaited message from another host arrive straight in `memory`. That happens only if
+  /// it is a final value of this size, and next in its flow. Any other message goes to the pool.
   void expect(std::uint64_t label, std::span<std::byte> memory) {
     places_.try_emplace(queue_of(label), label, memory);
   }
-  /// As Link's, for a pinned loan. If this fails, so does `release`.
+  /// See Link::fetch. The loan must be pinned. If this fails, so does `release`.
   const std::byte* fetch(Message& loan, std::byte* spare) const;
-  /// Drops what `peek` gave. False if it was withdrawn, and then nothing more is seen to arrive.
+  /// Drops the message that `peek` gave. False if its sender withdrew it; `peek` then gives no
+  /// more.
   bool release(Message& message);
   bool is_withdrawn(std::uint64_t label = 0);
 
  private:
   friend class Flow;
 
-  // A message costs 1 to 16 credits, by its size. The reader returns them with its own messages,
-  // or at the latest by the half window, so the other half is always there to be filled.
+  // A message costs 1 to 16 credits, by its size. The reader returns credits with its own messages,
+  // or by themselves once it owes half the window. So the sender can always fill the other half.
   static constexpr std::size_t kBytesACredit = 8192;
   static constexpr int kLargestCost = 16;
   static constexpr int kWindow = 2 * kChannelDepth * kLargestCost;
@@ -116,7 +122,8 @@ inline Message* Channel::peek(std::uint64_t label) {
   return oldest != nullptr && oldest->flaw == Flaw::none ? oldest : nullptr;
 }
 
-/// For a message that has just been read from the link. One that is not for this channel is sorted.
+/// Keeps the message just read into `direct_` if it is this channel's data. Otherwise the flow
+/// sorts it, and this returns false.
 inline bool Channel::keeps_direct() {
   const Header& header = direct_.header;
   if (header.channel != key_ || header.kind > Kind::loan || direct_.flaw != Flaw::none ||

@@ -9,13 +9,14 @@ namespace {
 
 using namespace std::chrono_literals;
 
-// A connection that moves nothing for this long is made again. Each time, the next gets longer.
+// A connection that moves nothing for this long is made again. The wait doubles each time.
 constexpr Duration kFirstPatience = 2s;
 constexpr Duration kMostPatience = 8s;
 constexpr Duration kEverydayWait = 250ms;
 constexpr Duration kTimeToLetGo = 10s;
 constexpr int kTicksToAcknowledge = 100;
-// A process that may live is remembered for so long, since it may still ask about its calls.
+// How long an unused flow is kept if its process may be alive, since that process may still ask
+// about its calls.
 constexpr Duration kLinger = 1h;
 
 }  // namespace
@@ -79,7 +80,8 @@ void Flow::for_each_lent(const Share& lease, const std::function<void(Message&)>
   }
 }
 
-// For a call that has failed. What the link does not finish at once ends with its connections.
+// Takes a failed call's memory back from the link, and marks its messages as withdrawn. If the link
+// does not let go at once, its connections are closed and made again.
 void Flow::end_leases(std::span<const Share> leases) {
   for (const Share& lease : leases) {
     if (lease.others() == 0) continue;
@@ -221,12 +223,13 @@ void Flow::sort(Message& message) try {
     acknowledge();
   } else if (message.flaw == Flaw::none) {
     post(message, {reinterpret_cast<const char*>(message.data()), header.length});
-    // A sender withdraws a slot only by expelling us. A later message must not match in its place.
+    // A sender withdraws a slot only by expelling us. The post stays, marked as withdrawn, so that
+    // a later message does not match in its place.
     if (!release(message)) office_.posts.back().flaw = Flaw::withdrawn;
     return;
   }
   release(message);
-} catch (const std::bad_alloc&) {  // The next message would be taken for this one.
+} catch (const std::bad_alloc&) {  // The message is lost, so the flow must not deliver more.
   has_lost_a_message_ = true;
   shm_ = nullptr;
 }
@@ -250,8 +253,8 @@ bool Flow::copy_out(Message& message) {
   return true;
 }
 
-// A duplicate shows that an acknowledgement was lost. The next gets a number, so that it is sent
-// again, on a new connection if need be.
+// A duplicate shows that an acknowledgement was lost. So the next one goes as a numbered message,
+// which is itself sent again if it is lost, on a new connection if need be.
 void Flow::acknowledge() {
   if (std::exchange(got_duplicate_, false)) send({.kind = Kind::credit});
   if (owes_acknowledgement_ && !is_cut_off())
@@ -322,13 +325,14 @@ void Flow::take_news(PeerNews news) {
   unacknowledged_.clear();
 }
 
-// A neighbour that lives could still write to its queue, so it stays until it has ended.
+// A live neighbour could still write to its queue, so its flow stays until it has ended.
 bool Flow::has_expired(Duration now) {
   if (!unused_since_) unused_since_ = now;
   if (news_.has_ended || is_neighbour) return news_.has_ended;
   if (news_.said_goodbye || now - *unused_since_ < kLinger) return news_.said_goodbye;
   if (news_.is_expelled || !is_active_) return true;
-  // One that lives would go on with the numbers of its messages. So it stays while it answers.
+  // A live process would go on numbering its messages where it left off, which a new flow would not
+  // expect. So the flow stays while the process answers pings.
   unused_since_ = now;
   const std::uint64_t answers = office_.probe(id);
   return std::exchange(answers_when_unused_, answers) == answers;

@@ -1,9 +1,11 @@
 // Reliable, ordered delivery to and from one other process. The data lock guards it.
 //
-// Between hosts a message is kept until it is acknowledged. If the connection breaks or stalls, it
-// is made again and the message is sent again. A long message may lie in the caller's memory all
-// that time, and may arrive in the caller's memory too. Whether the process lives is not decided
-// here.
+// Between hosts, a message is kept until it is acknowledged. If the connection breaks or stalls, it
+// is made again once the process answers a ping, and the message is sent again. A long message may
+// lie in the caller's memory all that time, and may arrive in the caller's memory too. A message
+// that arrives when the pool is full is dropped, which fails only its communicator.
+//
+// The control thread, not the flow, decides whether the process is alive.
 #pragma once
 
 #include <deque>
@@ -32,7 +34,8 @@ struct PeerNews {
   Microseconds round_trip{};  ///< Zero within a host, and without a control stream.
 };
 
-/// A tagged message, a notice, or word of a flawed message. These are handled as they come.
+/// An arrival that goes to no channel: a tagged message, a notice, or the report of a flawed
+/// message. Posts are handled in the order of arrival.
 struct Post {
   ProcessId from;
   Header header;
@@ -49,7 +52,7 @@ struct PostOffice {
   std::vector<Flow*> active;
   /// Whether messages for this communicator are to be dropped.
   std::function<bool(std::uint64_t id)> has_ended;
-  /// As Links::progress. It also wakes the threads whose messages it may have fetched.
+  /// See Links::progress. This also wakes the threads whose messages it may have fetched.
   std::function<bool(bool thorough)> progress;
   /// Pings a process on the control path, and returns how many pings it has answered so far.
   std::function<std::uint64_t(ProcessId)> probe;
@@ -61,17 +64,18 @@ class Flow : public std::enable_shared_from_this<Flow> {
        PostOffice& office);
   ~Flow();
 
-  /// Made on first use. Its messages may have come before.
+  /// Makes the channel on first use. It may already hold messages that arrived earlier.
   Channel& channel(std::uint64_t key);
   /// Drops a communicator's channels and their messages, and lets go of the caller's memory.
   void close_channels(std::uint64_t id);
 
-  /// As Link's.
+  /// See Link::acquire and Link::can_lend.
   Region acquire(std::size_t bytes);
   bool can_lend(const std::byte* data, bool summed) const {
     return !is_cut_off() && (!is_neighbour || link_->can_lend(data, summed));
   }
-  /// It takes every message. Returns a mark for `settled`, or zero if the message has left.
+  /// Sends or queues the message, and never refuses it. Returns a mark for `settled`, or zero if
+  /// the message has left.
   std::uint64_t send(const Header& header, const Region& region = {}) {
     const bool left = shm_ != nullptr && unsent_.empty() && shm_->send(header, region, {});
     return left ? 0 : enqueue(header, region);
@@ -81,14 +85,14 @@ class Flow : public std::enable_shared_from_this<Flow> {
   /// Whether the messages up to a mark arrive with no more work by this process.
   bool settled(std::uint64_t mark);
   const Throughput& throughput() const { return throughput_; }
-  /// What it may keep for messages on their way, under RINGLET_MEMORY.
+  /// The most memory that messages in flight may take under RINGLET_MEMORY.
   std::size_t spare_memory() const { return office_.buffers.cap() / 4; }
   bool has_backlog() const { return !unsent_.empty(); }
   /// Whether the other process has all that was sent, or will never need it.
   bool is_delivered() const;
 
-  /// Sorts all arrivals, sends the backlog, and frees the peer's memory if it asks. True if
-  /// anything moved.
+  /// Sorts all arrivals into channels and posts, and sends the backlog. If a neighbour has run out
+  /// of slots, copies its waiting messages out. True if anything moved.
   bool serve();
   /// For a thread that waits for this flow's next message without driving the run time.
   void poll_network() {
@@ -100,7 +104,8 @@ class Flow : public std::enable_shared_from_this<Flow> {
   void take_news(PeerNews news);
 
   const PeerNews& news() const { return news_; }
-  /// Why no data has got through for so long, though the process has answered. Empty if it has.
+  /// Why no data has got through for `patience`, though the process answers pings. Empty if all is
+  /// well.
   std::string fault(Duration patience) const;
   /// Call it now and then, while no communicator has this flow. True once it may be destroyed.
   bool has_expired(Duration now);
@@ -133,7 +138,7 @@ class Flow : public std::enable_shared_from_this<Flow> {
   void reconnect();
 
   std::unique_ptr<Link> link_;
-  ShmLink* shm_;  // The link, while it is one of these and works. That saves the virtual calls.
+  ShmLink* shm_;  // `link_`, while it is a working ShmLink. This saves the virtual calls.
   PostOffice& office_;
   std::map<std::uint64_t, std::unique_ptr<Channel>> channels_;
   PeerNews news_;
@@ -147,7 +152,7 @@ class Flow : public std::enable_shared_from_this<Flow> {
 
   // Between hosts only.
   std::list<Message> unacknowledged_;
-  std::map<std::uint64_t, Message> early_;  // They overtook another. By number.
+  std::map<std::uint64_t, Message> early_;  // Messages that overtook another, by number.
   Throughput throughput_;
   std::uint64_t received_ = 0;
   bool owes_acknowledgement_ = false;

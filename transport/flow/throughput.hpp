@@ -13,23 +13,25 @@ namespace ringlet {
 
 using Microseconds = std::chrono::microseconds;
 
-/// One connection is held to the kernel's send buffer for each round trip, so a flow that comes
-/// near that takes all the connections it may. Loss, or a cloud, may also limit each connection,
-/// and only a trial tells that from a full link. So once the rate has stopped growing, twice as
-/// many are tried, and kept if they are faster. Too many cost speed: slow connections send small
-/// packets.
+/// A flow starts with one connection, and adds more only on a long link.
+///
+/// A TCP connection moves at most one send buffer in each round trip. A flow that comes near that
+/// limit goes straight to kMostConnections. Packet loss or a cloud's cap may also limit each
+/// connection, and only a trial can tell that from a full link. So once the rate stops growing, the
+/// flow tries twice as many connections, and keeps them if the rate grows by a fifth. It does not
+/// just take the most, because slow connections send small packets, which costs speed.
 class Throughput {
  public:
   void note_delivered(std::size_t bytes) { bytes_ += bytes; }
   /// Call it every tick. `is_busy` says that messages are waiting to be acknowledged.
   void tick(Microseconds now, Microseconds round_trip, bool is_busy);
 
-  /// What it delivers in that time, at its recent best.
+  /// The bytes that the flow delivers in `time`, at its recent best rate.
   std::size_t bytes_in(Microseconds time) const {
     return static_cast<std::size_t>(rate_ * static_cast<double>(time.count()));
   }
   int connections() const { return connections_; }
-  /// Whether it has lately moved much.
+  /// Whether the flow has lately moved enough data for a sample.
   bool is_in_use(Microseconds now) const { return last_sample_ && now - *last_sample_ < kIdleTime; }
 
  private:
@@ -73,7 +75,8 @@ inline void Throughput::tick(Microseconds now, Microseconds round_trip, bool is_
   if (++samples_ % kSamplesInMean == 0) try_connections(std::exchange(sum_, 0) / kSamplesInMean);
 }
 
-// A trial gains only once the call's other links have tried too, so it is given time.
+// A call speeds up only once its other flows have added connections too, so a trial lasts for
+// several means.
 inline void Throughput::try_connections(double mean) {
   const bool still_grows = mean > 1.3 * std::exchange(last_mean_, mean);
   const bool has_gained = mean > 1.2 * mean_before_;

@@ -46,7 +46,8 @@ std::vector<ProcessId> Transport::tick(Duration now) {
         !flow.is_neighbour && flows_.contains(with_generation(flow.id, generation_in(flow.id) + 1));
     if (is_replaced || flow.has_expired(now)) expired.push_back(flow.id);
   };
-  // The flows that are in use share one link, and so the connections that it takes to fill it.
+  // The busy flows are taken to share one physical link, so they share kMostConnections. Each gets
+  // at least one.
   const int in_use = std::ranges::count_if(
       office_.active, [&](const Flow* flow) { return flow->throughput().is_in_use(now); });
   for (Flow* flow : office_.active) {

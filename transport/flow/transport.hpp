@@ -7,7 +7,7 @@ namespace ringlet {
 
 class Transport {
  public:
-  /// The functions are as in PostOffice.
+  /// For the two callbacks, see PostOffice.
   Transport(Links& links, std::function<bool(std::uint64_t id)> has_ended,
             std::function<std::uint64_t(ProcessId)> probe);
 

@@ -1,5 +1,6 @@
-// A link over UCX that turns to a stream link if UCX never gets through. Start-up has proved the
-// stream's path, but UCX has ports and a choice of addresses of its own.
+// A link over UCX that falls back to a stream link if UCX has never carried an acknowledged
+// message. Start-up has tested the stream's path, but UCX uses other ports and picks its own
+// addresses.
 #pragma once
 
 #include "base/log.hpp"
@@ -7,13 +8,13 @@
 
 namespace ringlet {
 
-/// What a process's links have found so far.
+/// What all of a process's links have learned about UCX so far.
 struct UcxRecord {
   bool has_worked = false;
   bool has_failed = false;
 };
 
-/// It sends by the path's carrier, and receives by both.
+/// Sends over whichever link Path::carrier names, and receives from both.
 class FallbackLink final : public Link {
  public:
   FallbackLink(std::unique_ptr<Link> ucx, StreamLinks& streams, const std::shared_ptr<Path>& path,

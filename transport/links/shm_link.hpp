@@ -1,4 +1,9 @@
 // A link through shared memory: our queue to the neighbour, and its queue to us.
+//
+// A message of up to 32 bytes shares a cache line with the queue's flag, and one of up to
+// kInlineBytes fits in its cell. A longer one takes a slot in the sender's pool, which several
+// neighbours may read, or is a loan. After reading a loan, the reader checks that the lender has
+// not ended its call.
 #pragma once
 
 #include <cstring>
@@ -14,7 +19,7 @@ class ShmLink final : public Link {
   /// Both mailboxes must already hold a queue to the other. With `single_copy`, the neighbour may
   /// lend us private memory, if we can read it.
   ShmLink(Mailbox& mine, ProcessId my_id, MailboxView theirs, ProcessId their_id, bool single_copy);
-  /// The neighbour must have ended, and the control stream be gone: their queue is used again.
+  /// The neighbour must have ended and the control stream must be gone, since the queue is reused.
   ~ShmLink() override;
 
   std::unique_ptr<Stream> control_stream() const;

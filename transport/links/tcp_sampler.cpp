@@ -8,7 +8,7 @@
 namespace ringlet {
 namespace {
 
-/// No other socket has the same, though a descriptor may be reused. Zero if it is no socket.
+/// The socket's cookie, which unlike a descriptor is never reused. Zero if `fd` is no socket.
 std::uint64_t cookie_of(int fd) {
   std::uint64_t cookie = 0;
   socklen_t length = sizeof cookie;

@@ -1,7 +1,8 @@
 // What libringlet_mpi.so shares with the builds that it loads.
 //
-// MPIs differ in their binary interfaces. So libringlet_mpi.so knows none of them, and only exports
-// the functions' names. At the first call it finds the program's MPI, and loads the build for it.
+// MPIs differ in their binary interfaces, so libringlet_mpi.so links none of them and only exports
+// the functions' names. At the first call it finds the program's MPI, and loads the matching build
+// from its own folder: libringlet_mpi_openmpi.so, _mpich.so or _abi.so.
 #pragma once
 
 #include <array>

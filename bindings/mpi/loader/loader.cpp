@@ -38,7 +38,7 @@ void* find_symbol(const std::string& name) {
   return nullptr;
 }
 
-/// The builds' name for the MPI's binary interface, or nothing.
+/// The MPI's binary interface, as it appears in a build's file name. Empty if it is unknown.
 std::string interface_of(const std::filesystem::path& library) {
   if (library.filename().string().starts_with("libmpi_abi")) return "abi";
   if (find_symbol("ompi_mpi_comm_world") != nullptr) return "openmpi";

@@ -4,10 +4,11 @@
 
 namespace ringlet::mpi {
 
-/// If no build serves the program's MPI, the entry passes every call on.
+/// Makes the entry for an exported function. If no build serves the program's MPI, the entry passes
+/// every call on.
 Entry entry_for(const char* name);
 
-/// MPI's own, or that of the next tool. Null if there is none.
+/// Finds the function in MPI, or in the next tool that wraps it. Null if there is none.
 Function find_function(const std::string& name);
 
 /// The code of a call that the program's MPI cannot make. No error code is the same in all MPIs,

@@ -38,7 +38,7 @@ int ask(const char* question, Word comm) {
   return answer;
 }
 
-/// MPI may read a non-blocking call's lists until the call ends, so those are kept for good.
+/// MPI may read a non-blocking call's lists until the call ends, so they are never freed.
 const int* keep(const std::vector<int>& list) {
   static std::mutex mutex;
   static auto& lists = *new std::set<std::vector<int>>;
@@ -46,7 +46,7 @@ const int* keep(const std::vector<int>& list) {
   return lists.insert(list).first->data();
 }
 
-/// Zero if this rank's list means nothing.
+/// The length of a list argument, or zero if this rank ignores the list.
 int length_of_list(std::string_view arguments, char kind, const Words& words) {
   const Word comm = words[arguments.size() - 1];
   const int root = static_cast<int>(words[arguments.size() - 2]);

@@ -1,4 +1,4 @@
-// How ranks first hear of each other. It is used during init alone.
+// How ranks exchange data before they have links. Only init uses a bootstrap.
 #pragma once
 
 #include <ringlet/ringlet.hpp>
@@ -15,7 +15,8 @@ inline constexpr int kMaxRanks = 65535;
 struct Bootstrap {
   int rank = 0;
   int size = 1;
-  /// Gives every rank's bytes, in rank order. Lengths may differ, up to kMaxExchangeBytes each.
+  /// An all-gather: returns every rank's bytes, in rank order. Lengths may differ, up to
+  /// kMaxExchangeBytes each.
   std::function<std::vector<std::string>(const std::string& mine)> exchange;
   std::optional<SocketAddress> address_of_rank_0 = {};  ///< Where this rank has reached it.
 };
@@ -29,11 +30,11 @@ inline constexpr std::string_view kForkedChild =
 /// Fills in the key from RINGLET_KEY_FILE, if that is set and not yet read.
 void read_key(Settings& settings);
 
-/// The rendezvous if one is set, else the launcher, else one rank alone. Under a launcher that it
-/// cannot reach it fails, since otherwise every rank would train alone.
+/// Uses the rendezvous if one is set, else the launcher, else makes a job of one rank. It fails
+/// under a launcher that it cannot reach, since otherwise every rank would train alone.
 Bootstrap bootstrap_from_environment(const Settings& settings, Switchboard* switchboard = nullptr);
 
-/// These keep a reference to the callbacks.
+/// The result keeps a reference to the callbacks.
 Bootstrap bootstrap_from(int rank, int size, const AllGather& all_gather);
 Bootstrap bootstrap_from(int rank, int size, const Store& store);
 

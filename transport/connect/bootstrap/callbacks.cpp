@@ -40,11 +40,13 @@ std::vector<std::string> exchange_by(const AllGather& all_gather, int rank, int 
   return all;
 }
 
-// Rank 0 publishes this and a rank in place of a round's list. No count of ranks reads like it.
+// If rank 0 gives up, it publishes this text and the missing rank in place of the gathered list. No
+// valid list begins with these bytes.
 constexpr std::string_view kGaveUpOn = "gave up on rank ";
 
-// Only the store can end a `get`: its callbacks may need the caller's thread, and must not outlive
-// init. When it does, the other ranks learn whom rank 0 was waiting for.
+// We cannot interrupt a `get`: the callbacks may need the caller's thread, and must not outlive
+// init. So only the store's own timeout ends the wait. The other ranks are then told which rank was
+// missing.
 std::string collect(const Store& store, int rank, const std::string& key,
                     const std::string& key_of_all) try {
   return store.get(key);

@@ -141,7 +141,7 @@ void Connections::advance(const Deadline& deadline, std::vector<pollfd> others) 
 }
 
 // A heartbeat that meets a closed socket resets the connection, and TCP then drops whatever it has
-// not delivered. No event tells of the delivery, so we look again every few milliseconds.
+// not delivered. So we wait for delivery before closing. No event signals it, so we poll.
 void Connections::close(const Deadline& deadline) noexcept try {
   take_back();
   closing_ = true;

@@ -1,5 +1,5 @@
-// The rendezvous's connections. They carry packets, and heartbeats by which each end tells a rank
-// that waits or works from one that is stopped or cut off.
+// The rendezvous's connections. They carry packets, and also heartbeats, which distinguish a rank
+// that is waiting or busy from one that is stopped or cut off.
 #pragma once
 
 #include <thread>
@@ -41,14 +41,15 @@ class Connections {
 
   /// Queues a packet on every connection. A broken one shows when it is read.
   void send(const Packet& packet);
-  /// The rank's next packet, if it has arrived. `ended` and `silent` are given again and again.
+  /// The rank's next packet, if it has arrived. After a loss, each call returns that loss again.
   std::optional<Packet> take(int rank);
   /// Sends and receives what it can. It returns by the deadline, or when one of `others` is ready.
   void advance(const Deadline& deadline, std::vector<pollfd> others = {});
-  /// Closes each connection once its rank has got what was sent, or is lost.
+  /// Closes each connection once its rank has received all that was sent, or is lost.
   void close(const Deadline& deadline) noexcept;
 
-  /// Lets a thread advance the connections, so that a rank is heard while it does local work.
+  /// Lets a background thread send heartbeats until `take_back`, so that a rank that is busy with
+  /// local work is not taken for silent.
   void hand_over();
   void take_back();
 

@@ -48,7 +48,7 @@ class Deadline {
   Instant end_;
 };
 
-/// Paces the attempts at something that may not be there yet.
+/// Retries with a growing pause, for something that may not be there yet.
 class Patience {
  public:
   explicit Patience(Duration time) : deadline(time) {}

@@ -27,7 +27,7 @@ std::string text_in(std::string_view name) {
   return std::string(trim(environment(name).value_or("")));
 }
 
-/// Of a list such as "rack[1-2]n[07,09],spare", that is "rack1n07".
+/// The first host of a Slurm node list: "rack1n07" for "rack[1-2]n[07,09],spare".
 std::string first_slurm_host(std::string list) {
   for (std::size_t open = 0; (open = list.find('[')) < list.find(',');) {
     const std::string first = list.substr(open + 1, list.find_first_of("-,]", open) - open - 1);
@@ -82,7 +82,8 @@ Bootstrap from_settings(const Settings& settings, Switchboard* switchboard) {
   return bootstrap_from_rendezvous(settings, *settings.rank, *settings.size, switchboard);
 }
 
-/// Otherwise every rank would train alone.
+/// Fails if the environment shows that the job has other ranks, since otherwise each would silently
+/// train alone.
 void refuse_if_there_are_other_ranks() {
   if (environment("JOB_COMPLETION_INDEX") && !has_launch_server() && number_in("WORLD_SIZE") != 1) {
     fail(ErrorCode::startup,
@@ -135,7 +136,8 @@ std::optional<Bootstrap> from_variables(const LaunchVariables& found, Settings s
 
 }  // namespace
 
-// Below the ports that the kernel hands out, and those that Kubernetes and PyTorch take.
+// The range 20000 to 27999 is below the kernel's ephemeral ports, and below those that Kubernetes
+// and PyTorch use.
 int LaunchVariables::port(int use) const {
   std::uint64_t digest = 0;
   for (const unsigned char letter : job) digest = mix(digest, letter);

@@ -5,14 +5,14 @@
 
 namespace ringlet {
 
-/// What a launcher without a server for start-up leaves in the environment.
+/// The environment variables of a launcher that has no PMI or PMIx server.
 struct LaunchVariables {
   int rank = 0;
   std::optional<int> size;
   std::string host;  ///< Rank 0's, or empty.
-  std::string job;   ///< It tells this job from others on that host.
+  std::string job;   ///< Distinguishes this job from others on that host.
 
-  /// A port that all ranks compute alike. `use` counts from 0, for ports of several uses.
+  /// A port derived from `job`, so the same on all ranks. A job has four; `use` is from 0 to 3.
   int port(int use) const;
 };
 
@@ -22,7 +22,8 @@ std::optional<LaunchVariables> torch_variables();
 /// Whether mpirun, mpiexec or srun started this very process, and offers PMIx or PMI.
 bool has_launch_server();
 
-/// Nothing if there is no launcher, or if it does not say enough. `prefix` is as for PMIx.
+/// Empty if there is no launcher, or its variables are incomplete. For `prefix`, see
+/// bootstrap_from_pmix.
 std::optional<Bootstrap> bootstrap_from_launcher(const Settings& settings, std::string_view prefix,
                                                  Switchboard* switchboard = nullptr);
 

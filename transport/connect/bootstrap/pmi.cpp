@@ -134,7 +134,7 @@ std::shared_ptr<Server> from_descriptor(const std::string& number) {
     server->greet();
     inherited = server.release();
     owner = getpid();
-    // Without a goodbye, the launcher ends the other ranks too. An MPI says its own.
+    // Without a goodbye (PMI's finalize), the launcher kills the other ranks. An MPI sends its own.
     const auto at_exit = [](int status, void* /*unused*/) {
       if (status == 0 && owes_pmi_goodbye() && !mpi_has_started()) say_goodbye(*inherited);
     };
@@ -144,7 +144,8 @@ std::shared_ptr<Server> from_descriptor(const std::string& number) {
   return {std::shared_ptr<void>(), inherited};
 }
 
-/// The launcher keeps one connection for a rank, so the MPI's must serve us too.
+/// Finds the MPI's connection to the launcher. The launcher keeps only one for each rank, so we
+/// must share it.
 Descriptor connection_of_mpi(const SocketAddress& address) {
   for (const auto& entry : std::filesystem::directory_iterator("/proc/self/fd")) {
     const int fd = std::stoi(entry.path().filename());

@@ -5,7 +5,7 @@
 
 namespace ringlet {
 
-/// Nothing if no server answers. `prefix` is as for PMIx.
+/// Empty if no server answers. For `prefix`, see bootstrap_from_pmix.
 std::optional<Bootstrap> bootstrap_from_pmi(const Settings& settings, std::string_view prefix);
 
 /// Whether this process must say goodbye to a PMI server as it exits. It then cannot exec: the

@@ -44,12 +44,12 @@ struct Release {
 };
 using Value = std::unique_ptr<pmix_value_t, Release>;
 
-/// Owns one count of PMIx_Init.
+/// Owns one reference on PMIx, whose Init and Finalize calls are counted.
 class Client {
  public:
   Client(const pmix_proc_t& self, bool first) : self_(self), first_(first) {
     // The launcher takes an exit without PMIx_Finalize for a crash, and PMIx does not reliably
-    // start twice. So the first count lasts until exit, where a forked child must leave it alone.
+    // start twice. So the first reference is kept until exit. A forked child must not drop it.
     if (!first) return;
     starter = getpid();
     std::atexit([] {
@@ -58,7 +58,7 @@ class Client {
   }
   Client(const Client&) = delete;
   Client& operator=(const Client&) = delete;
-  // A later count would keep MPI_Finalize from ending PMIx.
+  // Keeping any later reference would stop MPI_Finalize from ending PMIx.
   ~Client() {
     if (!first_) PMIx_Finalize(nullptr, 0);
   }
@@ -87,7 +87,7 @@ class Client {
     return all;
   }
 
-  /// This needs no fence. It may wait for the key.
+  /// Whether the rank has put this key. It needs no fence, but may block until the key is there.
   bool has_published(int rank, const std::string& key) const try {
     get(rank, key.c_str(), PMIX_BYTE_OBJECT);
     return true;
@@ -145,7 +145,7 @@ class PendingCall {
     if (thread_.joinable()) thread_.detach();
   }
 
-  /// It counts short waits, so that the time in which this process is stopped is left out.
+  /// Counts short waits instead of reading the clock, to leave out any time that we were stopped.
   bool ends_within(Duration time) const {
     for (constexpr Duration kStep = 100ms; time > 0s; time -= kStep) {
       if (result_.wait_for(kStep) == std::future_status::ready) return true;

@@ -5,8 +5,8 @@
 
 namespace ringlet {
 
-/// Nothing if no server answers. The server remembers keys, so a program that runs before another
-/// in one rank needs a `prefix` of its own.
+/// Empty if no server answers. The server remembers keys, so if two programs run one after the
+/// other in a rank, such as `ringlet exec` and its command, each needs its own `prefix`.
 std::optional<Bootstrap> bootstrap_from_pmix(const Settings& settings,
                                              std::string_view prefix = "ringlet");
 

@@ -1,7 +1,9 @@
-// A star. Each rank says hello to rank 0, which answers once all have. An exchange is then one
-// packet up and one down. Rank 0 alone sees the whole job, so it words each failure for all.
+// The rendezvous is a star. Each rank says hello to rank 0, which answers once all have. An
+// exchange is then one packet to rank 0 and one back. Only rank 0 sees the whole job, so it writes
+// the error message for all ranks.
+//
 // A rank has RINGLET_TIMEOUT to arrive. From its hello on, it and rank 0 must hear each other
-// within the peer timeout.
+// within the peer timeout. A rank that is cut off blames rank 0.
 #include "transport/connect/bootstrap/rendezvous.hpp"
 
 #include <algorithm>
@@ -66,8 +68,8 @@ class Guest {
             reached.connection->socket().peer_address().value_or(SocketAddress()).at(0);
         hub_.add(0, std::move(reached.connection), pack(meeting_.self));
         std::optional<Packet> first = await_rank_0(hub_, patience.deadline);
-        // Until rank 0 is there, a proxy closes the connection, as does its port from an earlier
-        // init.
+        // A call may be closed unanswered by a proxy while rank 0 is not there yet, or by rank 0's
+        // listener from an earlier init. We then try again.
         if (!first || first->kind != Packet::unanswered) {
           answer(std::move(first));
           return;
@@ -137,7 +139,7 @@ class Hub {
       greet();
       if (!failure_.empty()) give_up(failure_);
     }
-    // Before any answer, or a rank's next init could call this listener.
+    // Close before answering, or a rank's next init could reach this listener.
     venue_.close();
     answer("");
   }
@@ -179,7 +181,7 @@ class Hub {
            patience.wait_for("the name in " + settings.rendezvous, failure->problem))
       failure = venue_.open(settings);
     if (!failure) return;
-    // If another rank 0 has the port, a hello makes the whole job fail with the true cause.
+    // If another rank 0 has the port, our hello makes its job fail too, with the true cause.
     const Deadline deadline(kLastWords);
     if (auto other = reach(settings, deadline).connection) {
       members_.add(0, std::move(other), pack(meeting_.self));
@@ -268,7 +270,8 @@ class Hub {
     failure_ = std::move(reason);
     members_.send({Packet::failure, failure_});
     members_.close(Deadline(kLastWords));
-    // Ranks that came after we had gone would call until their deadline, and never learn why.
+    // Stay a little for late ranks. Otherwise they would retry until their deadline, and never
+    // learn the cause.
     const Deadline linger = meeting_.deadline().within(kLinger);
     while (venue_.is_open() && callers_ < most_callers_ && !linger.passed()) {
       wait_for_callers(linger);

@@ -1,4 +1,4 @@
-// Where ranks meet: rank 0's listening there, and the others' calling it.
+// The rendezvous address: how rank 0 listens there, and how the other ranks call it.
 #pragma once
 
 #include "transport/connect/bootstrap/deadline.hpp"
@@ -6,7 +6,7 @@
 
 namespace ringlet {
 
-/// The host and port of RINGLET_RENDEZVOUS. It throws if the text is no such thing.
+/// The host and port of RINGLET_RENDEZVOUS. Throws if the setting is malformed.
 HostAndPort venue_of(const Settings& settings);
 
 /// Debian maps a host's own name to 127.0.1.1, while other hosts know it by its real address.
@@ -19,8 +19,8 @@ struct Reached {
 /// Tries the host's addresses side by side, once.
 Reached reach(const Settings& settings, const Deadline& deadline);
 
-/// Rank 0's side. If the process's switchboard has the port, from an earlier init, calls come
-/// through that.
+/// Rank 0's listener. If the process's switchboard already has the port, from an earlier init, the
+/// calls come through the switchboard.
 class Venue {
  public:
   explicit Venue(Switchboard* switchboard) : switchboard_(switchboard) {}
@@ -36,10 +36,10 @@ class Venue {
   void close();
   bool is_open() const { return listener_ || is_borrowed_; }
 
-  /// What to wait for, and for how long at most.
+  /// The descriptors to poll, and the longest time between two calls of `take`.
   std::vector<pollfd> events() const;
   Duration longest_wait() const { return Duration(is_borrowed_ ? 5 : 1000); }
-  /// As Listener's.
+  /// See Listener::take and Listener::is_short.
   std::vector<Caller> take(std::size_t expected);
   bool is_short() const { return listener_ && listener_->is_short(); }
 

@@ -122,7 +122,8 @@ void Connection::reject() {
   state_ = State::rejected;
 }
 
-// A write may have been told of a reset, which a read then takes for an orderly end.
+// A failed write may have consumed a reset's error, and a read then sees an orderly end. So an
+// earlier error counts.
 void Connection::note_end(int error) {
   if (error != 0) error_ = error;
   state_ = error_ == 0 ? State::ended : error_ == ECONNREFUSED ? State::refused : State::broken;

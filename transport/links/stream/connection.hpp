@@ -45,9 +45,9 @@ class Connection {
   bool is_delivered() const;
   /// Returns how many bytes had arrived.
   std::size_t read(std::span<std::byte> room);
-  /// Appends what has arrived, until `inbox` has so many bytes. True if it has.
+  /// Appends what has arrived, until `inbox` has the size `bytes`. True if it has that size.
   bool fill(std::string& inbox, std::size_t bytes);
-  /// Whether there is something to read of which the socket gives no event.
+  /// Whether TLS holds decrypted bytes, for which the socket gives no event.
   bool has_read_ahead() const;
   /// For a reader that always reads until nothing is left. It saves system calls.
   void read_in_bulk();
@@ -55,9 +55,10 @@ class Connection {
   const Socket& socket() const { return socket_; }
   /// What to poll the socket for.
   short events() const;
-  /// The least that the kernel has measured.
+  /// The shortest round trip that the kernel has measured.
   std::chrono::microseconds round_trip() const;
-  /// Says whether the death of this process is to end it in good order, as at first, or by a reset.
+  /// Chooses how the kernel ends the connection if this process dies: with FIN, which is the
+  /// default, or with a reset.
   void vouch(bool ends_in_order) const;
 
   bool resets_when_destroyed = false;

@@ -21,7 +21,8 @@ ControlStream::ControlStream(Switchboard& switchboard, std::shared_ptr<Path> pat
                                patience + std::chrono::ceil<Duration>(200ms + 4 * round_trip));
 }
 
-// It is open as soon as a host has taken the call, but takes no bytes before the answer.
+// The stream counts as open once a host has accepted the call, but takes no bytes until the
+// greeting is answered.
 Stream::State ControlStream::finish_dialling() {
   const auto lock = switchboard_.lock();
   const Dialling::State state = dialling_->state();
@@ -32,7 +33,8 @@ Stream::State ControlStream::finish_dialling() {
   connection_ = std::move(std::exchange(dialling_, nullptr)->connection);
   switchboard_.watch(*connection_);
   connection_->vouch(false);
-  // TCP's own retries back off during a cut, and would prolong it by as much again.
+  // TCP's own retries back off during a cut, and may notice its end late. So the connection times
+  // out, and a new one is made.
   const auto limit = std::max(patience_, std::chrono::ceil<Duration>(2 * path_->round_trip));
   connection_->socket().set(IPPROTO_TCP, TCP_USER_TIMEOUT, static_cast<int>(limit.count()));
   return State::open;

@@ -1,7 +1,9 @@
 // Control streams between hosts.
 //
 // Only the side that greeted writes. So when its process ends, nothing lies unread in its socket,
-// and the kernel sends the rest and then FIN. In every other case we close with a reset.
+// and the kernel sends the rest and then FIN. In every other case we close with a reset. A FIN
+// therefore shows that the process ended, and that the reader has all that it wrote. A stream with
+// an announcement still unwritten is not vouched for, and ends with a reset too.
 #pragma once
 
 #include "transport/links.hpp"
@@ -11,9 +13,9 @@ namespace ringlet {
 
 class ControlStream final : public Stream {
  public:
-  /// For one that another process has begun.
+  /// Wraps a connection that another process has begun.
   ControlStream(Switchboard& switchboard, std::unique_ptr<Connection> connection);
-  /// Begins one, which breaks if bytes go unacknowledged for `patience`.
+  /// Begins a stream, which breaks if bytes go unacknowledged for `patience`.
   ControlStream(Switchboard& switchboard, std::shared_ptr<Path> path, Duration patience);
 
   std::size_t write(std::string_view bytes) override;

@@ -34,8 +34,8 @@ void Dialling::advance(Switchboard& switchboard, Instant now) {
   first_answer_ ? choose(now) : judge(now);
 }
 
-// If its spares have ended, a process that lives replaces them within kTimeToCallBack. But a NAT or
-// a proxy that has itself ended looks just like a death.
+// A live process replaces its ended spares within kTimeToCallBack, so one that does not is dead.
+// That proves nothing behind a NAT or a proxy, which may have stopped instead.
 void Dialling::take_spare(const Switchboard& switchboard, Instant now) {
   if (path_.spares.empty()) {
     const bool is_gone = now - path_.spares_ended_at.value_or(now) > Switchboard::kTimeToCallBack;
@@ -84,7 +84,8 @@ void Dialling::give_up(Attempt& attempt, std::string problem, Instant now) {
   }
 }
 
-// It waits a little for better addresses. A probe waits for all, and strikes out those that fail.
+// Picks the best address that has answered, after a short wait for better ones. A probe waits for
+// all addresses, and removes those that fail from the path.
 void Dialling::choose(Instant now) {
   const auto best = std::ranges::find_if(attempts_, &Attempt::is_answered);
   const auto may_answer = [&](const Attempt& attempt) {

@@ -1,5 +1,5 @@
-// The making of one connection to another process. Its addresses are tried side by side, and only
-// an answer to our greeting shows that one leads there. A process that cannot be called is greeted
+// Makes one connection to another process. All its addresses are tried at once, and only an answer
+// to our greeting shows that the right process is there. A process that cannot be called is greeted
 // on one of its spare connections instead.
 #pragma once
 
@@ -17,7 +17,7 @@ class Dialling {
     connecting,
     reached,  ///< A host has taken the call, and the answer is to come.
     answered,
-    refused,  ///< Nobody is where the process was.
+    refused,  ///< Nobody listens at the process's address any more.
     failed,
   };
 
@@ -47,7 +47,7 @@ class Dialling {
     }
 
     Offer offer;
-    Instant since;  ///< Until then it waits.
+    Instant since;  ///< The attempt does not start before this time.
     std::unique_ptr<Connection> connection = {};
     std::optional<std::string> answer = {};  ///< None until we have greeted.
     std::optional<std::string> problem = {};
@@ -66,8 +66,9 @@ class Dialling {
   Duration patience_;
   bool is_probe_ = greeting_.purpose == Purpose::probe;
   bool needs_spare_ = !is_probe_ && !path_.can_be_called;
-  bool has_favourite_ = !is_probe_ && !needs_spare_ && path_.proven;  // The first attempt.
-  std::vector<Attempt> attempts_;                                     // Best first.
+  // attempts_[0] is the address that last worked.
+  bool has_favourite_ = !is_probe_ && !needs_spare_ && path_.proven;
+  std::vector<Attempt> attempts_;  // Best first.
   State state_ = State::connecting;
   Instant start_ = Instant::clock::now();
   std::optional<Instant> first_answer_;

@@ -1,5 +1,6 @@
-// Takes calls, and passes on those that have shown the key and sent a greeting. Until then a caller
-// is a stranger, and strangers are bounded in number, bytes and time.
+// Accepts connections, and passes on those that have shown the key and sent a greeting. Until then
+// a caller is a stranger. Strangers are limited in number, bytes and time, and the oldest makes
+// room for a new one. With a key, a stranger's bytes reach only OpenSSL, never our parsers.
 #pragma once
 
 #include <list>
@@ -8,7 +9,7 @@
 
 namespace ringlet {
 
-/// Every connection begins with so many bytes from the caller.
+/// The size of the greeting with which the caller begins every connection.
 inline constexpr std::size_t kGreetingBytes = 24;
 
 struct Caller {
@@ -25,9 +26,9 @@ class Listener {
   void add(Socket listening);
   /// Readable when `take` has work to do.
   int fd() const { return events_.fd(); }
-  /// Call it at least once a second. It makes room for so many more strangers as are `expected`.
+  /// Call it at least once a second. `expected` callers may wait on top of kMostStrangers.
   std::vector<Caller> take(std::size_t expected, Instant now = Instant::clock::now());
-  /// Whether a call waits for which the process has no descriptor.
+  /// Whether a connection cannot be accepted because the process is out of descriptors.
   bool is_short() const { return is_short_; }
 
   std::shared_ptr<const SharedKey> key;
@@ -38,7 +39,7 @@ class Listener {
   };
 
   void accept(const Socket& listening, std::size_t most, std::vector<Caller>& callers);
-  /// True if it is a stranger no more.
+  /// Reads from the stranger. True once it has greeted, or its connection is over.
   bool hear(Stranger& stranger, std::vector<Caller>& callers);
 
   EventSet events_;

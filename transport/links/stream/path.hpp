@@ -19,12 +19,14 @@ enum class Purpose : std::uint64_t {
   data = 0x6474656c676e6972,
   door = 0x7474656c676e6972,    ///< Between processes that are in a team, or look for one.
   doctor = 0x7174656c676e6972,  ///< From `ringlet doctor`, which knows no process's id.
-  /// The caller cannot be called. The other end may later send a greeting of its own on this.
+  /// Opened in advance by a process that cannot be called. The other end later sends its own
+  /// greeting on it, so control and data need not know who can call whom.
   spare = 0x7374656c676e6972,
 };
 
-/// Process ids are random, so they also keep out whoever else has an address. After the answer,
-/// only the end that greeted writes.
+/// The first bytes on a connection, after TLS's handshake if there is a key. Process ids are
+/// random, so they also keep out any other process that has the address. After the answer, only the
+/// end that greeted writes.
 struct Greeting {
   Greeting answer() const { return {purpose, to, from}; }
 
@@ -43,7 +45,7 @@ struct Offer {
   static void fields(auto& self, auto& visit) { visit(self.address, self.is_forwarded); }
 
   SocketAddress address;
-  /// It is not the process's own. A proxy may stand there, whose refusal proves no death.
+  /// The address is not the process's own. A proxy may be there, whose refusal proves no death.
   bool is_forwarded = false;
 };
 
@@ -61,19 +63,19 @@ struct Path {
   std::vector<Offer> offers;    ///< Best first.
   std::optional<Offer> proven;  ///< Where it last answered.
   std::chrono::microseconds round_trip{};
-  /// When it last probed each of our own addresses.
+  /// When the other process last probed each of our addresses.
   std::map<SocketAddress, Instant> probed_at;
 
   bool can_be_called = true;
-  std::deque<std::unique_ptr<Connection>> spares;  ///< What it keeps ready for us.
-  /// When a spare was closed as by its death, if it has not called since.
+  std::deque<std::unique_ptr<Connection>> spares;  ///< Connections that it keeps ready for us.
+  /// When one of its spares ended with FIN, as at its death. Cleared when it calls again.
   std::optional<Instant> spares_ended_at;
   bool is_behind_nat = false;  ///< Its spares come from an address that is not its own.
 
   bool can_call_us = true;
   std::array<OwnSpare, 2> own_spares;
 
-  Carrier carrier = Carrier::undecided;  ///< Of data. The data lock guards it.
+  Carrier carrier = Carrier::undecided;  ///< Which link carries data. The data lock guards it.
 };
 
 }  // namespace ringlet

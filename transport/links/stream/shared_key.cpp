@@ -40,7 +40,7 @@ SharedKey::SharedKey(const std::string& path) : context_(new_context(), SSL_CTX_
   require(SSL_CTX_set_ciphersuites(context, "TLS_AES_128_GCM_SHA256") == 1);
   // A ticket would lie unread on a control stream, whose end then proves no death.
   require(SSL_CTX_set_num_tickets(context, 0) == 1);
-  // Messages say their own lengths, so an end without TLS's notice cuts nothing short unseen.
+  // Our messages carry their lengths, so a truncation is noticed without TLS's close_notify.
   SSL_CTX_set_options(context, SSL_OP_IGNORE_UNEXPECTED_EOF);
   SSL_CTX_set_app_data(context, this);
   SSL_CTX_set_psk_server_callback(

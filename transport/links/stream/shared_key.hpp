@@ -15,7 +15,7 @@ class SharedKey {
   static constexpr std::size_t kFewestBytes = 24;  // 128 bits in base64.
   static constexpr std::size_t kMostBytes = 4096;
 
-  /// Throws if the file holds no good key. No error shows what it holds.
+  /// Throws if the file holds no valid key. Errors never show the file's contents.
   explicit SharedKey(const std::string& path);
   SharedKey(const SharedKey&) = delete;
   SharedKey& operator=(const SharedKey&) = delete;

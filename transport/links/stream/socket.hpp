@@ -11,12 +11,12 @@ namespace ringlet {
 
 using Instant = std::chrono::steady_clock::time_point;
 
-/// Owns a socket. The functions that make one give none, and set errno, if they fail.
+/// Owns a socket. On failure, the functions that make one return an empty Socket and set errno.
 class Socket {
  public:
   static Socket open(const SocketAddress& like);
   static Socket listen(const SocketAddress& address);
-  /// Local sockets, whose names lie in no file system and end with them.
+  /// Unix sockets in the abstract namespace, so a name disappears with its socket.
   static Socket listen_locally(std::string_view name);
   static Socket call_locally(std::string_view name);
   Socket accept() const;
@@ -46,7 +46,7 @@ class Socket {
   /// Whether it is a local socket whose other end is neither this user's nor root's.
   bool is_other_users() const;
 
-  /// Hold it across a fork, and have the child call `disown_all`. While the child held our
+  /// Hold this lock across a fork, and have the child call `disown_all`. If the child kept our
   /// sockets, they would not close when we die.
   static std::mutex& fork_lock();
   static void disown_all();
@@ -72,7 +72,7 @@ class EventSet {
   /// `mask` is epoll's. `take` gives the tag, which is the descriptor unless it is given.
   void watch(int fd, std::uint32_t mask, std::optional<int> tag = {}) const;
   void ignore(int fd) const;
-  /// Waits so long for the first.
+  /// Returns the tags that have events. It waits up to `time` for the first.
   std::vector<int> take(std::chrono::milliseconds time = {}) const;
 
  private:

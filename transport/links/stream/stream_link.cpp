@@ -90,8 +90,8 @@ void StreamLink::connect() {
     if (dialling->connection) {
       all_.switchboard_.stop_watching(*dialling->connection);
       watch(*dialling->connection, EPOLLIN | EPOLLOUT);
-      // A connection then takes a message only as it gets rid of the last ones. So the faster of
-      // several gets more, and no message waits long behind others.
+      // With this limit, a connection takes a message only as it drains earlier ones. So the faster
+      // of several gets more, and no message waits long behind others.
       dialling->connection->socket().set(IPPROTO_TCP, TCP_NOTSENT_LOWAT,
                                          int{2 * kLongestRemoteMessage});
       outgoing_.push_back({std::move(dialling->connection)});
@@ -138,7 +138,8 @@ LinkState StreamLink::poll() {
   return {sending, false, down_};
 }
 
-// The other process closes all of its connections at once, so those that it uses are the newest.
+// Drops the oldest connection if there are too many. The other process replaces all of its
+// connections at once, so only the newest are in use.
 void StreamLink::adopt(std::unique_ptr<Connection> connection) {
   if (incoming_.size() == 2 * std::size_t{kMostConnections}) {
     close(std::move(incoming_.front().connection));
@@ -182,7 +183,8 @@ bool StreamLink::read(Incoming& incoming) try {
     if (!rest.empty()) {
       if (!incoming.fill()) return !connection->is_over();
     } else if (!message.empty()) {
-      // This wakes the flow. The true header would make it give up a place in the caller's memory.
+      // A dummy header wakes the flow. With the real one, the flow would hand out a place in the
+      // caller's memory, which this link does not use.
       on_arrival({.kind = Kind::credit}, {});
       arrived_.splice(arrived_.end(), message);
       rest = std::as_writable_bytes(std::span(&preface, 1));
@@ -195,7 +197,7 @@ bool StreamLink::read(Incoming& incoming) try {
   return false;
 }
 
-/// Returns where its bytes go.
+/// Starts the message whose preface has been read, and returns where its bytes go.
 std::span<std::byte> StreamLink::begin_message(Incoming& incoming) {
   static std::array<std::byte, kLongestRemoteMessage> nowhere;
   Message& message = incoming.message.emplace_back();

@@ -27,15 +27,14 @@ class StreamLinks {
 
   /// Reads and writes what it can. True if anything happened.
   bool progress();
-  /// Has the bell rung at the next event. False if there is work to do first.
+  /// Arranges for the bell to ring at the next event. False if there is work to do first.
   bool arm() const;
 
  private:
   friend class StreamLink;
 
-  /// Reads or writes a long message, and touches nothing but its own connection. It is put off
-  /// until the workers can do several at once. A read returns whether its connection needs another
-  /// look.
+  /// A deferred read or write of a long message. It touches only its own connection, so the workers
+  /// can run several at once. A read returns whether its connection needs another look.
   using Chore = std::function<bool()>;
 
   bool is_worth_a_chore(std::size_t bytes) const;
@@ -51,7 +50,7 @@ class StreamLinks {
   std::map<int, Chore> chores_;
 };
 
-/// It copies what it sends and receives, so only a write that is put off holds the caller's memory.
+/// Copies what it sends and receives, so it holds the caller's memory only in a deferred write.
 class StreamLink final : public Link {
  public:
   StreamLink(StreamLinks& all, std::shared_ptr<Path> path);
@@ -71,7 +70,7 @@ class StreamLink final : public Link {
  private:
   struct Outgoing {
     std::unique_ptr<Connection> connection;
-    std::uint64_t last = 0;  // The count of `sent_` with its latest message.
+    std::uint64_t last = 0;  // The value of `sent_` after its latest message.
   };
   struct Incoming {
     /// Reads until `rest` is empty, or nothing more has arrived. True if it is empty.
@@ -80,7 +79,7 @@ class StreamLink final : public Link {
     std::unique_ptr<Connection> connection;
     Preface preface = {};
     std::list<Message> message = {};  // One, once its preface is whole.
-    std::span<std::byte> rest = {};   // What is yet to be read, of the one or the other.
+    std::span<std::byte> rest = {};   // What is yet to be read of the preface or the message.
   };
 
   void connect();

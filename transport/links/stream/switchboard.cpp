@@ -152,8 +152,8 @@ void Switchboard::close() {
 void Switchboard::ring_on(int fd) const { events_.watch(fd, EPOLLIN | EPOLLONESHOT, ~fd); }
 
 void Switchboard::wait(Duration time) {
-  // A descriptor that epoll still lists slows every packet's arrival, so one that has rung is taken
-  // out. A thread may have armed it again meanwhile, so sleepers are woken to repeat that.
+  // A descriptor in an epoll set slows every packet's arrival, so one that has rung the bell is
+  // removed. A thread may have armed it again meanwhile, so sleepers are woken to arm it anew.
   if (const auto locked = lock(); !spent_.empty() && !is_closed_) {
     for (const int fd : std::exchange(spent_, {})) events_.ignore(fd);
     bell_.ring();
@@ -253,7 +253,7 @@ void Switchboard::tend_spares(Path& path, Instant now) {
   }
 }
 
-// The kernel asks after an idle spare every second. That keeps a NAT's entry alive, and finds a
+// An idle spare has a TCP keepalive every second. That keeps a NAT's entry alive, and detects a
 // spare that the other process used up during a cut.
 void Switchboard::tend(Path::OwnSpare& spare, Path& path, Instant now) {
   auto& [connection, greeting] = spare.ready;

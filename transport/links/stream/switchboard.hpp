@@ -1,5 +1,9 @@
-// Makes and takes all of a process's own TCP connections, on one port, and hands them to the
-// control path and the data path. The control thread does that work, and this is where it sleeps.
+// Makes and accepts all of Ringlet's own TCP connections, on one port, and hands them to the
+// control path and the data path. The control thread does this work, and sleeps in `wait`.
+//
+// A caller connects, runs TLS's handshake if there is a key, and sends a Greeting. A process that
+// cannot be called, as behind NAT, keeps two spare connections open to each peer that cannot call
+// it.
 #pragma once
 
 #include <atomic>
@@ -29,9 +33,10 @@ class Switchboard {
   std::unique_ptr<Connection> take_control();
   std::vector<std::pair<ProcessId, std::unique_ptr<Connection>>> take_data();
   std::unique_ptr<Connection> take_doctor();
-  /// Lets a doctor call from this host, if a socket is to be had. `key` counts unless there is one.
+  /// Lets a doctor call from this host, if a socket can be opened. `key` is used only if the
+  /// process has no key yet.
   void listen_for_doctors(std::shared_ptr<const SharedKey> key);
-  /// One that it listens on and that is not loopback, or empty.
+  /// An address that the process listens on, other than loopback. Empty if there is none.
   std::string outer_address();
   /// The addresses of the other hosts, each with a process there.
   std::map<SocketAddress, ProcessId> other_hosts();
@@ -44,8 +49,8 @@ class Switchboard {
   /// Throws if the process talks to others under another key.
   void use_key(std::shared_ptr<const SharedKey> key);
   const SharedKey* key() const { return listener_ ? listener_->key.get() : nullptr; }
-  /// Listens on those addresses that it can, and returns them. The process's port is the first of
-  /// `ports` that is free on all; zero is any. Returns none if no port is.
+  /// Listens on as many of the addresses as it can, and returns those. The process's port is the
+  /// first of `ports` that is free on all of them; zero means any. Returns none if no port is free.
   std::vector<SocketAddress> listen(const std::vector<SocketAddress>& addresses,
                                     std::vector<int> ports);
   /// Listens there too, whatever its port is. False, with errno set, if it cannot.
@@ -53,7 +58,8 @@ class Switchboard {
   /// Zero until it listens.
   int port() const { return port_; }
 
-  /// Made on first use, and kept while it is shared. Only a process that has one may connect.
+  /// The path is made on first use, and kept while someone holds it. Only a peer that has a path
+  /// may connect to us.
   std::shared_ptr<Path> path(ProcessId peer);
   /// Says who can call whom. The one that cannot be called keeps spare connections ready.
   void set_directions(Path& path, bool can_be_called, bool can_call_us);
@@ -64,16 +70,16 @@ class Switchboard {
   /// While this is set, ranks that call for a rendezvous on our port wait in the list.
   bool hosts_rendezvous = false;
   std::vector<Caller> rendezvous;
-  /// While this is set, so do those that call at a team's door, and it rings at every event.
+  /// While this is set, callers at a team's door wait in `at_door`, and it rings at every event.
   Doorbell* door = nullptr;
   std::vector<std::unique_ptr<Connection>> at_door;
 
-  // For the connections that it watches, which end with a reset unless the process dies.
+  // These are for watched connections, which end with a reset unless the process dies.
   std::unique_ptr<Connection> connect(const SocketAddress& address);
-  /// Whoever takes over a connection calls this, since the last owner may have taken the only event
-  /// of its end.
+  /// Whoever takes over a connection must call this. Events are edge-triggered, so the previous
+  /// owner may have consumed the one that reported its end.
   void watch(Connection& connection);
-  /// Whether anything has happened since the last time.
+  /// Whether the connection has had an event since the last call.
   bool take_event(const Connection& connection) {
     return ready_.erase(connection.socket().get()) > 0;
   }

@@ -46,7 +46,8 @@ ucs_status_t UcxLink::on_message(void* its_rail, const void* header, std::size_t
   link.note_counts(envelope);
   if (link.being_read_.contains(envelope.stamp.number)) return UCS_OK;
 
-  // Only a read on a connection of our own can be stopped.
+  // We can stop a read only on a reliable connection of our own, by closing it. Any other read goes
+  // to the pool instead of the caller's memory.
   const bool is_read = (param->recv_attr & UCP_AM_RECV_ATTR_FLAG_RNDV) != 0;
   const auto carries_it = [&](const Connection& connection) {
     return connection.is_rdma && connection.endpoint == param->reply_ep;

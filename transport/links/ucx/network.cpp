@@ -36,9 +36,9 @@ void tune(ucp_config_t* config, std::string_view devices, int port) {
   if (!environment("UCX_RNDV_THRESH")) set(config, "RNDV_THRESH", "inf");
   // A blocking connect to a host that is cut off takes many seconds.
   if (!environment("UCX_TCP_CONN_NB")) set(config, tcp + "CONN_NB", "y");
-  // Over a cut link it would end an idle connection for nothing.
+  // On a cut link, TCP keepalive would end an idle connection for nothing.
   if (!environment("UCX_TCP_KEEPIDLE")) set(config, tcp + "KEEPIDLE", "inf");
-  // In a range it would begin at a random place.
+  // Given a range of ports, UCX would begin at a random one, so it gets a single port.
   if (port != 0 && !environment("UCX_TCP_PORT_RANGE"))
     set(config, tcp + "PORT_RANGE", std::to_string(port));
   if (!environment("UCX_TCP_TX_SEG_SIZE") && !environment("UCX_TCP_RX_SEG_SIZE")) {

@@ -1,6 +1,9 @@
 // The process's UCX workers, and the links over them.
 //
-// Every message is one active message. Channels' credits bound what is in flight.
+// Every message is one UCX active message. UCX has no flow control for unexpected messages, so the
+// channels' credits bound what is in flight. UCX reports neither a stopped peer nor a cut link, and
+// a peer's orderly exit looks like its death. So the control path, not UCX, decides who is lost.
+// These notes on UCX cover versions 1.13 to 1.22.
 #pragma once
 
 #include <chrono>
@@ -43,7 +46,8 @@ class Network {
   Network(const Network&) = delete;
   Network& operator=(const Network&) = delete;
 
-  /// A rail for each list of devices, made if there is none. Short messages take the first.
+  /// Returns a rail for each list of devices, reusing those that exist. Short messages take the
+  /// first.
   std::vector<Rail*> open_rails(const std::vector<std::string>& lists,
                                 const std::function<int()>& free_port);
   bool has_link(ProcessId peer) const { return links_.contains(peer); }
@@ -51,7 +55,7 @@ class Network {
   /// Pairs our rails with the addresses of the peer's.
   void set_addresses(ProcessId peer, std::vector<Rail*> rails, std::vector<std::string> addresses);
 
-  /// As Links's.
+  /// See Links::progress.
   bool progress(bool thorough);
   /// Makes a rail's event_fd readable at its next event. False if there is work to do first.
   bool arm();

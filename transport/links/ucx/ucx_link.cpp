@@ -47,8 +47,8 @@ bool UcxLink::send(const Header& header, const Region& region, Stamp stamp) {
   if (addresses.empty()) return false;
   const std::size_t wanted = spread_ + (bytes_sent_ < kBytesForMoreNics ? 0 : shared_nics());
   if (connections_.size() < std::min(wanted, most_connections_) && down_.empty()) connect();
-  // Connections that share a link get unequal parts of it. With equal turns, all would wait for the
-  // slowest. So a message takes the one with the fewest on their way.
+  // Connections that share a physical link get unequal shares of it. With round robin, all would
+  // wait for the slowest. So a message takes the connection with the fewest messages in flight.
   std::array<std::pair<std::uint16_t, std::size_t>, kMostConnections> choices;
   std::size_t count = 0;
   for (std::size_t i = 0; i < std::min(wanted, connections_.size()); ++i) {
@@ -116,7 +116,7 @@ bool UcxLink::transmit(std::size_t index, const Header& header, const Region& re
 std::size_t UcxLink::shared_nics() const { return std::min(addresses.size(), rails.size()) - 1; }
 
 void UcxLink::connect() {
-  // UCX aborts the process if it runs out while it connects or accepts.
+  // UCX aborts the process if it runs out of descriptors while it connects or accepts.
   constexpr int kSpareDescriptors = 8;
   const std::size_t index = connections_.size();
   if (!has_spare_descriptors(kSpareDescriptors)) {
@@ -147,7 +147,7 @@ void UcxLink::connect() {
 // UCX 1.13 tells of an endpoint's transports and protocols only in print.
 UcxLink::Connection UcxLink::examine(ucp_ep_h endpoint) {
   static const bool has_rdma = access("/dev/infiniband", F_OK) == 0;
-  // With a transport for GPUs, it may refuse for ever what it says that it takes at once.
+  // With a GPU transport, old UCX may refuse forever a message that it claims to take at once.
   static const bool is_old = ucx_is_before(16) && environment("UCX_TLS").value_or("tcp") == "tcp";
   std::array<char, 8192> text{};
   if (FILE* stream = has_rdma || is_old ? fmemopen(text.data(), text.size() - 1, "w") : nullptr) {

@@ -7,9 +7,12 @@
 
 namespace ringlet {
 
-/// It connects when it first sends, and needs the addresses then.
+/// A link over UCX. It connects at its first send, and needs the peer's addresses by then. After
+/// its first megabyte, it adds a connection on each further NIC that both hosts have.
 ///
-/// Over TCP a message is eager. Over RDMA the receiver reads a long one from where it lies.
+/// Over TCP a message is sent eagerly, and is copied through UCX's segment. Over a reliable RDMA
+/// connection (`rc`), the receiver reads a message of 32 kB or more from the sender's memory, and
+/// UCX caches the registrations.
 class UcxLink final : public Link {
  public:
   static constexpr unsigned kMessageId = 0;
@@ -48,14 +51,14 @@ class UcxLink final : public Link {
   struct Connection {
     ucp_ep_h endpoint = nullptr;
     bool is_rdma = false;  ///< Its reads end when either side closes it.
-    /// It takes any message at once or not at all. A message that UCX 1.13 queues makes it
-    /// introduce the endpoints to each other, and the peer aborts if its answer cannot be
-    /// delivered.
+    /// The connection takes a message at once or not at all, and the flow queues the rest. Before
+    /// UCX 1.16, a TCP message that UCX queues starts a handshake between the endpoints, and the
+    /// peer aborts if its answer cannot be delivered.
     bool takes_all_at_once = false;
     bool has_greeted = false;
     bool has_failed = false;
-    /// All but the first carry nothing until the peer has their greeting, so a dead NIC costs
-    /// nothing.
+    /// An added connection carries no data until the peer has confirmed its greeting, so a dead NIC
+    /// costs nothing. The first connection is in use from the start.
     bool is_in_use = false;
   };
   struct Send;
