@@ -17,7 +17,7 @@ namespace ringlet {
 struct MemoryPolicy {
   std::size_t reserve = 0;     ///< Taken at the start, and never given back.
   std::size_t cap = SIZE_MAX;  ///< The most that is held.
-  /// What was not needed for this long is given back. Zero is never.
+  /// Memory that has been idle for this long is given back. Zero is never.
   std::chrono::milliseconds trim = std::chrono::seconds(10);
 
   /// A preset, and changes to it: "static:reserve=16M", "dynamic:cap=1G,trim=2s", "pooled".
@@ -34,7 +34,7 @@ class OutOfMemory : public std::bad_alloc {
   std::string text_;
 };
 
-/// Any thread may call. It must outlive its buffers.
+/// Any thread may call. The pool must outlive its buffers.
 class BufferPool {
  public:
   struct Recycle {
@@ -58,11 +58,11 @@ class BufferPool {
   Buffer take(std::size_t bytes);
   Buffer copy_of(const std::byte* data, std::size_t bytes);
 
-  /// Gives back idle chunks, while the reserve and so many bytes are left.
+  /// Gives back idle chunks, but keeps the reserve and at least `keep` bytes.
   void trim(std::size_t keep = 0);
   /// Call it now and then, to trim as the policy says.
   void tick(std::chrono::milliseconds now);
-  /// It changes only under the data lock.
+  /// The cap changes only under the data lock.
   std::size_t cap() const { return policy_.cap; }
   std::size_t held() const { return held_; }
 

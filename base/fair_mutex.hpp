@@ -6,14 +6,16 @@
 
 namespace ringlet {
 
-/// A mutex that a thread cannot keep from others by locking it again and again. It costs one atomic
-/// exchange, where std::mutex costs two. Waiters poll, so a holder lets go soon once `wanted`.
+/// A mutex on which a thread cannot starve others by locking it again and again. A lock and unlock
+/// cost one atomic exchange, where std::mutex costs two. Waiters poll, so the holder should unlock
+/// soon after wanted() becomes true.
 class FairMutex {
  public:
   [[gnu::always_inline]] void lock() {
     if (wanted() || !try_take()) queue_up();
   }
   /// For a caller that may have interrupted the holder, and would then wait forever.
+  /// std::unique_lock's timed constructor calls it.
   bool try_lock_for(std::chrono::milliseconds time) {
     for (const auto end = std::chrono::steady_clock::now() + time; !try_take();
          std::this_thread::yield()) {
@@ -38,8 +40,8 @@ class FairMutex {
     queued_.fetch_sub(1, std::memory_order_relaxed);
   }
 
-  std::atomic<bool> held_ =
-      false;                     // Written by the holder. It publishes all that the mutex guards.
+  // Written by the holder. It publishes all that the mutex guards.
+  std::atomic<bool> held_ = false;
   std::atomic<int> queued_ = 0;  // Written by threads that wait. A hint.
   std::mutex turnstile_;
 };

@@ -1,4 +1,7 @@
 // Orders accesses to memory that other cores share.
+//
+// Queues and loans use acquire and release, which also suffice on Arm. They need a full fence only
+// where a write must precede a read of another word.
 #pragma once
 
 #include <atomic>
@@ -6,7 +9,7 @@
 namespace ringlet {
 
 inline void full_fence() {
-#ifndef __SANITIZE_THREAD__  // It has no fences, and follows no other process anyway.
+#ifndef __SANITIZE_THREAD__  // TSan supports no fences, and cannot see other processes anyway.
   std::atomic_thread_fence(std::memory_order_seq_cst);
 #endif
 }
@@ -23,8 +26,8 @@ inline void relax() {
 #if defined(__x86_64__)
   __builtin_ia32_pause();
 #elif defined(__aarch64__)
-  asm volatile(
-      "isb");  // Most cores take no time over `yield`, and spin counts assume tens of cycles.
+  // On most cores `yield` takes no time, but our spin counts assume tens of cycles.
+  asm volatile("isb");
 #endif
 }
 

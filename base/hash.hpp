@@ -17,7 +17,7 @@ constexpr std::uint64_t seed_at(std::uint64_t seed, std::uint64_t offset) {
   return seed + offset * 0xf1de83e19937733d;  // The inverse of the digest's factor in mix.
 }
 
-/// Not zero, and in practice unlike any other.
+/// A random id that is not zero, and in practice unique.
 std::uint64_t random_id();
 
 }  // namespace ringlet

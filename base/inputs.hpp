@@ -1,4 +1,26 @@
 // Reads the input structs of a program that may have been compiled when they had fewer fields.
+//
+// To give Call a field `priority`:
+// 1. Add it after the last field, with a default that keeps the earlier behaviour:
+//    `std::int64_t priority = 0;`. The struct must not end in padding, where a later field would
+//    not change its size. So end it with a field of 8 bytes or a multiple, aligned to at most 8.
+// 2. Add its name to the struct's RINGLET_FIELDS list, here or in the inputs.hpp of aggregation/,
+//    team/ or sharding/. The build fails without this step.
+// 3. Name it in the struct's ENDS_WITH line in tests/packaging/layouts.cpp.
+// 4. Raise the number in RINGLET_INPUTS, in <ringlet/sized.hpp>, unless it has risen since the last
+//    release.
+// 5. For C, add a field at the end of ringlet_call, with zero as its default. Name it in that
+//    struct's ENDS_WITH line, and convert it in bindings/c/.
+//
+// The exported symbols and bindings/released/ stay as they are. An older program's arrays() drops
+// any new field of Tensor, so restore must work without that field.
+//
+// No exported function takes or returns an input struct. A new function that takes one is inline,
+// and passes SizedInput::of(argument) to an exported function, which reads it through Current or
+// CurrentSpan. These may hold a copy, so a reference to the struct must not outlive them.
+//
+// Only input structs may grow. Other public types keep their layout, no public class gains a
+// virtual function, and enumerations gain values only at their ends.
 #pragma once
 
 #include <ringlet/cluster.hpp>

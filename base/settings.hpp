@@ -55,7 +55,7 @@ struct Setting {
   std::string_view fallback;
   std::string_view meaning;
   void (*parse)(std::string_view text, Settings& settings);
-  std::string_view off = {};  ///< The text that none and off stand for. Empty is as if unset.
+  std::string_view off = {};  ///< What "none" and "off" are parsed as. Empty is as if unset.
   /// For a setting that all ranks must share, its value in one spelling. Null for the others.
   std::string (*shared_value)(const Settings& settings) = nullptr;
 };

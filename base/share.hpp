@@ -6,8 +6,9 @@
 
 namespace ringlet {
 
-/// Counts its copies, and may keep a buffer until the last is gone. One lock must guard them all:
-/// a shared_ptr's atomic counting would wait for every store that a short call has just made.
+/// A reference count, which may keep a buffer alive until the last copy is gone. One lock must
+/// guard all copies. The count is not atomic like a shared_ptr's, because an atomic update would
+/// wait for every store that a short call has just made.
 class Share {
  public:
   Share() = default;

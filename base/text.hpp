@@ -41,10 +41,10 @@ std::chrono::milliseconds parse_duration(std::string_view text);
 std::size_t parse_choice(std::string_view text, std::span<const std::string_view> names,
                          std::string_view what);
 
-/// It stops soon after `most` bytes.
+/// Stops reading soon after `most` bytes, so the result may be somewhat longer.
 std::string read_file(const std::string& path, std::size_t most);
-/// Without a byte-order mark. Windows' shells save UTF-16, of which all that is not ASCII becomes
-/// JSON's escapes.
+/// Converts a file's bytes to UTF-8 without a byte-order mark. In UTF-16, which Windows' shells
+/// save, characters outside ASCII become JSON escapes.
 std::string as_utf8(std::string_view bytes);
 
 std::string format_duration(std::chrono::milliseconds duration);

@@ -16,7 +16,7 @@
 
 namespace perf {
 
-/// Makes a call so many times.
+/// Makes a call `times` times.
 using Repeat = std::function<void(std::size_t times)>;
 
 /// The loop is compiled around the call, so a whole batch costs one indirect call.
@@ -85,7 +85,8 @@ class Race {
     return seconds_of([&] { contender.repeat(batch); });
   }
 
-  // Warms up, too. It decides by shared numbers alone, so that all ranks make the same calls.
+  // Also warms up. The pace depends only on numbers that all ranks share, so they make the same
+  // calls.
   Pace find_pace(const Contender& contender) const {
     for (std::size_t batch = large_ ? 1 : kShortestBatch;; batch *= 4) {
       // The better of two tries, since one hiccup would leave the batch too short.

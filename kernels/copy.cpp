@@ -69,7 +69,7 @@ namespace {
 
 HWY_EXPORT(copy_by_lines);
 
-// Whichever way they fall, the same bytes are written.
+// These trials affect only the speed: the same bytes are written either way.
 constinit thread_local RunningTrial memcpy_is_faster;
 constinit thread_local RunningTrial reader_is_far;
 
@@ -91,13 +91,14 @@ void copy_through_cache(const std::byte* source, std::size_t bytes, std::byte* r
               : HWY_DYNAMIC_DISPATCH(copy_by_lines)(source + begin, end - begin, result + begin,
                                                     nullptr, false);
   };
-  // Where the two lie at almost the same place in their pages, some CPUs' memcpy takes ten times as
-  // long. That is too rare for trials to find.
+  // If source and result have almost the same offset in their pages, some CPUs' memcpy takes ten
+  // times as long. That case is too rare for trials to find.
   const auto apart =
       (std::bit_cast<std::uintptr_t>(result) - std::bit_cast<std::uintptr_t>(source)) % 4096;
   if (apart != 0 && (apart < 64 || apart > 4096 - 64)) return copy(false, 0, bytes);
   if (!memcpy_is_faster.is_due(bytes)) return copy(memcpy_is_faster.answer(), 0, bytes);
-  // The one that goes first starts cold, so a change must be earned.
+  // Each method copies half. The challenger goes first and starts cold, so it wins only if it is
+  // clearly faster.
   const bool usual = memcpy_is_faster.answer();
   const auto other_time = time_of([&] { copy(!usual, 0, bytes / 2); });
   const auto usual_time = time_of([&] { copy(usual, bytes / 2, bytes); });

@@ -9,7 +9,7 @@ namespace ringlet {
 /// Below this a second read hits the first-level cache, and a fence costs more than it saves.
 inline constexpr std::size_t kManyBytes = 2048;
 
-/// As copy_bytes, for so many bytes or more.
+/// As copy_bytes, for kManyBytes or more.
 void copy_many_bytes(const std::byte* source, std::size_t bytes, std::byte* result, std::byte* copy,
                      bool stream);
 
@@ -29,8 +29,10 @@ inline void copy_bytes(const std::byte* source, std::size_t bytes, std::byte* re
   if (copy != nullptr) std::memcpy(copy, source, bytes);
 }
 
-/// Whether so many bytes, kManyBytes or more, reach a slot's reader sooner if they bypass the
-/// cache. It may overwrite the slot.
+/// Whether a message of kManyBytes or more reaches a slot's reader sooner if the writer bypasses
+/// the cache. That is so when the two share no cache, as between AMD's core complexes, and is found
+/// by timing. It is always false on Arm, where streaming stores are not used. The test may
+/// overwrite the slot.
 bool should_stream_to(std::byte* slot, std::size_t bytes);
 
 }  // namespace ringlet

@@ -33,8 +33,8 @@ inline std::uint64_t float_mode() { return std::fegetround(); }
 inline void set_float_mode(std::uint64_t mode) { std::fesetround(static_cast<int>(mode)); }
 #endif
 
-/// For a kernel that finds another mode. Compilers move arithmetic across a change of mode, but not
-/// out of a call that they cannot see into.
+/// Runs a kernel in the default floating-point mode, for a thread that is in another. Compilers
+/// move arithmetic across a change of mode, but not out of a call that they cannot see into.
 [[gnu::cold, gnu::noinline]] inline void combine_in_default_mode(
     void (*combine)(const Combination&), const Combination& combination) {
   const std::uint64_t mode = float_mode();

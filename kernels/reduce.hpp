@@ -30,7 +30,7 @@ struct Combination {
   double scale = 1;  ///< The factor of Op::scaled_sum.
 };
 
-/// The bits that it writes depend on neither the CPU nor the thread's floating-point mode.
+/// The bits that a reducer writes depend on neither the CPU nor the thread's floating-point mode.
 struct Reducer {
   void (*combine)(const Combination&) = nullptr;
   std::size_t partial_size = 0;  ///< 4 for 16-bit floats; wider too for integer averages.
@@ -38,7 +38,7 @@ struct Reducer {
 
 /// `combine` is null if the type lacks the operator.
 Reducer find_reducer(DataType type, Op op);
-/// Its part for the reductions that vectors do not help: integer averages and complex products.
+/// The part of find_reducer for what vectors do not help: integer averages and complex products.
 Reducer find_scalar_reducer(DataType type, Op op);
 
 /// The instruction set in use, such as "AVX2".

@@ -1,5 +1,5 @@
-// Settles a question about the machine by trials, and keeps trying: in a virtual machine the answer
-// changes from second to second.
+// Answers a yes-or-no question about the machine by timed trials. The trials never stop, because in
+// a virtual machine the answer changes from second to second.
 #pragma once
 
 #include <algorithm>

@@ -1,4 +1,4 @@
-// Lets threads sleep until another thread or process has news for them.
+// Lets threads sleep until another thread or process has work for them.
 #pragma once
 
 #include <atomic>
@@ -9,19 +9,18 @@
 
 namespace ringlet {
 
-/// A sleeper arms the bell, looks for news once more, and then sleeps on its ticket. A waker
-/// publishes its news and rings.
+/// A sleeper arms the bell, checks for work once more, and then sleeps on its ticket. A waker
+/// publishes the work and rings.
 ///
-/// Wakers pass no fence, which would cost a tenth of a short call. So one may find the bell unarmed
-/// just before its news becomes visible, and the first sleep on a ticket must not outlast
-/// kFirstSleep.
+/// Wakers use no fence, because one would cost a tenth of a short call. A waker may therefore find
+/// the bell unarmed just before its work becomes visible, and wake nobody. So the first sleep on a
+/// ticket must not outlast kFirstSleep.
 class Doorbell {
  public:
   static constexpr std::chrono::microseconds kFirstSleep{500};
 
   std::uint32_t arm();
-  /// Returns when the bell has rung since the ticket was given, when the time is up, or for
-  /// nothing.
+  /// Returns when the bell has rung since the ticket was given, when the time is up, or spuriously.
   void sleep(std::uint32_t ticket, std::chrono::nanoseconds time);
   /// One load, unless someone has armed the bell.
   void ring() {
@@ -32,7 +31,7 @@ class Doorbell {
  private:
   void wake(std::uint32_t seen);
 
-  // A sleeper makes it odd, a waker the next even number. The news has its own atomics.
+  // A sleeper makes it odd, a waker the next even number. The work has its own atomics.
   std::atomic<std::uint32_t> word_;
 };
 

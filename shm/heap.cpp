@@ -38,7 +38,7 @@ bool Heap::create_segment() {
 
 void* Heap::allocate(std::size_t bytes) {
   const std::lock_guard lock(mutex_);
-  // Mailboxes may be still to come.
+  // Leave room for the mailboxes of processes that start later.
   const std::size_t spared = std::min(Segment::capacity() / 4, std::size_t{64} << 20);
   if (forked_ || bytes > kBytes || bytes + spared > Segment::room() ||
       (!segment_ && !create_segment()))

@@ -23,7 +23,8 @@ const std::byte* Borrower::find(const Loan& loan, std::size_t bytes) const {
   return heap_ && loan.address <= Heap::kBytes - bytes ? heap_->data() + loan.address : nullptr;
 }
 
-// The same call reads the lender's id, in case its process id names another process here or by now.
+// The same system call also reads the lender's id, to detect a pid that has been reused or that
+// names another process in this container.
 bool Borrower::read(const Loan& loan, std::byte* into, std::size_t bytes) const {
   std::uint64_t id = 0;
   const iovec here[] = {{into, bytes}, {&id, sizeof id}};

@@ -5,9 +5,9 @@
 
 namespace ringlet {
 
-/// Says where the bytes are. It travels in their place.
+/// Says where a message's bytes lie in the lender's memory. The Loan is sent instead of the bytes.
 struct Loan {
-  std::uint64_t in_heap;      ///< Or else in private memory.
+  std::uint64_t in_heap;      ///< Zero if the bytes are in private memory.
   std::uint64_t address;      ///< In a heap, the offset.
   std::uint64_t revocations;  ///< The lender's count so far.
 };
@@ -21,15 +21,15 @@ class Borrower {
   Borrower(const MailboxLayout& lender, std::uint64_t lender_id)
       : lender_(lender), lender_id_(lender_id) {}
 
-  /// Whether the kernel lets us read its private memory. Containers often do not.
+  /// Whether the kernel lets us read the lender's private memory. Containers often do not.
   bool may_read_private_memory() const { return read({}, nullptr, 0); }
-  /// Tries once to map its heap, as soon as it has one. True if that has just worked.
+  /// Tries once to map the lender's heap, as soon as it has one. True if that has just worked.
   bool map_new_heap();
-  /// A loan from its heap. Null if there is no such place.
+  /// The bytes of a loan from the lender's heap. Null if there is no such place.
   const std::byte* find(const Loan& loan, std::size_t bytes) const;
   /// Copies a loan of private memory.
   bool read(const Loan& loan, std::byte* into, std::size_t bytes) const;
-  /// Ask after reading: if not, what was read is worthless.
+  /// Call this after reading a loan. If false, the loan was revoked and the bytes read are invalid.
   bool still_stands(const Loan& loan, std::uint64_t key) const;
 
  private:

@@ -90,7 +90,8 @@ int Mailbox::take_slot(std::size_t bytes) {
     for (const auto& [id, neighbour] : neighbours_) {
       if (!neighbour.is_evicted) free_ &= ~neighbour.writer.slots_held();
     }
-    // The rest are for bursts. If all took turns, every neighbour would map and cache them all.
+    // Use only a few slots in turn, and keep the rest for bursts. If all took turns, every
+    // neighbour would map and cache them all.
     free_ = lowest_bits(free_, std::clamp<std::size_t>(kBytesInTurn / (bytes + 1), 4, kMinSlots));
     if (const bool dry = free_ == 0; dry != layout().dry.load(std::memory_order_relaxed)) {
       layout().dry.store(dry, std::memory_order_relaxed);

@@ -62,19 +62,21 @@ class Mailbox : public MailboxView {
   /// Null if there is no shared memory to be had.
   static std::unique_ptr<Mailbox> create(std::uint64_t id);
 
-  /// Sizes the pool, the first time, for a host of so many processes. False if there is no room.
+  /// On the first call, sizes the pool for a host with this many processes. False if there is no
+  /// room.
   bool reserve_pool(std::size_t processes);
   /// The queue to a neighbour, made on first use. Null if there is no room.
   QueueWriter* writer_to(std::uint64_t reader);
-  /// Takes back a neighbour's slots for good. It must ask Queue::evicted after reading one.
+  /// Takes back a neighbour's slots for good. A reader must therefore check Queue::evicted after it
+  /// has read a slot.
   void evict(std::uint64_t reader);
   /// Frees the queue of a neighbour that has ended.
   void remove(std::uint64_t reader);
 
-  /// A slot for so many bytes that is neither held nor with any neighbour. Negative if the pool is
-  /// dry.
+  /// A slot for a message of `bytes`, which is neither held here nor with any neighbour. Negative
+  /// if there is none.
   int take_slot(std::size_t bytes = 0);
-  /// The slot is held while a copy of this exists.
+  /// The slot is held while a copy of the returned Share exists.
   const Share& hold(int slot) const { return holds_[slot]; }
 
  private:

@@ -1,4 +1,6 @@
-// A named piece of POSIX shared memory, whose owner can be seen to live.
+// A named piece of POSIX shared memory: a file /dev/shm/ringlet-*, with mode 0600. Other processes
+// can tell whether its owner lives. A killed owner's segment is removed by its neighbours, or by
+// the next process to start.
 #pragma once
 
 #include <sys/mman.h>

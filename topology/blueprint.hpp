@@ -6,8 +6,8 @@
 
 namespace ringlet {
 
-/// What a job on such a cluster would find. A blueprint that contradicts itself is an Error.
-/// `processes` gets each rank's own account.
+/// The topology that a job on the imagined cluster would find. A blueprint that contradicts itself
+/// is an Error. `processes`, if given, gets each rank's Whereabouts.
 Topology imagine(const Blueprint& blueprint, std::vector<Whereabouts>* processes = nullptr);
 
 /// For the project's own tools.

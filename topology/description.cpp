@@ -196,7 +196,8 @@ Description Description::read(const std::string& topology, const std::string& pr
   const Json file = Json::read(profile);
   Profile& measured = description.fabric->profile;
   const Profile described = std::exchange(measured, Profile::from(file));
-  // What was measured wins over the speeds in a topology file. On one host, no network was.
+  // Measured rates win over those in a topology file, unless the profile was made on one host and
+  // so measured no network.
   for (const Level level : {Level::slice, Level::cluster}) {
     if (measured.hosts.empty() && described.links[level].wire != Profile().links[level].wire)
       measured.links[level].wire = described.links[level].wire;

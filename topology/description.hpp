@@ -1,5 +1,9 @@
-// What a topology file, a pod's name or a TPU VM's environment says of a cluster, and how it is
-// matched with a job's processes. What is wrong is an invalid_argument Error.
+// What a topology file, a pod's name or a TPU VM's environment says of a cluster, and how that
+// description is matched with a job's processes. A bad description is an invalid_argument Error.
+//
+// The environment is TPU_WORKER_ID, TPU_WORKER_HOSTNAMES, TPU_HOST_BOUNDS,
+// TPU_CHIPS_PER_HOST_BOUNDS, TPU_TOPOLOGY_WRAP, MEGASCALE_SLICE_ID and MEGASCALE_NUM_SLICES. No
+// metadata server is asked.
 #pragma once
 
 #include <map>
@@ -10,12 +14,12 @@ namespace ringlet {
 
 /// What a process knows of its own place.
 struct Whereabouts {
-  /// With what the environment says, if it is asked.
+  /// This process's place. With `ask_environment`, the TPU variables give its slice and worker.
   static Whereabouts here(bool ask_environment);
 
   std::string host_name;
   CpuLocation cpu_location = {};
-  int slice = -1;         ///< Negative where nothing says.
+  int slice = -1;         ///< Negative if unknown.
   int worker = -1;        ///< Its host's number in the slice.
   std::uint64_t pod = 0;  ///< A digest of the names of its slice's hosts.
   static void fields(auto& self, auto& visit) {
@@ -23,7 +27,7 @@ struct Whereabouts {
   }
 };
 
-/// Whether a text is like "4x4", and so no path.
+/// Whether a text is a pod's shape such as "4x4", as opposed to a path.
 bool names_a_pod(std::string_view text);
 
 struct Description {
@@ -40,8 +44,8 @@ struct Description {
 
   std::string source;  ///< For messages.
   std::shared_ptr<Fabric> fabric = std::make_shared<Fabric>();
-  std::vector<std::pair<std::string, Location>> hosts;  ///< By name. Empty takes any.
-  // What it expects of the job. Zero is any number.
+  std::vector<std::pair<std::string, Location>> hosts;  ///< By name. Empty accepts any host.
+  // The sizes that the job must have. Zero accepts any number.
   int ranks = 0;
   int slices = 0;
   int hosts_per_slice = 0;

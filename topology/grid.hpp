@@ -19,7 +19,8 @@ struct Grid {
   }
   /// The signed hops along each axis, on the shortest way.
   Coordinates route(Coordinates from, Coordinates to) const;
-  /// Each point's turn on a ring. If the points fill a box with a ring of single hops, it is one.
+  /// Each point's position on a ring through all of them. If the points fill a box that has a ring
+  /// of single hops, the result is such a ring.
   std::vector<int> ring_through(std::span<const Coordinates> points) const;
 
   Coordinates shape = {1, 1, 1};

@@ -8,8 +8,8 @@
 namespace ringlet {
 namespace {
 
-/// Finds hosts by their full names, or else by the part before the first dot, if one of the two
-/// names is no more than that and just one host has it.
+/// Finds a host by its full name. A name without a dot also matches the same name with a domain, if
+/// just one host fits.
 class Directory {
  public:
   template <class List, class Name>
@@ -35,7 +35,7 @@ class Directory {
   std::map<std::string_view, int> by_stem_;
 };
 
-/// A host as people count them. Its processes need not share memory.
+/// A host's name and worker number. Unlike in the glossary, its processes need not share memory.
 using Identity = std::pair<std::string, int>;
 using Slices = std::map<int, std::map<Identity, int>>;
 
@@ -53,8 +53,8 @@ void check_sizes(const Description& description, std::size_t ranks, const Slices
   }
 }
 
-/// Separate TPU resources have no slice number. Their hosts list different names, or else repeat a
-/// worker's number.
+/// Numbers slices that are separate TPU resources, and so have no slice id. They are told apart by
+/// their lists of host names, or else by a worker id that occurs again.
 class SliceNumbers {
  public:
   int of(const Whereabouts& process) {

@@ -8,14 +8,16 @@
 
 namespace ringlet {
 
-/// The tile for the smallest caches.
+/// The tile for the smallest caches. A tile is normally a quarter of L2, from this size up to 256
+/// kB; within that range the speed hardly changes.
 inline constexpr std::size_t kLeastTile = std::size_t{64} << 10;
 
-/// What holds all of a rank's CPUs, by hwloc's numbers. Negative where they span several.
+/// The socket, NUMA node and cache that hold all of a rank's CPUs, by hwloc's numbers. A field is
+/// negative if the CPUs span several.
 struct CpuLocation {
   int socket = 0;
   int numa = 0;
-  int cache = 0;  ///< The last one.
+  int cache = 0;  ///< The last-level cache.
   auto operator<=>(const CpuLocation&) const = default;
 };
 
@@ -32,13 +34,13 @@ struct Machine {
 /// Discovered once. What hwloc cannot tell keeps its default.
 const Machine& this_machine();
 
-/// This process's CPUs beyond its first, up to 7, where so many processes share so many CPUs.
+/// How many CPUs this process has beyond its first, up to 7, if `processes` share `cpus` CPUs.
 int spare_cpus(std::size_t cpus, int processes);
 
 /// The network device with the shortest way to this process's CPUs, or empty. It scans the buses.
 std::string nearest_network_device();
 
-/// Spreads so many ranks over an imagined machine, such as "package:2 numa:2 l3:2 core:8 pu:1".
+/// Spreads the ranks over an imagined machine, such as "package:2 numa:2 l3:2 core:8 pu:1".
 std::vector<CpuLocation> cpu_locations_on(const std::string& machine, int ranks);
 
 }  // namespace ringlet

@@ -109,8 +109,9 @@ Profile Profile::from(const Json& file) {
   return profile;
 }
 
-// The algorithm decides the order of a sum. So there are few steps, and runs on one link agree. The
-// first lies between the round trips within a cloud's region and those between regions.
+// The algorithm decides the order of a sum. Round trips therefore fall into just three classes, so
+// that repeated runs on one link choose alike. The first threshold lies between the round trips
+// within a cloud's region and those between regions.
 void Profile::note_round_trip(Level level, std::chrono::microseconds round_trip) {
   using namespace std::chrono_literals;
   if (round_trip < 4ms) return;

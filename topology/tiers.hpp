@@ -1,4 +1,4 @@
-// Ranks in an order in which those that are close together stand together, at every scale.
+// An order of ranks in which each slice, host, socket and so on is one contiguous range.
 #pragma once
 
 #include <functional>
@@ -28,9 +28,9 @@ class Domain {
   int index_of(int rank) const { return tiers_->position[rank] - begin_; }
   bool holds(int rank) const { return index_of(rank) >= 0 && index_of(rank) < size(); }
 
-  /// Cuts it at its widest gaps. It has two parts or more, unless it is one rank.
+  /// Cuts the domain at its widest gaps, into two parts or more unless it is one rank.
   std::vector<Domain> parts() const;
-  /// The same, turned so that a part with this rank comes first.
+  /// The same, rotated so that a part with this rank comes first.
   std::vector<Domain> parts_from(int rank) const;
 
  private:

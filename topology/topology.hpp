@@ -23,7 +23,7 @@ struct Location {
 
 /// What joins a job's hosts.
 struct Fabric {
-  Grid grid;  ///< Of each slice. One host alone stands for no grid.
+  Grid grid;  ///< Of each slice. A grid of one host means that there is none.
   Profile profile;
 };
 
@@ -58,10 +58,10 @@ class Topology {
   /// A ring that enters each slice, host, socket, NUMA node and cache once. Between hosts it
   /// follows the grid, or else the profile's latencies.
   const std::vector<int>& order() const { return by_level_.order; }
-  /// The same, with each of those turned so that `first` leads.
+  /// The same ring, with each slice, host and so on rotated so that `first` leads.
   std::vector<int> order_from(int first) const;
 
-  /// All ranks, in tiers of hosts alone, of every level, or of hosts, the grid's axes and slices.
+  /// All ranks, grouped by host alone; by every level; or by host, the grid's axes and slice.
   Domain by_host() const { return Domain(by_host_); }
   Domain by_level() const { return Domain(by_level_); }
   Domain by_axis() const { return Domain(by_axis_); }

@@ -67,7 +67,8 @@ void hand_out(Handle** place, const Make& make) {
 }
 
 // A struct that may grow comes with the size that it had when the caller was compiled. Zero is the
-// default of every later field, and so that padding is never taken for one, no struct ends in any.
+// default of every later field. No struct ends in padding, which could be mistaken for such a
+// field.
 
 template <class Struct>
 void check_size(std::size_t size) {

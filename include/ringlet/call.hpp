@@ -22,10 +22,11 @@ struct Layout {
 
 inline namespace RINGLET_INPUTS {
 
-/// Make one with the functions below. Spans and text need only last until the call has started.
+/// Make a Call with the functions below. Its spans and strings need only last until the call has
+/// started.
 ///
-/// A call is in place when a rank's own block has one address in input and output. Any other
-/// overlap is refused. A buffer that a rank does not use, or that is empty, may be null.
+/// A call is in place when a rank's own block has the same address in the input and the output. Any
+/// other overlap is refused. A buffer that a rank does not use, or that is empty, may be null.
 struct Call {
   Collective collective = Collective::barrier;
   const void* input = nullptr;
@@ -44,17 +45,18 @@ struct Call {
   std::string_view codec = {};
   /// Keeps what the codec drops from this tensor, and adds it to the tensor's next call.
   ErrorFeedback* feedback = nullptr;
-  /// For a codec's random choices, the same on all ranks. Zero goes by the calls made so far.
+  /// Seeds a codec's random choices, and must be the same on all ranks. Zero derives a seed from
+  /// the calls made so far.
   std::uint64_t seed = 0;
   /// Whose inputs an allreduce combines for this rank. `scan` and `exclusive_scan` set it.
   enum class Inputs : std::uint64_t { all, up_to_own, before_own };
   Inputs inputs = Inputs::all;
 };
 
-/// Ends once every rank has begun it.
+/// Completes once every rank has entered the barrier.
 constexpr Call barrier() { return {}; }
 
-/// Every rank gets the same bits: all ranks' inputs, combined element by element.
+/// Combines all ranks' inputs element by element. Every rank gets the result, with the same bits.
 constexpr Call allreduce(const void* input, void* output, std::size_t count, DataType type,
                          Op op = Op::sum, double scale = 1) {
   return {Collective::allreduce, input, output, count, type, op, scale};
@@ -82,13 +84,14 @@ constexpr Call exclusive_scan(const void* input, void* output, std::size_t count
   return call;
 }
 
-/// The input has `count` elements for each rank. Rank r gets the reduction of the blocks r.
+/// Each input has one block of `count` elements for each rank. Rank r gets the reduction of all
+/// inputs' block r.
 constexpr Call reduce_scatter(const void* input, void* output, std::size_t count, DataType type,
                               Op op = Op::sum, double scale = 1) {
   return {Collective::reduce_scatter, input, output, count, type, op, scale};
 }
 
-/// All ranks pass the same counts.
+/// As reduce_scatter, with a count for each block. All ranks pass the same counts.
 constexpr Call reduce_scatter_v(const void* input, Layout blocks, void* output, DataType type,
                                 Op op = Op::sum, double scale = 1) {
   return {.collective = Collective::reduce_scatter_v,
@@ -118,7 +121,7 @@ constexpr Call all_gather(const void* input, void* output, std::size_t count, Da
   return {Collective::all_gather, input, output, count, type};
 }
 
-/// All ranks pass the same counts.
+/// As all_gather, with a count for each block. All ranks pass the same counts.
 constexpr Call all_gather_v(const void* input, void* output, Layout blocks, DataType type) {
   return {.collective = Collective::all_gather_v,
           .input = input,
@@ -132,7 +135,7 @@ constexpr Call all_to_all(const void* input, void* output, std::size_t count, Da
   return {Collective::all_to_all, input, output, count, type};
 }
 
-/// In place, the two layouts must be equal.
+/// As all_to_all, with a count for each block. For a call in place, the two layouts must be equal.
 constexpr Call all_to_all_v(const void* input, Layout sent, void* output, Layout received,
                             DataType type) {
   return {.collective = Collective::all_to_all_v,
@@ -153,7 +156,7 @@ constexpr Call gather(const void* input, void* output, std::size_t count, DataTy
           .root = root};
 }
 
-/// `count` is this rank's own. Only the root needs the layout.
+/// As gather, but each rank passes its own `count`. Only the root needs the layout.
 constexpr Call gather_v(const void* input, std::size_t count, void* output, Layout blocks,
                         DataType type, int root) {
   return {.collective = Collective::gather_v,
@@ -176,7 +179,7 @@ constexpr Call scatter(const void* input, void* output, std::size_t count, DataT
           .root = root};
 }
 
-/// `count` is this rank's own. Only the root needs the layout.
+/// As scatter, but each rank passes its own `count`. Only the root needs the layout.
 constexpr Call scatter_v(const void* input, Layout blocks, void* output, std::size_t count,
                          DataType type, int root) {
   return {.collective = Collective::scatter_v,
@@ -200,7 +203,10 @@ constexpr Call permute(const void* input, void* output, std::size_t count, DataT
           .destinations = destinations};
 }
 
-/// Messages from one rank match in the order sent. A send may wait for its receive. Tags are >= 0.
+/// Sends a message to rank `to`, with a tag >= 0. Messages from one rank match in the order sent.
+///
+/// A send of up to 16 kB (or one tile, if that is less) completes without its receive, until 4 MB
+/// of such messages wait at the receiver. Any other send waits for its receive.
 constexpr Call send(const void* input, std::size_t count, DataType type, int to,
                     std::int64_t tag = 0) {
   return {.collective = Collective::send,
@@ -211,8 +217,8 @@ constexpr Call send(const void* input, std::size_t count, DataType type, int to,
           .tag = tag};
 }
 
-/// Takes kAnySource and kAnyTag. The message may be shorter than `count`; a longer one is a
-/// mismatch.
+/// Receives a message. `source` may be kAnySource, and `tag` kAnyTag. The message may be shorter
+/// than `count`; a longer one is an ErrorCode::mismatch.
 constexpr Call receive(void* output, std::size_t count, DataType type, int source,
                        std::int64_t tag = 0) {
   return {.collective = Collective::receive,

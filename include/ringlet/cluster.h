@@ -63,7 +63,8 @@ static inline ringlet_code ringlet_cluster_create(const ringlet_blueprint* bluep
   return ringlet_cluster_create_sized(blueprint, sizeof *blueprint, cluster);
 }
 
-/// Place 0 is the cheapest algorithm, and so the choice. Past the last, `algorithm` becomes null.
+/// Gives the algorithm at index `place`, in order of predicted time. Index 0 is the quickest, which
+/// Ringlet would choose. Past the last index, `*algorithm` becomes null.
 static inline ringlet_code ringlet_cluster_estimate(const ringlet_cluster* cluster,
                                                     const ringlet_call* call, size_t place,
                                                     const char** algorithm, double* seconds) {

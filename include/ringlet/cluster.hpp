@@ -8,15 +8,17 @@ namespace ringlet {
 
 inline namespace RINGLET_INPUTS {
 
-/// An imagined cluster. Ranks fill the hosts in order, and hosts the slices.
+/// An imagined cluster. Ranks fill the hosts in order, and hosts fill the slices in order.
 struct Blueprint {
-  int hosts = 0;  ///< In all slices. Zero takes it from the pod, the files, or else one a slice.
+  /// The number of hosts in all slices together. Zero takes it from the pod or the files, or else
+  /// gives each slice one host.
+  int hosts = 0;
   int ranks_per_host = 1;
   int slices = 1;
   std::string pod = {};       ///< A slice's shape in chips, from "2x2" to "32x32".
   std::string topology = {};  ///< The path of a topology file.
   std::string profile = {};   ///< The path of a file from `ringlet calibrate`.
-  /// A host in hwloc's words, such as "package:2 numa:2 l3:2 core:8 pu:1".
+  /// A host in hwloc's synthetic notation, such as "package:2 numa:2 l3:2 core:8 pu:1".
   std::string machine = {};
 };
 
@@ -25,25 +27,27 @@ struct Blueprint {
 struct Estimate {
   std::string_view algorithm;
   double seconds = 0;
-  // What that comes from. These overlap, so they do not add up to it.
+  // The three parts of that time. They overlap, so `seconds` is based on the longest, plus a fitted
+  // share of the others.
   double path_seconds = 0;  ///< The chain of messages that data waits for.
   double cpu_seconds = 0;   ///< The busiest CPU.
   double wire_seconds = 0;  ///< The busiest link.
 };
 
-/// So many bytes from one rank to another.
+/// A message from one rank to another, for Cluster::exchange_time.
 struct Transfer {
   int from = 0;
   int to = 0;
   std::size_t bytes = 0;
 };
 
-/// Cheap to copy. Any thread may use it.
+/// Predicts the time of calls on one cluster. A Cluster is cheap to copy, and any thread may use
+/// it.
 class RINGLET_EXPORT Cluster {
  public:
   explicit Cluster(const Blueprint& blueprint)
       : Cluster(imagine_sized(SizedInput::of(blueprint))) {}
-  /// The same on all the communicator's ranks, and so are its predictions.
+  /// The cluster that a communicator runs on. All its ranks get the same predictions.
   explicit Cluster(const Communicator& communicator);
 
   int size() const;
@@ -51,21 +55,22 @@ class RINGLET_EXPORT Cluster {
   int host_of(int rank) const;
   int slice_of(int rank) const;
 
-  /// Some of the ranks, numbered in this order. With `alongside`, the other ranks make like calls
-  /// at the same time, as a mesh's groups do, and so take their share of the links.
+  /// The cluster of these ranks, renumbered in the order given. Set `alongside` if the other ranks
+  /// make similar calls at the same time, as a mesh's groups do, and so take their share of the
+  /// links.
   Cluster subset(std::span<const int> ranks, bool alongside = false) const;
 
-  /// The algorithms that may be chosen for a call. The first is the cheapest, and so the choice
-  /// unless a setting says otherwise. Buffers are not looked at. A sparse codec is priced tile by
-  /// tile.
+  /// Predicts a call's time for each algorithm that may be chosen. The quickest comes first, and
+  /// Ringlet runs that one unless a setting says otherwise. Buffers are not looked at. A sparse
+  /// codec is priced as if it were applied to each tile separately.
   std::vector<Estimate> estimate(const Call& call) const {
     return estimate_sized(SizedInput::of(call));
   }
-  /// What the links and the latency allow any algorithm.
+  /// The time that no algorithm can beat, given the links' rates and latencies.
   double lower_bound(const Call& call) const { return lower_bound_sized(SizedInput::of(call)); }
-  /// Transfers that all start together.
+  /// The time until all these transfers have ended, if they start together.
   double exchange_time(std::span<const Transfer> transfers) const;
-  /// A local copy of so many bytes, which lie in contiguous runs of `run_bytes`.
+  /// The time to copy `bytes` within a rank, when they lie in contiguous runs of `run_bytes`.
   double copy_time(std::size_t bytes, std::size_t run_bytes) const;
 
  private:

@@ -45,7 +45,7 @@ RINGLET_EXPORT void ringlet_gauge_free(ringlet_gauge* gauge);
 RINGLET_EXPORT void ringlet_histogram_free(ringlet_histogram* histogram);
 
 RINGLET_EXPORT ringlet_code ringlet_metrics_set_job(const char* name);
-/// The name lasts until this thread asks again.
+/// Gives the job's name, which stays valid until this thread calls the function again.
 RINGLET_EXPORT ringlet_code ringlet_metrics_job(const char** name);
 
 #ifdef __cplusplus

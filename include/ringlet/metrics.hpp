@@ -3,8 +3,14 @@
 //   const ringlet::metrics::Counter samples("samples_total", "Samples.", {{"split", "train"}});
 //   samples.add(64);
 //
-// Register a series once, and keep its handle. An update takes no lock, from any thread or from the
-// child of a fork. Names are Prometheus's; a bad one is an invalid_argument Error.
+// Register a series once, and keep its handle; no communicator is needed. An update takes no lock,
+// and works from any thread or from the child of a fork. Names follow Prometheus's rules, and a bad
+// name is an invalid_argument Error. Series with the same job, name and labels are summed.
+//
+// On each host, a job may have 1024 writing processes at once. Each has 256 kB, enough for about
+// 1300 counters or 370 histograms, and inherits the series of the ended process whose place it
+// takes. The store grows only while a quarter of /dev/shm, or 16 MB, stays free. Updates beyond a
+// limit are dropped and counted, and the first series that is refused gets a warning.
 #pragma once
 
 #include <ringlet/types.hpp>
@@ -13,14 +19,15 @@ namespace ringlet::metrics {
 
 struct Series;
 
-/// A value may be any text. An empty one is the same as no label.
+/// A label's value may be any text; bytes that are not UTF-8 are shown as U+FFFD. An empty value is
+/// the same as no label.
 struct Label {
   std::string name;
   std::string value;
 };
 using Labels = std::vector<Label>;
 
-/// A total. What a process has added stays when the process ends.
+/// A total that only rises. What a process has added stays when the process ends.
 class RINGLET_EXPORT Counter {
  public:
   Counter(std::string_view name, std::string_view help, const Labels& labels = {});
@@ -31,7 +38,7 @@ class RINGLET_EXPORT Counter {
   Series* series_;
 };
 
-/// A level. The host's is the sum over the processes that live.
+/// A value that may rise and fall. The host reports the sum over its living processes.
 class RINGLET_EXPORT Gauge {
  public:
   Gauge(std::string_view name, std::string_view help, const Labels& labels = {});
@@ -42,7 +49,8 @@ class RINGLET_EXPORT Gauge {
   Series* series_;
 };
 
-/// Counts values by the first bound that they do not exceed.
+/// Counts each value in the bucket of the first bound that the value does not exceed. If processes
+/// give one histogram different bounds, only the bounds that they all have are shown.
 class RINGLET_EXPORT Histogram {
  public:
   /// Up to 62 finite bounds, in rising order.
@@ -55,8 +63,14 @@ class RINGLET_EXPORT Histogram {
   Series* series_;
 };
 
-/// Processes of one job are added up. Unless it is named here or by RINGLET_METRICS_JOB, the job is
-/// that of the process's first communicator. Series that are already registered move along.
+/// Names this process's job, in 1 to 255 bytes. The processes of one job are added up. Series that
+/// are already registered move to the new job. Without this call or RINGLET_METRICS_JOB, the job is
+/// the id of the process's first communicator, in 16 hex digits. A forked child stays in its
+/// parent's job, and a spawned child joins it by passing the parent's job() here.
+///
+/// An unnamed job's metrics are removed when its last process exits or, if that process was killed,
+/// when the next job starts. A named job's metrics stay for at least 10 minutes after its last
+/// process has left, and go when another job starts or ends after that.
 RINGLET_EXPORT void set_job(std::string_view name);
 RINGLET_EXPORT std::string job();
 

@@ -5,6 +5,8 @@
 //   ringlet_call call = {.collective = RINGLET_ALLREDUCE, .input = x, .output = x, .count = n,
 //                        .type = RINGLET_F32, .op = RINGLET_AVERAGE};
 //   if (ringlet_run(world, &call, 1, NULL) != RINGLET_OK) puts(ringlet_last_error());
+//
+// Meshes and shardings have no C interface.
 #pragma once
 
 #include <stdbool.h>
@@ -105,10 +107,11 @@ typedef struct ringlet_call {
   const void* input;
   void* output;
   size_t count;
-  int type;      ///< A ringlet_type.
-  int op;        ///< A ringlet_op.
-  double scale;  ///< Read by RINGLET_SCALED_SUM alone, which takes it as it is, zero too.
-  int root;      ///< For send and receive, the other rank.
+  int type;  ///< A ringlet_type.
+  int op;    ///< A ringlet_op.
+  /// The factor of RINGLET_SCALED_SUM. It has no default: zero multiplies by zero.
+  double scale;
+  int root;  ///< For send and receive, the other rank.
   int64_t tag;
   ringlet_layout input_layout;
   ringlet_layout output_layout;
@@ -121,18 +124,18 @@ typedef struct ringlet_call {
 
 enum ringlet_sums { RINGLET_SUMS_FASTEST, RINGLET_SUMS_INVARIANT };
 
-/// Zero fields, like a null pointer to the whole, give the defaults.
+/// A zero field selects its default. A null pointer to the options selects all defaults.
 typedef struct ringlet_options {
   const char* name;
   int64_t timeout_ms;       ///< May be RINGLET_NO_LIMIT.
   int64_t peer_timeout_ms;  ///< May be RINGLET_NO_LIMIT.
-  /// Called now and then by a thread that waits. Anything but 0 aborts the communicator.
+  /// Called periodically by a thread that waits. A result other than 0 aborts the communicator.
   int (*while_waiting)(void* user);
   void* user;
   int64_t sums;  ///< A ringlet_sums.
 } ringlet_options;
 
-/// What a receive matched. Wherever one is asked for, null will do.
+/// The message that a receive matched. Every function that fills one also accepts null.
 typedef struct ringlet_status {
   int source;
   int64_t tag;
@@ -143,20 +146,21 @@ typedef struct ringlet_status {
 typedef void (*ringlet_callback)(void* user, ringlet_code code);
 typedef void (*ringlet_log_sink)(void* user, int level, const char* line);
 
-/// These return 0 on success. A get waits for its key, and lends the value until the next callback.
+/// These hooks return 0 on success. The get hook blocks until its key is set, and its value must
+/// stay valid until the next call of a hook.
 typedef int (*ringlet_all_gather_hook)(void* user, const void* mine, void* all, size_t bytes);
 typedef int (*ringlet_set_hook)(void* user, const char* key, const void* value, size_t bytes);
 typedef int (*ringlet_get_hook)(void* user, const char* key, const void** value, size_t* bytes);
 
-/// This thread's latest failure, which lasts until its next.
+/// The message of this thread's latest failure. It stays valid until the thread's next failure.
 RINGLET_EXPORT const char* ringlet_last_error(void);
-/// Points to the ranks at fault in that failure, up to 256 of them, and returns their number.
+/// Points `*ranks` to the ranks at fault in that failure, up to 256, and returns their number.
 RINGLET_EXPORT size_t ringlet_last_error_ranks(const int** ranks);
 
 /// Buffers that ranks on the same host read in place.
 RINGLET_EXPORT ringlet_code ringlet_allocate(size_t bytes, void** buffer);
 RINGLET_EXPORT void ringlet_deallocate(void* buffer);
-/// `held` may be null.
+/// Frees idle staging memory. `held` gets the bytes still held, and may be null.
 RINGLET_EXPORT ringlet_code ringlet_trim_memory(size_t* held);
 
 RINGLET_EXPORT const char* ringlet_version(void);
@@ -168,7 +172,8 @@ RINGLET_EXPORT ringlet_code ringlet_size(const ringlet_communicator* communicato
 RINGLET_EXPORT ringlet_code ringlet_host_of(const ringlet_communicator* communicator, int rank,
                                             int* host);
 
-/// A function that makes a handle leaves it null on failure. So does a negative colour.
+/// A function that makes a handle sets it to null on failure. ringlet_split also does so for a
+/// negative colour.
 RINGLET_EXPORT ringlet_code ringlet_split(ringlet_communicator* communicator, int colour, int key,
                                           ringlet_communicator** part);
 RINGLET_EXPORT ringlet_code ringlet_duplicate(ringlet_communicator* communicator,
@@ -179,7 +184,7 @@ RINGLET_EXPORT ringlet_code ringlet_subset(ringlet_communicator* communicator, c
 RINGLET_EXPORT ringlet_code ringlet_parent_ranks(const ringlet_communicator* communicator,
                                                  int* ranks);
 
-/// These two work on a failed communicator, which stays to be freed.
+/// These two also work on a failed communicator. The caller must still free that communicator.
 RINGLET_EXPORT ringlet_code ringlet_agree(ringlet_communicator* communicator, bool yes,
                                           bool* verdict);
 RINGLET_EXPORT ringlet_code ringlet_shrink(ringlet_communicator* communicator,
@@ -188,11 +193,12 @@ RINGLET_EXPORT ringlet_code ringlet_abort(ringlet_communicator* communicator, co
 /// Waits for the other ranks, and frees the handle even if it reports a failure.
 RINGLET_EXPORT ringlet_code ringlet_close(ringlet_communicator* communicator);
 
-/// Short for ringlet_run with one allreduce. For RINGLET_SCALED_SUM, use that.
+/// Short for ringlet_run with one allreduce. It takes no scale, so use ringlet_run for
+/// RINGLET_SCALED_SUM.
 RINGLET_EXPORT ringlet_code ringlet_allreduce(ringlet_communicator* communicator, const void* input,
                                               void* output, size_t count, int type, int op);
 
-/// Neither frees the request.
+/// Neither function frees the request; call ringlet_request_free afterwards.
 RINGLET_EXPORT ringlet_code ringlet_wait(ringlet_request* request, ringlet_status* status);
 RINGLET_EXPORT ringlet_code ringlet_test(ringlet_request* request, bool* ended);
 
@@ -208,8 +214,13 @@ RINGLET_EXPORT void ringlet_communicator_free(ringlet_communicator* communicator
 RINGLET_EXPORT void ringlet_request_free(ringlet_request* request);
 RINGLET_EXPORT void ringlet_persistent_free(ringlet_persistent* persistent);
 
-// ringlet_call and ringlet_options may grow at their ends, so the library is told the size that the
-// caller was compiled with. C programs use the inline functions that follow.
+// ringlet_call and ringlet_options may gain fields at their ends, so the functions named _sized
+// take the size that the caller was compiled with. That size is also the stride of a list. C
+// programs use the inline functions that follow; a binding for another language calls these
+// directly.
+//
+// Fields that an older program lacks count as zero. A newer program's larger struct is accepted if
+// its further fields are zero. A struct that is passed without a size never grows.
 
 RINGLET_EXPORT ringlet_code ringlet_init_sized(const ringlet_options* options, size_t options_size,
                                                ringlet_communicator** world);
@@ -237,13 +248,14 @@ RINGLET_EXPORT ringlet_code ringlet_prepare_sized(ringlet_communicator* communic
                                                   const ringlet_call* calls, size_t call_size,
                                                   size_t count, ringlet_persistent** persistent);
 
-/// Joins the job: by RINGLET_RENDEZVOUS if set, else by the launcher's PMIx, else alone.
+/// Joins the job through RINGLET_RENDEZVOUS if it is set, or else through the launcher. With
+/// neither, the process is a job of one rank.
 static inline ringlet_code ringlet_init(const ringlet_options* options,
                                         ringlet_communicator** world) {
   return ringlet_init_sized(options, sizeof *options, world);
 }
 
-/// Joins those that name the same "host:port", where rank 0 listens.
+/// Joins the ranks that name the same "host:port", where rank 0 listens.
 static inline ringlet_code ringlet_init_rendezvous(int rank, int size, const char* rendezvous,
                                                    const ringlet_options* options,
                                                    ringlet_communicator** world) {

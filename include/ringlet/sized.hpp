@@ -1,5 +1,16 @@
-// How input structs such as Call reach the library, so that later versions can give them more
-// fields. Inline functions pass each struct with its size, so a program names nothing here.
+// Lets input structs such as Call gain fields without breaking programs that are already built.
+// Inline functions pass each struct to the library with its size, so programs need not use anything
+// in this header. Fields that an older program lacks get their defaults. A newer program's larger
+// struct is refused with ErrorCode::invalid_argument.
+//
+// The input structs are those in the inline namespace RINGLET_INPUTS. Other types never grow.
+// Three rules apply to input structs:
+// - Include the header to name one. A forward declaration declares a different type.
+// - Do not take one apart with a structured binding, which stops compiling when a field is added.
+// - If two of your binaries pass them to each other, build both with the same headers. Otherwise a
+//   function with such a struct in its signature fails to link.
+//
+// C++ binaries need libstdc++ with its C++11 ABI.
 #pragma once
 
 #include <cstddef>
@@ -11,10 +22,11 @@
 
 namespace ringlet {
 
-// The tag also sets apart the functions that only return such a struct.
+// The ABI tag also changes the mangled names of functions that only return an input struct.
 inline namespace RINGLET_INPUTS __attribute__((abi_tag)) {}
 
-/// A program's input structs. It has no type, since the library's symbols must not name one.
+/// A view of a program's input structs. It is untyped, because an exported symbol that named such a
+/// struct would change when the struct grows.
 struct SizedInput {
   template <class Struct>
   static constexpr SizedInput of(const Struct& one) {

@@ -34,8 +34,20 @@ enum class DataType : std::uint8_t {
   c128
 };
 
+/// Each type takes these operators:
+///
+///   integers             all but scaled_sum
+///   f16, bf16, f32, f64  sum, product, min, max, average, scaled_sum
+///   c64, c128            sum, product, average, scaled_sum
+///   boolean              logical and bitwise; sum and max mean "or", product and min mean "and"
+///   byte                 bitwise
+///
 /// Integer sums and products wrap. An integer average is exact, then rounded toward zero.
 /// `scaled_sum` multiplies a floating-point sum by Call::scale. Logical operators give 0 or 1.
+///
+/// f16 and bf16 are reduced in f32, also on the wire, and rounded once to nearest even. NaN
+/// survives every operator, min and max included. Results do not depend on the CPU's instruction
+/// set, the number of threads or their floating-point mode.
 enum class Op : std::uint8_t {
   sum,
   product,
@@ -108,9 +120,9 @@ enum class ErrorCode : std::uint8_t {
   startup,    ///< A bad setting, or the ranks could not find each other.
   mismatch,   ///< Ranks disagree about a call.
   peer_lost,  ///< A rank died, left or fell silent.
-  timeout,    ///< The call passed its deadline while all ranks lived.
-  aborted,
-  system,  ///< The operating system or UCX refused.
+  timeout,    ///< The call passed its deadline though no rank was lost.
+  aborted,    ///< A rank called abort, or its wait was interrupted.
+  system,     ///< The operating system or UCX refused.
   /// From agree and shrink: this rank was expelled, or is cut off from a quorum. Others may go on.
   outcome_unknown,
 };

@@ -1,8 +1,11 @@
-// The bytes of a job's store on one host: a StoreLayout, and then a row of writer slots.
+// The layout of a job's store on one host: a StoreLayout, and then a row of writer slots. The store
+// is a sparse file, /dev/shm/ringlet-metrics-*, with mode 0600. Truncating it while the job runs
+// gives its writers SIGBUS.
 //
-// A process writes in one writer slot, which it alone holds. The next process to take it goes on
-// from the counts that it finds there. So nothing is ever folded or moved, a reader writes nothing,
-// and the store is as large as the most writers that lived at once.
+// Each process writes in one writer slot, which it alone holds; HELP texts call that a "seat". The
+// next process to take the slot goes on from the counts that it finds there. So counters never
+// fall, nothing is merged or moved, a reader writes nothing, and the store's size follows the most
+// writers that lived at once.
 #pragma once
 
 #include <array>
@@ -28,7 +31,7 @@ struct alignas(kLine) GaugeSlot {
   std::atomic<bool> shown;  ///< False for a gauge of an earlier holder's.
 };
 
-/// It has no count of its own, so no death can leave the count at odds with the buckets.
+/// The count is the sum of the buckets, so a writer that dies cannot leave the two at odds.
 struct alignas(kLine) HistogramSlot {
   static constexpr std::size_t kMostBounds = 62;
   std::atomic<double> sum;

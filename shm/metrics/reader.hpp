@@ -1,4 +1,6 @@
-// Reads the host's stores. It takes no lock and writes nothing, so its death harms nobody.
+// Reads the host's stores. A reader takes no lock and writes nothing, so its death harms nobody. A
+// store or writer slot that is cut short, corrupt or of another version is counted as damaged, and
+// the rest is still read.
 #pragma once
 
 #include "shm/metrics/record.hpp"

@@ -25,7 +25,7 @@ struct Description {
   static void fields(auto& self, auto& visit) {
     visit(self.kind, self.name, self.help, self.labels, self.bounds);
   }
-  /// Throws what a user got wrong.
+  /// Throws an invalid_argument Error for a bad name, label or bound.
   static Description checked(Kind kind, std::string_view name, std::string_view help,
                              const Labels& labels, const std::vector<double>& bounds);
   /// Equal for two descriptions whose updates go to one slot.
@@ -44,7 +44,7 @@ struct SeriesRecord {
   void add(const std::vector<double>& values) const;
 };
 
-/// Appends those of a writer slot's first `used` bytes. False if it stopped at a damaged one.
+/// Appends the records in a writer slot's first `used` bytes. False if it stopped at a damaged one.
 bool read_records(std::byte* writer_slot, std::size_t used, std::vector<SeriesRecord>& records);
 
 std::uint64_t digest_of(std::string_view bytes);

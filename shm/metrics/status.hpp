@@ -1,4 +1,4 @@
-// What a rank is doing now. It keeps one in its writer slot, for `ringlet top`.
+// What a rank is doing now. Each rank keeps this status in its writer slot, for `ringlet top`.
 #pragma once
 
 #include <chrono>
@@ -29,7 +29,7 @@ struct Activity {
   }
 };
 
-/// All ranks in it are those of the process's first communicator.
+/// Ranks are numbered as in the process's first communicator.
 struct RankStatus {
   std::int32_t rank = 0;
   std::int32_t size = 0;

@@ -19,7 +19,8 @@ using Mapping = std::unique_ptr<std::byte, Unmap>;
 /// The kernel drops a lock however its process ends, so process ids play no part.
 class StoreFile {
  public:
-  /// Each lock is on one byte. Writers share this one, and whoever removes the store has it alone.
+  /// Each lock is on one byte. Writers hold this one shared; a process that removes the store holds
+  /// it exclusively.
   static constexpr std::size_t kMembership = 0;
   /// A writer slot is claimed, cleared of its last holder's gauges, and only then shown as live.
   static constexpr std::size_t claim_of(std::size_t index) { return 1 + 2 * index; }
@@ -47,7 +48,7 @@ class StoreFile {
   void unlock(std::size_t byte) const;
   bool is_locked(std::size_t byte) const;
 
-  /// Backs a range with memory, unless that would leave the messages too little.
+  /// Backs a range with memory, unless that would leave too little of /dev/shm for messages.
   [[nodiscard]] bool reserve(std::size_t offset, std::size_t bytes) const;
   /// Null on failure.
   Mapping map(std::size_t offset, std::size_t bytes, int protection) const;

@@ -152,7 +152,7 @@ void Writer::mute() {
   muted_ = true;
 }
 
-// Its gauges go with the process. So do its counts, unless they stay in a job that has a name.
+// The process's gauges move to the new job. So do its counts, unless the old job has a name.
 void Writer::move_to(const std::string& job, bool named) {
   const bool was_named = std::exchange(named_, named);
   if (std::exchange(job_, job) == job || !writer_slot_ || left_) return;

@@ -50,7 +50,7 @@ bool WriterSlot::join(const std::string& job, bool named) {
   return true;
 }
 
-// A damaged writer slot is left as it is, so that what can still be read of it is.
+// A damaged writer slot is left alone, so that readers still get its intact records.
 bool WriterSlot::try_take(std::size_t index) {
   const std::size_t offset = StoreLayout::offset_of(index);
   const bool made = store().made[index];
