@@ -6,7 +6,8 @@
 namespace ringlet {
 namespace {
 
-/// The options for an imagined cluster. The function gives none if the user gave none of them.
+/// Adds the options for an imagined cluster. The returned function gives no blueprint if the user
+/// passed none of them.
 std::function<std::optional<Blueprint>()> add_blueprint(CLI::App& command) {
   const auto blueprint = std::make_shared<Blueprint>();
   const CLI::Range counts(1, 65535);

@@ -6,7 +6,8 @@ namespace ringlet {
 
 void print_info();
 
-/// Becomes `command`. If it cannot, it says why and returns the status that a shell would.
+/// Replaces this process with `command`. On failure, prints why and returns the status that a shell
+/// would.
 int execute(std::vector<std::string> command, bool preload_mpi);
 
 // These add subcommands, whose callbacks do the work. An exception ends the program with its text.

@@ -1,4 +1,4 @@
-// Sets the variables that put an unmodified program on Ringlet, and becomes that program.
+// Sets the variables that make an unmodified program use Ringlet, and execs that program.
 #include "cli/exec.hpp"
 
 #include <sys/prctl.h>
@@ -20,7 +20,7 @@
 namespace ringlet {
 namespace {
 
-/// The user's own value wins.
+/// Sets a variable, unless the user has set it.
 void suggest(const char* name, const auto& value) {
   if (!environment(name)) setenv(name, fmt::to_string(value).c_str(), 1);
 }
@@ -34,7 +34,8 @@ void preload(const std::string& library) {
   setenv("LD_PRELOAD", (others ? library + ":" + *others : library).c_str(), 1);
 }
 
-/// Open MPI 4's shared-memory store tells a rank about itself once, and we have asked already.
+/// Open MPI 4's shared-memory store gives a rank its own data only once, and this process has
+/// already asked. The program must therefore use the hash store.
 void prepare_pmix() {
   if (environment("PMIX_DSTORE_ESH_BASE_PATH") || environment("PMIX_DSTORE_21_BASE_PATH")) {
     suggest("PMIX_MCA_gds", "hash");
@@ -94,8 +95,9 @@ int become(std::vector<std::string>& command) {
   return error == ENOENT ? 127 : 126;
 }
 
-/// The port is free again once they have met. The first meeting has deadlines. The second has none,
-/// since it is to last as long as the job, and to outlast ranks that are stopped.
+/// The supervisors meet twice, and free the port afterwards. The first meeting has deadlines. The
+/// second has none, because its connections must last as long as the job, even if ranks are
+/// stopped.
 Bootstrap meet_supervisors(const Placement& placement) {
   Settings settings = Settings::read();
   settings.rendezvous = address_at(placement, placement.supervisors_port);
@@ -106,7 +108,7 @@ Bootstrap meet_supervisors(const Placement& placement) {
 
 /// Returns what waitpid gives.
 int run_as_child(std::vector<std::string>& command) {
-  // The launcher signals the whole process group, so the child gets these by itself.
+  // The launcher signals the whole process group, so these need not be forwarded to the child.
   sigset_t passed;
   sigemptyset(&passed);
   for (const int number : {SIGHUP, SIGINT, SIGTERM, SIGUSR1, SIGUSR2}) sigaddset(&passed, number);

@@ -5,8 +5,8 @@
 
 namespace ringlet {
 
-/// As execute, but the command runs as a child, and its status is returned only when all ranks'
-/// commands have ended. So the launcher hears of a failure, but too late to kill the survivors.
+/// Like execute(), but runs the command as a child, and returns its status only when the commands
+/// of all ranks have ended. The launcher thus hears of a failure too late to kill the survivors.
 int supervise(std::vector<std::string> command);
 
 }  // namespace ringlet

@@ -16,11 +16,11 @@ thread_local bool keep_open = false;
 
 }  // namespace
 
-// This takes the place of libc's, for the whole command. PMIx calls it and then closes the socket.
-// The copy survives an exec.
+// This replaces libc's shutdown() in the whole `ringlet` command. PMIx calls it and then closes the
+// socket. The duplicate descriptor keeps the connection open, even across an exec.
 extern "C" int shutdown(int fd, int how) noexcept {
   if (!keep_open) return static_cast<int>(syscall(SYS_shutdown, fd, how));
-  return fcntl(fd, F_DUPFD, 100) < 0 ? -1 : 0;  // Above those that shell scripts name.
+  return fcntl(fd, F_DUPFD, 100) < 0 ? -1 : 0;  // 100 is above what shell scripts use.
 }
 
 void ringlet::leave_pmix() {

@@ -2,7 +2,7 @@
 
 namespace ringlet {
 
-/// Finalises PMIx such that the program which this process becomes can start it again.
+/// Finalises PMIx so that the program which this process then execs can initialise it again.
 void leave_pmix();
 
 }  // namespace ringlet

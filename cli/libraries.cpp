@@ -14,7 +14,8 @@ namespace {
 
 namespace fs = std::filesystem;
 
-/// Where the loader would look. To have it look would load the library, and MPI with it.
+/// The folders that the dynamic loader searches. Letting the loader search would load the library,
+/// and MPI with it.
 std::vector<std::string> search_path() {
   void* const program = dlopen(nullptr, RTLD_LAZY);
   Dl_serinfo size{};

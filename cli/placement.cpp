@@ -23,7 +23,8 @@ struct Card {
   }
 };
 
-/// The kernel picks them. Nothing listens, and both are held at once so that they differ.
+/// The kernel picks the ports. Nothing listens on them, and both are bound at once so that they
+/// differ.
 std::array<int, 2> free_ports() {
   std::array<Descriptor, 2> held;
   std::array<int, 2> ports{};
@@ -42,7 +43,7 @@ std::array<int, 2> free_ports() {
   return ports;
 }
 
-/// Not the host's name, which may map to loopback or be unknown elsewhere.
+/// An IP address, because the host's name may map to loopback or be unknown elsewhere.
 std::string address_of(const Card& card, std::span<const NetworkStack> all) {
   if (std::ranges::count(all, card.stack.id, &NetworkStack::id) == std::ssize(all)) {
     return "127.0.0.1";

@@ -14,11 +14,13 @@ struct Placement {
   std::string address;  ///< Where all ranks reach rank 0.
   int torch_port = 0;
   int jax_port = 0;
-  int supervisors_port = 0;  ///< It is used before the others, and may be one of them.
+  /// Where the supervisors meet. They do so before the other two ports are used, so this may equal
+  /// one of those.
+  int supervisors_port = 0;
 };
 
-/// Collective over the launcher's ranks, or nothing without a launcher. It leaves PMIx closed, for
-/// the next program to open.
+/// Collective over the launcher's ranks. Returns nothing without a launcher. It leaves PMIx closed,
+/// for the next program to open.
 std::optional<Placement> agree_on_placement();
 
 }  // namespace ringlet

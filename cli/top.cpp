@@ -83,7 +83,7 @@ std::string table_of(const JobView& job, const std::map<ProcessId, ProcessReport
   return text + '\n';
 }
 
-/// Where no rank answers, the host's metrics still have the last that each one said.
+/// If no rank answers, the host's metrics still hold the last status that each rank wrote.
 std::string last_words(const std::string& only) {
   std::string text;
   for (const metrics::JobReading& job : metrics::read_host().jobs) {

@@ -68,7 +68,8 @@ void MoveRunner::plan_collective(const Sharding& from, const Move& move, const T
     if (std::ranges::count(group, device_) == 0) continue;
     for (const int peer : group) {
       if (kind_ == Move::all_to_all && peer == device_) {
-        // It goes straight to the output, and the call gets an empty block in its place.
+        // This rank's own piece is copied straight to the output. The call gets an empty block in
+        // its place.
         kept_ = StridedCopy(overlap(before_, after_), before_, after_, item);
         for (Side* side : {&sent_, &received_}) add_piece(*side, peer, Box(shape.size()));
         continue;
@@ -145,7 +146,7 @@ void MoveRunner::communicate(const std::byte* input, std::byte* output) {
   }
 }
 
-/// Pieces of short runs share cache lines, so they take turns by small blocks.
+/// Pieces with short runs share cache lines, so they are copied in turn, a small block at a time.
 void MoveRunner::copy_chunks(const Side& side, std::size_t round, const std::byte* input,
                              std::byte* output) const {
   const bool packs = &side == &sent_;

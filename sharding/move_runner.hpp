@@ -9,7 +9,7 @@ namespace ringlet::sharding {
 struct Deallocate {
   void operator()(std::byte* buffer) const { deallocate(buffer); }
 };
-/// From ringlet::allocate, so the host's other ranks read it in place.
+/// Memory from ringlet::allocate, which neighbours can read in place.
 using Scratch = std::unique_ptr<std::byte, Deallocate>;
 Scratch make_scratch(std::size_t bytes);
 
@@ -17,7 +17,8 @@ Scratch make_scratch(std::size_t bytes);
 /// scratch is small and stays in the cache, and packing takes the place of the call's own copy.
 class MoveRunner {
  public:
-  /// Called by all of `world`'s ranks. It must stay where it is, and fails with the move.
+  /// All of `world`'s ranks must call this. The runner keeps a reference to `world`, which must not
+  /// be moved, and which fails if the move fails.
   MoveRunner(Communicator& world, std::span<const Place> places, const Sharding& from,
              const Move& move, const TensorShape& shape, DataType type);
 
@@ -28,8 +29,9 @@ class MoveRunner {
   struct Side {
     std::vector<int> peers;
     std::vector<StridedCopy> pieces;
-    Scratch scratch;  ///< Null if every piece is one run, so that the call can use it where it is.
-    // This round's, in elements.
+    /// Null if every piece is contiguous, so that the call can use the pieces in place.
+    Scratch scratch;
+    // The current round's counts and offsets, in elements.
     std::vector<std::size_t> counts;
     std::vector<std::size_t> offsets;
   };
@@ -53,9 +55,10 @@ class MoveRunner {
   Side sent_;
   Side received_;
   StridedCopy kept_;
-  std::size_t zeroed_bytes_ = 0;  ///< A new term of a sum is zero.
+  std::size_t zeroed_bytes_ = 0;  ///< Output to clear: a new term of a partial sum is zero.
   std::size_t chunk_bytes_;
-  std::size_t longest_ = 0;  ///< In bytes. A collective's members agree on it.
+  /// The longest piece in bytes. All ranks of a collective have the same value.
+  std::size_t longest_ = 0;
 };
 
 }  // namespace ringlet::sharding

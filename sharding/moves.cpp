@@ -10,7 +10,7 @@ class MoveList {
   MoveList(const Sharding& from, const TensorShape& shape)
       : from_(from), mesh_(from.mesh()), shape_(shape) {}
 
-  /// A replicating axis comes to split a dimension further.
+  /// Moves in which a replicating axis starts to split a dimension.
   void add_slices(const Axes& unused) {
     for (const int axis : unused) {
       for (std::size_t d = 0; d < shape_.size(); ++d) {
@@ -78,7 +78,7 @@ class MoveList {
   std::vector<Move> take() { return std::move(moves_); }
 
  private:
-  /// Of the axes of one gather or scatter. It bounds the list on meshes of many axes.
+  /// The most axes in one gather or scatter. This bounds the list of moves on meshes of many axes.
   static constexpr std::size_t kMostAtOnce = 3;
 
   /// The summed axes from `next` on take any place after the dimensions' own.
@@ -94,8 +94,8 @@ class MoveList {
     }
   }
 
-  /// Whether each coarse tile is made of its own fine ones. By XLA's rule, an uneven one may not
-  /// be.
+  /// Whether each coarse tile consists of exactly its own fine tiles. With XLA's rule for uneven
+  /// lengths, that may not hold.
   bool nests(std::size_t length, std::size_t coarse, std::size_t fine) const {
     const auto each = [&](std::size_t tiles) { return (length + tiles - 1) / tiles; };
     return from_.uneven() == Uneven::dtensor || coarse == 1 ||

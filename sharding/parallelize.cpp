@@ -34,7 +34,8 @@ double share_of_model(const TrainingStep& step, const Sizes& sizes) {
   return of_layers / sizes[kModel];
 }
 
-/// A stage takes turns between forward and backward, so it holds a microbatch for each stage.
+/// A stage alternates forward and backward passes, so it holds at most as many microbatches as
+/// there are stages.
 std::size_t memory_for(const TrainingStep& step, const Sizes& sizes) {
   const double state = 2.0 * step.parameter_bytes + step.optimizer_bytes;
   const double saved = step.saved_bytes * layers_per_stage(step, sizes) *
@@ -68,7 +69,7 @@ double seconds_for(const TrainingStep& step, const Mesh& mesh, const Cluster& cl
          allreduce_time(kData, step.parameter_bytes * share_of_model(step, sizes));
 }
 
-/// Those that multiply to `ranks` and have the given degrees, with more data parallelism first.
+/// All sizes that multiply to `ranks` and have the given degrees, the most data parallelism first.
 std::vector<Sizes> factorisations(int ranks, Degrees given) {
   const auto allows = [](int degree, int size) { return degree == 0 || degree == size; };
   std::vector<Sizes> all;
@@ -98,7 +99,7 @@ std::vector<Sizes> candidates_for(std::string_view scheme, const Cluster& cluste
   if (scheme == "hybrid") {
     const std::vector<Place> places = places_in(cluster);
     const auto host = std::ranges::count(places, places.front());
-    // As few stages as may be, and then as much of a host for the model as may be.
+    // Prefer the fewest stages, and then the largest "model" axis that divides a host.
     return {*std::ranges::min_element(all, {}, [&](const Sizes& sizes) {
       return std::tuple(sizes[kPipeline], host % sizes[kModel] != 0, -sizes[kModel]);
     })};

@@ -13,7 +13,7 @@ struct Place {
   auto operator<=>(const Place&) const = default;
 };
 
-/// By rank.
+/// Each rank's place.
 std::vector<Place> places_in(const Cluster& cluster);
 
 /// A tensor in a layout, worked out for every device.
@@ -22,21 +22,21 @@ struct Shards {
 
   struct Shard {
     int device;
-    int term;  ///< Its place along the partial axes.
+    int term;  ///< The device's index along the partial axes.
     Box box;
   };
   int terms;
   std::vector<std::vector<Interval>> cuts;  ///< Each dimension's tiles.
-  /// Row-major over the tiles and then the terms: the devices that hold each.
+  /// The devices that hold each shard. Shards are in row-major order over tiles and then terms.
   std::vector<std::vector<Shard>> holders;
 };
 
 using Shard = Shards::Shard;
 using PieceVisitor = std::function<void(const Shard& from, const Shard& to, const Box& piece)>;
 
-/// Visits each piece that is not empty, also those that stay on their device. Two devices have at
-/// most one piece. Partial sums go term to term, so `to` must have as many terms. If only `to` is
-/// partial, its first term gets the data and the others nothing.
+/// Visits each non-empty piece, including those that stay on their device. At most one piece goes
+/// from one device to another. Partial sums move term to term, so `to` must have as many terms as
+/// `from`. If only `to` is partial, its first term gets the data and the others nothing.
 void for_each_piece(const Shards& from, const Shards& to, std::span<const Place> places,
                     const PieceVisitor& visit);
 

@@ -7,16 +7,16 @@
 
 namespace ringlet::sharding {
 
-/// Slice after slice, and in each host after host.
+/// The ranks, sorted by slice and then by host.
 std::vector<int> ranks_by_place(const Cluster& cluster);
 
 struct ExchangePrice {
-  Move::Kind kind = Move::exchange;  ///< Or permute or slice, where it amounts to one.
+  Move::Kind kind = Move::exchange;  ///< Or permute or slice, if the exchange amounts to one.
   double seconds = 0;
   bool changes_nothing = false;
 };
 
-/// It remembers what it has asked the cost model.
+/// Prices moves, and caches the cost model's answers.
 class Prices {
  public:
   explicit Prices(Cluster cluster) : cluster_(std::move(cluster)), places_(places_in(cluster_)) {}

@@ -72,7 +72,7 @@ struct Reshard::State {
   std::size_t input_count = 0;
   std::size_t output_count = 0;
   std::vector<sharding::MoveRunner> runners;
-  std::array<sharding::Scratch, 2> between;  ///< The moves' results take turns in them.
+  std::array<sharding::Scratch, 2> between;  ///< Intermediate results alternate between these.
 };
 
 Reshard::Reshard(Communicator& world, const Sharding& source, const Sharding& target,
@@ -131,7 +131,8 @@ void Reshard::run(const void* input, void* output) {
       source = target;
     }
   } catch (const std::exception& error) {
-    state.world.abort(error.what());  // The ranks in this one's other groups would wait for it.
+    // Otherwise the ranks of this rank's other groups would keep waiting for it.
+    state.world.abort(error.what());
     throw;
   }
 }

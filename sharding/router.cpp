@@ -9,13 +9,13 @@
 namespace ringlet::sharding {
 namespace {
 
-/// A search stops once its moves, times the mesh's devices, reach this number, and takes the best
-/// path so far. Only meshes of many axes or devices come near it.
+/// A search stops when the number of moves that it has tried, times the mesh's size, reaches this
+/// budget. It then takes the best path so far. Only meshes of many axes or devices come near.
 constexpr std::size_t kSearchEffort = 1 << 19;
 constexpr std::size_t kLeastEffortOfMove = 32;
 
-/// The partial axes that must be summed on the way. An exchange can carry terms to their like, or
-/// make terms of a whole, but nothing between.
+/// The partial axes that must be summed on the way. An exchange can move a partial sum term for
+/// term, or turn a whole tensor into terms, but cannot otherwise change the number of terms.
 Axes axes_to_sum(const Sharding& from, const Sharding& to) {
   Axes summed = from.partial();
   if (from.mesh() == to.mesh() && std::ranges::includes(summed, to.partial())) {
@@ -92,7 +92,7 @@ std::vector<Move> Router::route(const Sharding& from, const Sharding& to) {
     int previous = 0;
     Edge edge;
   };
-  // A stop is a node, and whether the sum is still to come there.
+  // A stop is a state of the search: a node, and whether the partial axes are still to be summed.
   const auto stop_at = [](int node, bool owes_sum) { return node * 2 + (owes_sum ? 1 : 0); };
   const int origin = stop_at(source, !summed.empty());
   const int goal = stop_at(target, false);
@@ -125,8 +125,8 @@ std::vector<Move> Router::route(const Sharding& from, const Sharding& to) {
     effort += edges.size() * effort_of_move;
     for (const Edge& edge : edges) relax(edge);
 
-    // An exchange goes anywhere at once, so it gains nothing from moves before it but the sum.
-    // Where one collective does the same, that is its better form.
+    // An exchange reaches any layout in one move, so only a sum is worth doing before it. If one
+    // collective reaches the same layout, the collective is used instead.
     if (owes_sum || (stop != origin && !just_summed)) continue;
     for (const int landing : landings) {
       if (std::ranges::count(edges, landing, &Edge::to) > 0) continue;

@@ -7,7 +7,7 @@
 
 namespace ringlet::sharding {
 
-/// It keeps the layouts and prices that it has met, so later routes are quick.
+/// A Router caches the layouts and prices that it has seen, so later routes are quick.
 class Router {
  public:
   Router(Prices& prices, TensorShape shape, DataType type)

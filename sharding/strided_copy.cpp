@@ -21,8 +21,8 @@ struct Runs {
 
 constexpr std::size_t kVectorBytes = 16;
 
-/// Takes the runs that fill whole vectors, if they are packed in the source or in the target. That
-/// side then has one load or store for each vector.
+/// Copies the runs that fill whole vectors, if they are packed in the source or in the target. The
+/// packed side then needs one load or store for each vector.
 template <class Item>
 void copy_by_vectors(Runs& runs) {
   using Vector [[gnu::vector_size(kVectorBytes)]] = Item;

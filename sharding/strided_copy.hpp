@@ -1,4 +1,5 @@
-// Copies a box from one row-major array to another.
+// Copies a box from one row-major array to another. A "run" is a stretch of bytes that is
+// contiguous in both arrays.
 #pragma once
 
 #include "sharding/boxes.hpp"
@@ -22,8 +23,9 @@ class StridedCopy {
   std::size_t source_offset() const { return source_offset_; }
   std::size_t target_offset() const { return target_offset_; }
 
-  /// Copies a range of the part's bytes, counted in its own row-major order. The pointers are to
-  /// so many bytes into the arrays, which lets a small buffer stand for a stretch of a packed one.
+  /// Copies a range of the part's bytes, counted in the part's own row-major order. `source` and
+  /// `target` point `source_skip` and `target_skip` bytes into their arrays. A small buffer can
+  /// therefore stand in for one stretch of a packed array.
   void run(Interval range, const std::byte* source, std::byte* target, std::size_t source_skip = 0,
            std::size_t target_skip = 0) const;
 
@@ -35,7 +37,7 @@ class StridedCopy {
   };
 
   std::size_t bytes_ = 0;
-  std::size_t run_ = 0;  ///< So many bytes lie together in both arrays.
+  std::size_t run_ = 0;  ///< The length of a run, in bytes.
   std::size_t source_offset_ = 0;
   std::size_t target_offset_ = 0;
   bool stream_ = false;

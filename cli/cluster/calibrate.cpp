@@ -51,7 +51,7 @@ void report_check(std::span<const Trial> trials) {
       100 * median_error(trials), trials.size(), good, cases);
 }
 
-/// An earlier profile stays whole until the new one is.
+/// An existing profile stays intact until the new one is completely written.
 void save(const std::string& text, const std::string& path) {
   const std::string draft = fmt::format("{}.{}.part", path, getpid());
   std::ofstream file(draft);
@@ -96,7 +96,7 @@ void calibrate(const Calibration& options) {
   measure_memory(world, profile);
   const Topology topology(measure_links(world, profile), fabric, found.crowding());
   std::vector<Trial> trials = time_collectives(world, topology, kFittedSizes, options.seconds);
-  // This job's own shares are not yet the profile's.
+  // `weighted` was timed with this job's shares, which do not follow the new profile yet.
   std::erase_if(trials, [](const Trial& trial) { return trial.call.algorithm == "weighted"; });
   if (world.rank() != 0) return;
   fit(profile, topology, trials);

@@ -23,8 +23,8 @@ double best_picoseconds(int tries, Work work) {
   return best.count();
 }
 
-/// Picoseconds for a KiB, with both directions busy. Each try drains what a shaped link had saved
-/// up for the next.
+/// The picoseconds for a KiB, with both directions busy. The first try is ignored, because it uses
+/// up the burst that a rate-limited link has saved.
 std::uint64_t stream_with(Communicator& pair) {
   constexpr double kLongEnough = 40e9;
   constexpr std::size_t kMostBytes = std::size_t{64} << 20;
@@ -54,7 +54,7 @@ std::uint64_t echo_with(Communicator& pair) {
 
 /// The first ranks of the hosts, which meet in pairs.
 struct Envoys {
-  /// All ranks call it. The figure is zero where there was no partner.
+  /// All ranks call this. Returns the measurement, or zero on a rank that has no partner.
   std::uint64_t meet(int partner, std::uint64_t (*measure)(Communicator&)) const {
     world.run(barrier());
     if (me == std::ssize(ranks) || partner == me || partner < 0 || partner >= std::ssize(ranks))
@@ -69,7 +69,8 @@ struct Envoys {
   int me = static_cast<int>(std::ranges::find(ranks, world.rank()) - ranks.begin());
 };
 
-/// Each host's best stream, and then each one's to another slice. UINT64_MAX where it had none.
+/// Each host's best time for a KiB, followed by each host's time to another slice. UINT64_MAX means
+/// not measured.
 std::vector<std::uint64_t> measure_wires(const Envoys& envoys, const Topology& topology) {
   const int hosts = static_cast<int>(envoys.ranks.size());
   std::vector<std::uint64_t> best(std::size_t{2} * hosts, UINT64_MAX);
@@ -163,7 +164,8 @@ std::vector<Location> measure_links(Communicator& world, Profile& profile) {
       median_wire(std::span(wires).first(hosts), 0);
   profile.links[Level::cluster].wire = median_wire(std::span(wires).last(hosts), 2 * usual);
   for (std::size_t host = 0; host < hosts; ++host) {
-    // Noise must not make shares unequal.
+    // A host gets its own rate only if it clearly differs, so that noise cannot make shares
+    // unequal.
     const bool stands_out =
         wires[host] != UINT64_MAX && (3 * wires[host] > 4 * usual || 4 * wires[host] < 3 * usual);
     HostCost& cost = profile.hosts.emplace_back(

@@ -1,4 +1,4 @@
-// The measurements of `ringlet calibrate`. All are collective, and give all ranks the same.
+// The measurements of `ringlet calibrate`. All are collective, and give every rank the same result.
 #pragma once
 
 #include "cli/cluster/tools.hpp"
@@ -19,12 +19,12 @@ struct Trial {
   double measured = 0;
 };
 
-/// Times the algorithms that stand a chance at each size, for about so long. Trials of one
+/// Times the algorithms that stand a chance at each size, for about `seconds` in all. Trials of one
 /// collective and size follow each other, the cheapest by prediction first.
 std::vector<Trial> time_collectives(Communicator& world, const Topology& topology,
                                     std::span<const std::size_t> sizes, double seconds);
 
-/// Changes the costs, but for the links' speeds, until they predict the trials best.
+/// Adjusts the profile's costs, except the links' speeds, to predict the trials best.
 void fit(Profile& profile, const Topology& topology, std::vector<Trial>& trials);
 
 }  // namespace ringlet

@@ -32,9 +32,9 @@ struct Calibration {
 };
 void calibrate(const Calibration& options);
 
-/// A call whose larger buffer has about so many bytes. Its root is 0, and it has no buffers.
+/// A call whose larger buffer has about `bytes` bytes. Its root is 0, and its pointers are null.
 Call call_of(Collective collective, std::size_t bytes, DataType type, int ranks);
-/// Collective. Every rank's text.
+/// Collective. Returns every rank's text.
 std::vector<std::string> gather_texts(Communicator& world, std::string_view mine);
 
 }  // namespace ringlet

@@ -91,7 +91,7 @@ void print_subgraph(const Branch& branch, int& subgraphs) {
   fmt::print("}}\n");
 }
 
-/// Its edges are the ring's.
+/// Prints a graph whose edges are those of the ring.
 void print_graph(const Map& map) {
   fmt::print("digraph ringlet {{\nnode [shape=box]\n");
   int subgraphs = 0;
@@ -179,7 +179,7 @@ std::string describe_paths(Communicator& world, const Map& map) {
   return lines;
 }
 
-/// None but on rank 0.
+/// Empty on all ranks but rank 0.
 std::optional<Map> map_of_job() {
   Communicator world = init();
   Map map{topology_of(Cluster(world)), gather_texts(world, this_machine().name),

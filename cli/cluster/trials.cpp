@@ -18,7 +18,7 @@ Demand demand_for(const Call& call, const Topology& topology) {
   return {signature_of(call, topology.size()), compression_of(call), topology};
 }
 
-/// Algorithms of one price mostly are one plan under several names, so one of them stands for all.
+/// Algorithms with the same price are mostly one plan under several names, so only one is timed.
 std::vector<Trial> contenders_for(const Call& call, std::size_t bytes, CostModel& model,
                                   const Topology& topology) {
   constexpr int kLongestOdds = 6;
@@ -111,7 +111,7 @@ std::vector<Trial> time_collectives(Communicator& world, const Topology& topolog
     }
   }
 
-  // The passes lie far apart, since a machine's speed drifts for seconds on end.
+  // The passes of one race are spread over the run, because a machine's speed drifts for seconds.
   const auto start = std::chrono::steady_clock::now();
   for (std::size_t i = 0; i < kPasses * races.size(); ++i) {
     race(world, races[i % races.size()], seconds / 4 / static_cast<double>(count * kPasses));

@@ -59,7 +59,7 @@ std::vector<Line> call_address(const std::string& text,
   return lines;
 }
 
-/// A stopped rank never answers, so once one has, the rest get only a moment more.
+/// A stopped rank never answers. Once any rank has answered, the others get only a moment more.
 void greet(std::vector<Line>& lines, Duration time) {
   for (Deadline deadline(time);;) {
     std::vector<pollfd> events;
@@ -98,7 +98,7 @@ JobView ask(Connection& connection, const Visit& visit) {
     }
     unread.erase(0, unread.size() - rest.size());
   }
-  // If the rank that gathers them has gone, missing answers say nothing of the others.
+  // If the rank that gathers the answers has gone, missing answers say nothing about other ranks.
   return connection.is_over() && !job.absentees().empty() ? JobView() : std::move(job);
 }
 

@@ -8,7 +8,8 @@ namespace ringlet::doctor {
 
 namespace {
 
-/// Whether its latest failure is that of a communicator which it has made since.
+/// Whether the process got past the dump `then`: its latest failure is in a communicator that it
+/// made afterwards.
 bool has_gone_on(const ProcessReport& then, const ProcessReport& latest) {
   return std::ranges::any_of(latest.groups, [&](const GroupReport& group) {
     return group.error_code != 0 &&

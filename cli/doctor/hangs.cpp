@@ -87,8 +87,9 @@ class WaitGraph {
     waits_[&process].push_back(std::move(wait));
   }
 
-  /// A collective's ranks may wait for one that has not come only once another has. One of them
-  /// names all such ranks.
+  /// Adds the ranks that have not begun the collective as targets. The algorithm may not be waiting
+  /// for them yet, if it needs another latecomer first. This is done for one waiter of each
+  /// collective.
   void add_latecomers(Wait& wait) {
     if (!wait.is_overdue || !in_collective_.contains(wait.group) ||
         !with_latecomers_.emplace(wait.group->id, wait.group->begun).second) {
@@ -137,8 +138,9 @@ class WaitGraph {
     roots_.try_emplace({root.rank, root.process}, std::move(found));
   }
 
-  /// A live rank that does not answer is a finding of its own. A rank may lack a dump for any
-  /// reason, so there the root that the waiter had heard of counts.
+  /// Handles a wait for ranks that have not reported. In a running job, each is a `silent` finding
+  /// already. A dump may be missing for any reason, so with dumps the blame goes to the rank where
+  /// the waiter had heard that its waits lead.
   void note_unheard(const ProcessReport& waiter, const Wait& wait) {
     is_explained_ = true;
     if (!job_.is_from_dumps || waiter.root.process == 0) return;
@@ -156,7 +158,7 @@ class WaitGraph {
     }
   }
 
-  /// Then something else than their calls keeps them apart.
+  /// If all ranks have begun the collective, the network is holding it up, and not a missing call.
   bool have_all_begun(const Wait& wait) const {
     if (wait.number == 0) return false;
     const auto has_begun = [&](const auto& member) {
@@ -208,7 +210,7 @@ class WaitGraph {
   const JobView& job_;
   const double patience_;
   std::map<Process, std::vector<Wait>> waits_;
-  std::set<Process> busy_;  // In a long call that moves.
+  std::set<Process> busy_;  // Processes in a long call that is making progress.
   std::set<const GroupReport*> in_collective_;
   std::set<std::pair<std::uint64_t, std::uint64_t>> with_latecomers_;
   std::set<Process> followed_;

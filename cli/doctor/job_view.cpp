@@ -36,7 +36,8 @@ std::vector<Absentee> JobView::absentees() const {
     }
     bool is_after_one_that_left = false;
     for (int rank = 0; group != nullptr && rank < group->size; ++rank) {
-      // Of a long stretch of absent ranks, only the ends are known.
+      // Reports list only a large communicator's nearest ranks, so of a long stretch of absent
+      // ranks only the ends are known.
       const PeerReport peer = known.contains(rank)
                                   ? known[rank]
                                   : PeerReport{.rank = rank, .has_left = is_after_one_that_left};

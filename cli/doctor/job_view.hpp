@@ -15,7 +15,7 @@ using observe::ProcessReport;
 
 struct Member {
   const ProcessReport* process;
-  const GroupReport* group;  ///< Null if the process has closed it.
+  const GroupReport* group;  ///< Null if the process has closed the communicator.
 };
 
 /// A rank of which there is no report.
@@ -30,18 +30,19 @@ class JobView {
   JobView(JobView&&) = default;
   JobView& operator=(JobView&&) = default;
 
-  /// The first report of a process stands.
+  /// If a process reports twice, its first report is kept.
   void add(ProcessReport&& report);
 
   const std::map<ProcessId, ProcessReport>& processes() const { return processes_; }
   /// By the communicator's id, and then by rank.
   const std::map<std::uint64_t, std::map<int, Member>>& groups() const { return groups_; }
-  /// Null if it has not reported.
+  /// The peer's report, or null if there is none.
   const ProcessReport* find(const GroupReport& group, const PeerReport& peer) const;
-  /// Those that neither have reported nor have left in good order.
+  /// The ranks that have not reported, except those that left in good order.
   std::vector<Absentee> absentees() const;
 
-  /// "rank 3". A rank of another communicator than the job's largest has that one's name too.
+  /// Such as "rank 3", by the process's rank in the largest communicator that it has been in. If
+  /// that is not the job's largest, the communicator's name is added.
   std::string name_of(const ProcessReport& process) const;
   std::string name_of(const GroupReport& group, const PeerReport& peer) const;
   /// The process of the largest communicator that reported first. There must be one.

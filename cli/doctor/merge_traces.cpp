@@ -55,7 +55,8 @@ void read_meetings(RankTrace& trace) {
   const int damaged = trace.read([&](json& event) {
     const std::string name = event.at("name");
     if (name == "process_name") trace.pid = event.at("pid");
-    // Release 0.1.0 wrote no id, and the parts of a split have one name.
+    // Traces from 0.1.0 have no communicator ids. The parts of a split share one name, so without
+    // an id they cannot be told apart, and are skipped.
     if (const json& args = event["args"];
         name == "thread_name" &&
         (args.contains("id") || args.at("name").get<std::string>().find('/') == name.npos))
@@ -74,7 +75,8 @@ void read_meetings(RankTrace& trace) {
                trace.path.string());
 }
 
-/// Clocks drift, so each stretch of time has its own offset. False if they never met.
+/// Aligns `trace` with `reference`. Clocks drift, so each stretch of time has its own offset.
+/// Returns false if the two ranks have no call in common.
 bool align(RankTrace& trace, const RankTrace& reference) {
   constexpr double kStretch = 5e6;
   std::map<double, std::pair<double, double>> bounds;

@@ -41,7 +41,8 @@ std::map<std::string, std::vector<Path>> paths_by_level(const JobView& job) {
   return by_level;
 }
 
-/// The value that a quarter of them better, or zero. Half of a ring's paths touch one bad host.
+/// The value at the best quartile, or zero if there are none. The median would not do, because half
+/// of a ring's paths may touch one bad host.
 template <class Order>
 double good_value(std::vector<double> values, Order is_better) {
   std::ranges::sort(values, is_better);

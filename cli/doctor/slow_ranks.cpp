@@ -1,5 +1,6 @@
-// The others wait for a slow rank in their calls, while it finds them ready. So it waits least, by
-// as much as it is late. That needs no common clock, and a slow link makes all ranks wait alike.
+// Finds stragglers. The other ranks wait for a slow rank in their calls, while the slow rank finds
+// them ready. It therefore waits less than they do, by as much as it is late. This test needs no
+// common clock, and ignores slow links, which make all ranks wait alike.
 #include <fmt/format.h>
 
 #include <optional>
@@ -13,7 +14,7 @@ namespace {
 using observe::kWindowsOfALength;
 using observe::WindowReport;
 
-constexpr double kLeastGap = 0.2;          // Of the time.
+constexpr double kLeastGap = 0.2;          // As a fraction of a window.
 constexpr double kLeastLateness = 200e-6;  // Seconds a call.
 
 double share_of(const WindowReport& window) { return window.waited / window.seconds; }

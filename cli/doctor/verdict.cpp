@@ -25,7 +25,7 @@ Findings find_silent_ranks(const JobView& job) {
   return all;
 }
 
-/// Of the first communicator that failed.
+/// The finding for the first communicator that failed, if any.
 Findings find_failure(const JobView& job) {
   const ProcessReport* first = nullptr;
   const GroupReport* failed = nullptr;
@@ -56,7 +56,7 @@ std::string_view name_of(Kind kind) {
   return kNames[static_cast<std::size_t>(kind)];
 }
 
-// A job that stands still says nothing of who is slow in it.
+// Slow ranks and links are looked for last, because a hung job says nothing about who is slow.
 Findings diagnose(const JobView& job, double patience) {
   Findings all = job.is_from_dumps ? Findings() : find_silent_ranks(job);
   const auto add = [&](const Findings& more) { all.insert(all.end(), more.begin(), more.end()); };
@@ -64,7 +64,7 @@ Findings diagnose(const JobView& job, double patience) {
   // In dumps, the waits that a mismatch or a death has left behind would blame their victims.
   if (failure.empty() || failure[0].kind == Kind::failed) add(find_hangs(job, patience));
   if (all.empty()) add(failure);
-  // A link that loses much may stand still for a while, and its figures tell whose it is.
+  // A lossy link can stall a call for a while. The links' statistics then tell whose link it is.
   if (!all.empty() && all[0].kind == Kind::slow_link) {
     const Findings links = find_slow_links(job);
     return links.empty() ? all : links;

@@ -18,10 +18,11 @@ using Findings = std::vector<Finding>;
 
 std::string_view name_of(Finding::Kind kind);
 
-/// Empty for a healthy job. A call that has stood still for `patience` seconds hangs.
+/// Empty for a healthy job. A call counts as hung once it has stood still for `patience` seconds,
+/// and in a running job also for twice its communicator's usual wait.
 Findings diagnose(const JobView& job, double patience);
 
-// Its parts.
+// The parts of diagnose().
 Findings find_hangs(const JobView& job, double patience);
 Findings find_slow_ranks(const JobView& job);
 Findings find_slow_links(const JobView& job);

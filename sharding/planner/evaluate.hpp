@@ -33,12 +33,13 @@ struct Evaluation {
   std::vector<std::vector<std::vector<Move>>> moves;
   double compute_seconds = 0;
   std::map<Move::Kind, double> move_seconds;
-  double seconds = 0;  ///< Nothing is taken to overlap.
+  double seconds = 0;  ///< The total. Computing and moves are assumed not to overlap.
   double peak_bytes = 0;
   int peak_operation = 0;
 };
 
-/// Nothing if it needs an impossible move or breaks a tie. The memory bound is not looked at.
+/// Empty if the choice needs an impossible move, or gives tied tensors (`same_layout`) different
+/// layouts. The memory bound is not checked.
 std::optional<Evaluation> evaluate(const Graph& graph, const Choice& choice, Routes& routes);
 
 }  // namespace ringlet::planner

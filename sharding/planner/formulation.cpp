@@ -60,8 +60,7 @@ std::vector<Formulation::Option> Formulation::options_of(
   return options;
 }
 
-/// The moves out of a layout add up to the producer's use of it, and those into one to the
-/// operation's.
+/// Adds rows 2 and 3 of the program for one argument.
 Formulation::Edge Formulation::connect(int tensor, const std::vector<Option>& needed) {
   const std::vector<Option>& given = produced_[model_making(tensor)];
   if ((moves_ += given.size() * needed.size()) > kMostMoveVariables) {
@@ -122,8 +121,9 @@ std::optional<Sum> Formulation::seconds(Routes& routes, Deadline deadline) const
   return seconds;
 }
 
-/// A tensor's size is a sum of steps. Branching on a large step settles far more than branching on
-/// one strategy, which has others of the same size to stand in for it.
+/// Writes a tensor's size as a sum of increments, each with a binary for "at least this large".
+/// Branching on a large increment decides far more than branching on one strategy, because other
+/// strategies of the same size can take that one's place.
 Sum Formulation::add_size(int tensor, double factor) {
   std::map<double, Sum, std::greater<>> by_size = {{0, {}}};
   for (const Option& option : produced_[model_making(tensor)]) {

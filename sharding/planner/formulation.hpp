@@ -1,4 +1,25 @@
-// A graph as an integer program. docs/planner.md has it in symbols.
+// A graph as an integer program. Its main variables are:
+//
+//   uses[op, strategy]        binary: the operation runs by that strategy
+//   moves[op, arg, from, to]  at least 0: the argument is made in layout `from` and needed in `to`
+//
+//   minimise  sum(uses * compute seconds) + sum(moves * reshard seconds),
+//             with each term multiplied by how often it runs
+//
+//   1. sum over strategies of uses[op, strategy] = 1
+//   2. sum over from of moves[op, arg, from, to] = sum of uses[op, strategies that need `to` there]
+//   3. sum over to of moves[op, arg, from, to] = sum of uses[producer, strategies that make `from`]
+//   4. for tied tensors and each layout, the sums of the `uses` that make that layout are equal
+//   5. alive[op] = alive[previous op] + bytes of the tensors that begin - bytes of those that ended
+//      alive[op] + sum over from != to of moves[op, arg, from, to] * bytes of `to` <= memory_bytes
+//
+// Inputs and parameters are made by operations that have a strategy for each layout. A pin leaves
+// such an operation one strategy. A move that would begin a partial sum has no variable.
+//
+// Rows 2 and 3 make `moves` integral once `uses` is, so CBC never branches on `moves`. Because
+// `moves` is indexed by layouts, strategies that share a layout share its variables. Rows 5 are
+// added only if the quickest plan without them does not fit. They bring further binaries for the
+// tensors' sizes: see add_size().
 #pragma once
 
 #include "sharding/planner/evaluate.hpp"
@@ -12,7 +33,7 @@ class Formulation {
   explicit Formulation(const Graph& graph);
 
   const IntegerProgram& program() const { return program_; }
-  /// The time of a step. Nothing if the deadline passes before all the moves have their prices.
+  /// The objective: the time of a step. Empty if the deadline passes before all moves are priced.
   std::optional<Sum> seconds(Routes& routes, Deadline deadline) const;
   /// Adds a variable that no operation's memory exceeds, in units of `bytes`.
   Variable add_peak_memory(double bytes);
@@ -26,7 +47,8 @@ class Formulation {
     const Sharding* layout;
     Sum strategies;
   };
-  /// It is 1 if an argument's producer gives it `from`, and the operation needs `to`.
+  /// `variable` is 1 if an argument's producer makes it in layout `from`, and the operation needs
+  /// it in layout `to`.
   struct Moved {
     Variable variable;
     const Sharding* from;
@@ -40,7 +62,7 @@ class Formulation {
     std::vector<int> operations = {};
   };
 
-  /// The operation whose variables this one has.
+  /// The operation whose variables `operation` uses: the one that it is `like`, or else itself.
   int model_of(int operation) const {
     return graph_.operations[operation].like.value_or(operation);
   }
@@ -55,7 +77,7 @@ class Formulation {
   IntegerProgram program_;
   /// uses_[operation][strategy] is 1 for the strategy that is chosen.
   std::vector<std::vector<Variable>> uses_;
-  /// By the operation that makes them.
+  /// The possible output layouts of each operation.
   std::vector<std::vector<Option>> produced_;
   /// By the producer, the operation and its argument.
   std::map<std::tuple<int, int, std::size_t>, Edge> edges_;

@@ -10,8 +10,8 @@ using sharding::reject;
 using sharding::Splits;
 
 struct Device {
-  double flops = 0;             ///< In a second.
-  double memory_bandwidth = 0;  ///< In bytes a second.
+  double flops = 0;             ///< Per second.
+  double memory_bandwidth = 0;  ///< In bytes per second.
   std::optional<double> memory_bytes;
 };
 
@@ -25,17 +25,18 @@ struct Tensor {
   std::optional<Sharding> pin = {};
   std::optional<int> copies = {};  ///< If the file does not say, it follows from the repeats.
   int producer = -1;               ///< The operation whose strategy decides its layout.
-  bool unsettled = false;          ///< A result on its way to the tensor of the same name.
-  bool is_settled = false;         ///< It is moved once, for all its uses.
-  std::optional<int> until = {};   ///< It is kept at least until that tensor is made.
-  std::optional<int> like = {};    ///< It is made by the same strategy as that tensor.
+  /// An operation's raw result, which a `settle` then moves to the tensor of the same name.
+  bool unsettled = false;
+  bool is_settled = false;        ///< It is moved once, for all its uses.
+  std::optional<int> until = {};  ///< It is kept at least until that tensor is made.
+  std::optional<int> like = {};   ///< It is made by the same strategy as that tensor.
 };
 
 /// One way to run an operation.
 struct Strategy {
   std::vector<Sharding> arguments;
   Sharding output;
-  double seconds = 0;  ///< Of computing, once.
+  double seconds = 0;  ///< The computing time of one run.
 };
 
 struct Argument {
@@ -43,7 +44,7 @@ struct Argument {
   int times = 1;  ///< How often it is fetched.
 };
 
-/// The operations from `first` to `last` run so many times.
+/// The operations from `first` to `last` run `times` times.
 struct Repeat {
   int first = 0;
   int last = 0;
@@ -88,7 +89,7 @@ inline const Sharding& layout_of(const Graph& graph, const Choice& choice, int t
   return graph.operations[producer].strategies[choice[producer]].output;
 }
 
-/// On the device that has most of it.
+/// The size of the tensor's largest shard.
 inline double local_bytes(const Tensor& tensor, const Sharding& layout) {
   return static_cast<double>(sharding::volume(sharding::largest_box(layout, tensor.shape)) *
                              size_of(tensor.type));

@@ -156,7 +156,7 @@ class GraphReader {
                              fmt::join(second.shape, ",")));
   }
 
-  /// A pin passes to all the tensors that are tied to its own.
+  /// Reads `same_layout`. A pinned tensor passes its pin to all the tensors that are tied to it.
   void read_ties(const Json& ties) {
     std::multimap<int, int> neighbours;
     for (const Json& group : ties.items(0, kMostTensors)) {
@@ -186,7 +186,8 @@ class GraphReader {
     }
   }
 
-  /// The operation that makes the tensor that this one is like, or the one `back` before that.
+  /// If `tensor` is `like` another, the operation that makes the other, or the operation `back`
+  /// places before it.
   std::optional<int> model_for(int tensor, const Json& place, int back = 0) const {
     const std::optional<int> like = graph_.tensors[tensor].like;
     if (!like) return std::nullopt;
@@ -321,7 +322,7 @@ class GraphReader {
   std::map<std::string, int> numbers_;
   std::set<int> tied_;
   std::map<int, std::string> equations_;  ///< By the tensor that each makes.
-  std::optional<int> repeat_;             ///< The one that is being read.
+  std::optional<int> repeat_;             ///< The repeat that is being read.
   std::size_t layouts_ = 0;
   std::size_t shared_layouts_ = 0;
 };

@@ -13,7 +13,8 @@
 namespace ringlet::planner {
 namespace {
 
-/// CBC takes the least first, and chooses for itself among weights that are about equal.
+/// CBC branches first on the lowest priority number, and chooses for itself among weights that are
+/// about equal.
 int priority_of(double weight) {
   constexpr int kLast = 1000;
   return weight > 0 ? kLast / 2 - static_cast<int>(2 * std::log2(weight)) : kLast;
@@ -78,7 +79,7 @@ IntegerProgram::Outcome IntegerProgram::minimise(const Sum& objective, Deadline 
   search.setLogLevel(0);
   search.setUseElapsedTime(true);
   search.setMaximumSeconds(std::max(seconds_left(), 1e-3));
-  // Trying branches out costs whole relaxations, and the weights choose as well.
+  // Strong branching solves whole relaxations, and the weights choose branches just as well.
   search.setNumberStrong(0);
   search.setNumberBeforeTrust(0);
   std::vector<int> priorities(weights_.size());

@@ -22,13 +22,13 @@ class IntegerProgram {
 
   struct Outcome {
     std::vector<double> values;  ///< Empty if no solution was found.
-    bool proven = false;         ///< That the solution is optimal, or that there is none.
-    double bound = 0;            ///< No solution is below it.
+    bool proven = false;         ///< The solution is optimal, or none exists.
+    double bound = 0;            ///< A lower bound on the objective.
   };
 
-  /// The search branches first on those of more weight.
+  /// The search branches first on the binaries with the most weight.
   Variable add_binary(double weight = 0);
-  /// It is at least 0.
+  /// Adds a variable that is at least 0.
   Variable add_continuous();
   void require(const Sum& sum, double least, double most);
   /// The objective's factors must not be negative.

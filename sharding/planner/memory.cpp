@@ -22,7 +22,7 @@ std::vector<Lifetime> lifetimes_in(const Graph& graph) {
       const bool is_carry = operation.kind == "carry";
       if (!operation.repeat || (is_carry && i == 0)) continue;
       if (repeat_of(tensor) == operation.repeat && !is_carry) continue;
-      // Later rounds need it too, or one like it.
+      // Later rounds need this tensor too, or their own copy of it.
       const Repeat& repeat = graph.repeats[*operation.repeat];
       life.last = std::max(life.last, repeat.last);
       if (is_carry) {
@@ -39,7 +39,7 @@ std::vector<Lifetime> lifetimes_in(const Graph& graph) {
     const Tensor& tensor = graph.tensors[number];
     const Operation& producer = graph.operations[tensor.producer];
     Lifetime& life = lives[number];
-    // What is only moved counts as that operation's argument until it has arrived.
+    // During a settle or a carry, the tensor counts as that operation's argument, not its output.
     life.first = tensor.producer + (producer.only_moves() ? 1 : 0);
     life.last = tensor.role == Role::intermediate ? std::max(life.last, tensor.producer) : end;
     if (tensor.until) life.last = std::max(life.last, graph.tensors[*tensor.until].producer);

@@ -6,7 +6,7 @@
 
 namespace ringlet::planner {
 
-/// Runs `action`, and lays any Error at this place in the file.
+/// Runs `action`. If it throws an Error, reports that error at `place` in the file.
 template <class Action>
 auto blaming(const Json& place, const Action& action) {
   try {

@@ -45,7 +45,7 @@ std::vector<int> reported_tensors(const Graph& graph) {
   return numbers;
 }
 
-/// Of all the rounds of the operation that computes it.
+/// The time of the operation that computes `tensor`, over all its rounds.
 double compute_seconds_of(const Graph& graph, const Solution& solution, const Tensor& tensor) {
   const int at = tensor.producer - (graph.operations[tensor.producer].kind == "settle" ? 1 : 0);
   const Operation& operation = graph.operations[at];

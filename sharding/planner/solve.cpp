@@ -68,7 +68,8 @@ class Solver {
     return !limit || solution.evaluation.peak_bytes <= *limit;
   }
 
-  /// The solver sees costs relative to the largest, so one that stands for "never" hides the rest.
+  /// The solver sees costs relative to the largest. A huge cost that stands for "never" would hide
+  /// all the others, so such costs are capped and the program is solved again.
   Solution quickest_of(const Formulation& formulation, Sum seconds) {
     Solution solution = minimise(formulation, seconds);
     const double total = solution.evaluation.seconds;

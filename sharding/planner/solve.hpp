@@ -6,13 +6,13 @@
 namespace ringlet::planner {
 
 struct Solution {
-  /// `within_gap` and `unknown` are at the time limit, with and without a plan.
+  /// At the time limit, the status is `within_gap` if a plan was found, and `unknown` if not.
   enum Status { optimal, within_gap, infeasible, unknown };
   Status status = unknown;
   std::string reason = {};  ///< Why there is no plan.
   Choice choice = {};
   Evaluation evaluation = {};
-  double gap = 0;  ///< No plan is quicker by more than this part of its time.
+  double gap = 0;  ///< No plan is quicker by more than this fraction of this plan's time.
 
   bool has_plan() const { return status == optimal || status == within_gap; }
 };

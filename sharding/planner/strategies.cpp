@@ -103,8 +103,9 @@ Equation reshape_equation(const TensorShape& from, const TensorShape& to) {
     reject("[{}] and [{}] differ in their number of elements", fmt::join(from, ","),
            fmt::join(to, ","));
   }
-  // Index 0 is for the dimensions that cannot be split. Two others share an index if as many
-  // elements come before them, since equal parts of them are then the same elements.
+  // Index 0 is for the dimensions that cannot be split. An input and an output dimension share an
+  // index if the dimensions before each have the same product. Equal parts of the two then hold the
+  // same elements.
   Equation equation{.indices = {{.whole = true}},
                     .operands = {std::vector<int>(from.size()), std::vector<int>(to.size())},
                     .linearity = Equation::in_all,

@@ -32,11 +32,12 @@ struct Equation {
 using Operands = std::vector<const Tensor*>;
 
 /// Reads text such as "bi,io->bo". The letters in `whole` cannot be split, nor can a dimension "_".
-/// One in `lengths` may differ in length among the operands, and its parts divide the length given.
+/// A letter in `lengths` may differ in length among the operands, and its number of parts must
+/// divide the length given there.
 Equation parse_equation(std::string_view text, std::string_view whole, const Operands& operands,
                         const std::map<char, std::size_t>& lengths = {});
 Equation reshape_equation(const TensorShape& from, const TensorShape& to);
-/// So many operands have one layout, which may be any without partial axes.
+/// An equation whose operands all share one layout, which may be any without partial axes.
 Equation identity_equation(const TensorShape& shape, std::size_t operands);
 
 /// Each mesh axis splits one index or none, or carries a partial sum.

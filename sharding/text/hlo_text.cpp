@@ -80,7 +80,7 @@ class HloSharding::Parser {
     sharding::reject("expected {}, but found \"{}\"", what, found);
   }
 
-  /// Comments too: XLA numbers every fifth element of a tuple in one.
+  /// Also skips comments, in which XLA numbers every fifth element of a tuple.
   void skip_blanks() {
     for (;;) {
       at_ = std::min(text_.find_first_not_of(" \t\r\n", at_), text_.size());
@@ -91,7 +91,7 @@ class HloSharding::Parser {
     }
   }
 
-  /// It tells where in a program the sharding came from, and is dropped.
+  /// Metadata tells where in a program the sharding came from. It is dropped.
   void skip_metadata() {
     expect("=");
     expect("{");

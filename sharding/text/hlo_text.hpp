@@ -5,7 +5,8 @@
 
 namespace ringlet {
 
-/// Any of XLA's sharding texts, also those that are no Sharding. It is normalised as XLA does it.
+/// Any of XLA's sharding texts, including those that no Sharding can represent. The text is
+/// normalised by XLA's rules.
 class HloSharding {
  public:
   enum Kind : std::uint8_t { replicated, manual, unreduced, unknown, maximal, tiled, tuple };
