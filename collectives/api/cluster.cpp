@@ -1,4 +1,4 @@
-// The cost model's public face.
+// Cluster, the public interface to the cost model.
 #include <ringlet/cluster.hpp>
 
 #include <mutex>

@@ -1,4 +1,4 @@
-// The public handles. Each takes the data lock and passes on.
+// The public handles. Each method takes the data lock and forwards to the group or the runtime.
 //
 // Another thread may close a communicator at any time. So its handle is read under a lock, and a
 // call that lets go of the lock keeps the context alive itself.
@@ -128,7 +128,7 @@ Communicator::~Communicator() {
   }
 }
 
-// With no copy out of line, an unoptimised build does not export it either.
+// Always inlined, so that even an unoptimised build exports no symbol for this private method.
 [[gnu::always_inline]] inline Context& Communicator::context() const {
   if (!context_) fail(ErrorCode::invalid_argument, "the communicator is empty or closed");
   return *context_;

@@ -1,5 +1,5 @@
-// What an object makes from a communicator for its own calls fails with that communicator, so the
-// program's abort reaches it.
+// Ties a communicator that an object derives for its own calls (the part) to the program's
+// communicator (the whole). The part fails when the whole does, so the program's abort reaches it.
 #pragma once
 
 #include <ringlet/ringlet.hpp>

@@ -46,7 +46,7 @@ Communicator init_with(const Options& options,
         runtime.add_first({std::move(roster), options.name, std::move(configuration)}));
   } catch (const Error& error) {
     if (problem.empty() || std::string_view(error.what()).ends_with(problem)) throw;
-    throw Error(ErrorCode::startup, problem);  // It may be why the bootstrap failed.
+    throw Error(ErrorCode::startup, problem);  // The bad setting may be why the bootstrap failed.
   }
 }
 

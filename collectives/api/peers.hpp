@@ -13,11 +13,11 @@ class Peers {
  public:
   /// The other processes, each with the generation in which this communicator knows it.
   static std::vector<ProcessId> of(const Communicator& communicator);
-  /// Those whose death is proven, without their generations.
+  /// The processes whose death is proven, without their generations.
   static std::set<ProcessId> dead_in(const Communicator& communicator);
-  /// Shuts them out of all of this process's communicators. They need not be in this one.
+  /// Shuts the processes out of all our communicators. They need not be members of `communicator`.
   static void expel(const Communicator& communicator, std::span<const ProcessId> processes);
-  /// The longest that is known to any rank.
+  /// The longest round trip measured from this rank to a peer.
   static std::chrono::microseconds round_trip(const Communicator& communicator);
 };
 

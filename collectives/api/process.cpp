@@ -26,7 +26,7 @@ void after_fork() {
 
 void in_child() {
   after_fork();
-  // Their holders may be threads that the child does not have.
+  // Reset the locks, since the threads that held them do not exist in the child.
   std::construct_at(&data_mutex);
   std::construct_at(&handle_mutex);
   if (Process* parent = std::exchange(current, nullptr)) {
@@ -47,7 +47,8 @@ Process& Process::instance() {
   const std::lock_guard lock(creation);
   if (current == nullptr) {
     current = new Process;
-    // Each adds its own handler, which then runs before those of libraries loaded earlier.
+    // Each Process registers its own handler, which thus runs before the exit handlers of libraries
+    // that were loaded earlier.
     on_exit(at_exit, nullptr);
   }
   current->runtime.start_threads();

@@ -49,10 +49,11 @@ inline const Compression& compression_of(const Call& call) {
   return call.codec.empty() ? none : compression_named(call.codec);
 }
 
-/// Looks at all but the buffers.
+/// Checks every argument except the buffers.
 Signature signature_of(const Call& call, int size);
 
-/// The call must have a signature. A whole buffer is cut into so many `blocks`.
+/// The call must have passed signature_of. `blocks` is the number of blocks that a Shape::whole
+/// buffer is cut into.
 void bind(const Call& call, int rank, int size, int blocks, Binding& binding);
 
 /// The ranks that this one sends to and hears from in a permute.

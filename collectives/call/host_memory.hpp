@@ -26,7 +26,7 @@ class HostMemory {
     return true;
   }
 
-  /// It asks the kernel each time, so it is right also where a driver has reused freed addresses.
+  /// Asks the kernel each time, so it stays right even if a driver has reused freed addresses.
   static bool is_readable(const void* address) {
     char byte = 0;
     const iovec to{&byte, 1}, from{const_cast<void*>(address), 1};

@@ -1,4 +1,4 @@
-// A call that has been checked and planned, and its way to the end.
+// A job is a call that has been checked and planned. The types here track it until it ends.
 #pragma once
 
 #include <ringlet/ringlet.hpp>
@@ -31,8 +31,8 @@ struct Job {
   PreparedPlan prepared;
   Binding binding;
   Script script;                       ///< If there is one, its phases are run instead of the plan.
-  std::shared_ptr<Residual> residual;  ///< Of its error feedback, if it has one.
-  std::shared_ptr<const std::size_t> claim;  ///< On the residual's length.
+  std::shared_ptr<Residual> residual;  ///< Null without error feedback.
+  std::shared_ptr<const std::size_t> claim;  ///< Reserves the residual for this job's length.
   std::uint64_t seed = 0;
   std::int64_t tag = 0;
   Status status;  ///< What a receive matched.
@@ -51,15 +51,15 @@ struct Batch {
   Completion completion;
   Callback callback;
   bool callback_due = false;
-  bool is_urgent = false;  ///< The progress thread takes it over at once.
+  bool is_urgent = false;  ///< The progress thread takes this batch over without delay.
 };
 
 /// A rank that a job cannot go on without.
 struct Wait {
   enum Cause : std::uint8_t {
     late,
-    disputed,    ///< It sent something else than the job expects.
-    unreadable,  ///< It has taken a message back, or lent memory that cannot be read from here.
+    disputed,    ///< The rank sent a message other than the one that the job expects.
+    unreadable,  ///< The rank withdrew a message, or lent memory that we cannot read.
   };
   int rank;  ///< Or kAnySource.
   Job* job;  ///< Null while the communicator closes.

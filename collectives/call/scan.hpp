@@ -1,4 +1,5 @@
-// Prefix reductions, in which each rank gets the reduction of the ranks before it.
+// Prefix reductions (scans). Each rank gets the reduction of the ranks before it and, unless the
+// scan is exclusive, of itself.
 #pragma once
 
 #include "collectives/call/sequence.hpp"

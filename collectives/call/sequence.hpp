@@ -18,9 +18,10 @@ namespace ringlet {
 
 struct Phase {
   Call call;  ///< Its codec applies tile by tile, and it has no feedback.
-  /// The ranks that make the call, which numbers them in this order. Empty is all.
+  /// The ranks that take part, in the order in which the call numbers them. Empty means all.
   std::span<const int> ranks = {};
-  /// As long as the input. What this rank's encodings lose is added to it, in the input's units.
+  /// If not null, an array as long as the input. This rank adds its encoding errors to it, in the
+  /// input's units.
   float* dropped = nullptr;
 };
 
@@ -62,7 +63,7 @@ class Sequence {
   Handle handle_;
 };
 
-/// What a sequence may use. It lasts as long as the communicator.
+/// What a sequence may use of its communicator. The references last as long as the communicator.
 struct Surroundings {
   const Topology& topology;
   int rank;

@@ -16,14 +16,15 @@ struct Signature {
   Collective collective = Collective::barrier;
   DataType type = DataType::byte;
   Op op = Op::bit_or;
-  std::uint8_t algorithm = 0;  ///< One more than the index of the one asked for.
+  std::uint8_t algorithm = 0;  ///< The requested algorithm's number_of, or 0 if there is none.
   std::int32_t root = 0;
   std::uint64_t count = 0;
   std::uint64_t scale_bits = 0;
-  std::uint64_t list = 0;   ///< A digest of the counts or destinations.
-  std::uint64_t codec = 0;  ///< A digest of the codec's text, the seed, and whether there is
-                            ///< feedback. Zero is none of them.
-  std::array<char, 16> codec_text = {};  ///< Its beginning, for messages.
+  std::uint64_t list = 0;  ///< A digest of the counts or destinations.
+  /// A digest of the codec's text, the seed, and whether there is error feedback. Zero for a call
+  /// with neither codec nor feedback.
+  std::uint64_t codec = 0;
+  std::array<char, 16> codec_text = {};  ///< The start of the codec's text, for error messages.
 
   bool operator==(const Signature&) const = default;
   std::uint64_t digest() const;

@@ -66,7 +66,8 @@ std::vector<int> Agreement::advance() {
   return audience;
 }
 
-// No rank that counts on this one can be more than one agreement ahead of it.
+// Adopts the outcome of a rank that has already decided. A rank that has not lost us needs our
+// vote, so it is at most one agreement ahead.
 void Agreement::catch_up() {
   for (const auto& [rank, theirs] : vote_states_) {
     if (theirs.decided > mine_.decided) return decide(theirs.last);

@@ -1,13 +1,14 @@
 // One rank's part in a series of agreements, as a state machine with no clock and no I/O.
 //
 // The lowest rank that is not lost coordinates. The others send it their votes, it proposes an
-// outcome, and it decides once all present ranks, which must be a quorum, have accepted. As in
-// Paxos, a new coordinator proposes again the latest outcome that any voter has accepted. Losing a
-// rank is the promise never to accept from it again. That takes 4 hops and 5 messages a rank.
+// outcome, and it decides once all present ranks, which must be a quorum, have accepted. That takes
+// 4 hops and 5 messages a rank. As in Paxos, a new coordinator proposes again the latest outcome
+// that any voter has accepted. Declaring a rank lost serves as Paxos's promise: we never accept a
+// proposal from that rank again.
 //
 // Every message is the sender's whole state, so messages may be reordered or repeated. Any rank may
-// be suspected wrongly. Two quorums then still share a rank, provided that a rank's death is never
-// proven to one that it had expelled. Liveness sees to that.
+// be suspected wrongly. Two quorums then still share a rank, provided that no rank counts as dead a
+// rank that had expelled it. Liveness guarantees that.
 #pragma once
 
 #include <compare>
@@ -22,7 +23,7 @@ enum class Vote : std::uint8_t {
   yes,
   no,
   shrink,
-  gone,  ///< It takes no further part.
+  gone,  ///< The rank takes no further part.
 };
 
 struct Outcome {
@@ -49,7 +50,7 @@ struct VoteState {
   std::vector<Loss> losses;
   int coordinator = 0;
   Vote vote = Vote::none;
-  Ballot ballot;  ///< That of the proposal accepted, if any.
+  Ballot ballot;  ///< The ballot of the accepted proposal, if any.
   Outcome proposal;
 
   bool is_voting() const { return vote != Vote::none && vote != Vote::gone; }
@@ -61,24 +62,25 @@ struct VoteState {
 
 class Agreement {
  public:
-  /// A rank that takes no further part counts as `gone`.
+  /// `gone` is the status given to a rank that votes Vote::gone. `majority_only` is as in
+  /// LostRanks.
   Agreement(int rank, int size, bool majority_only = false, PeerStatus gone = PeerStatus::dead)
       : rank_(rank), gone_(gone), lost_ranks_(size, majority_only) {}
 
-  /// Begins the next agreement. It is over when its state no longer is_voting.
+  /// Begins the next agreement, which is over once vote_state().is_voting() is false.
   void vote(Vote vote);
-  /// Counts an agreement in which every rank is known to have voted yes. No run of the protocol
-  /// can give that one another verdict.
+  /// Records an agreement without running the protocol, when every rank is known to have voted yes.
+  /// The protocol could give no other verdict then.
   void pass();
   void leave();
 
-  /// False if that is no news.
+  /// Records a loss. False if it was already known.
   bool lose(const Loss& loss);
   /// Takes in the losses that another rank knows. False if either has lost the other.
   bool hear(int from, std::span<const Loss> losses);
   void receive(int from, const VoteState& theirs);
 
-  /// Acts on all of the above. Returns the ranks to send its state to.
+  /// Acts on the votes, losses and messages so far. Returns the ranks to send vote_state() to.
   std::vector<int> advance();
 
   const VoteState& vote_state() const { return mine_; }
@@ -93,7 +95,7 @@ class Agreement {
   void coordinate();
   void propose(std::span<const VoteState* const> voters);
   void decide(Outcome outcome);
-  /// Null unless it votes in the present agreement.
+  /// Null unless that rank has voted in the current agreement.
   const VoteState* vote_state_of(int rank) const;
 
   int rank_;

@@ -69,7 +69,7 @@ void Contact::tell(const Letter& letter) {
 }
 
 void Contact::announce(std::span<const ProcessId> expelled) {
-  if (!out_) return;  // The next stream begins with all of them.
+  if (!out_) return;  // The next stream's hello lists all expelled processes.
   write({Signal::hello, 0,
          pack(Hello{own_id(), id, state_.redial_time, {expelled.begin(), expelled.end()}})});
   if (!unsent_.empty()) out_->vouch(vouches_ = false);
@@ -100,7 +100,7 @@ bool Contact::flush() {
   unsent_.erase(0, taken);
   if (unsent_.empty() && !vouches_) {
     out_->vouch(vouches_ = true);
-    // A later stream may have waited behind our own data.
+    // Keep the least round trip, since a later stream's may include queueing behind our own data.
     if (round_trip_ == 0us || out_->round_trip() < round_trip_) round_trip_ = out_->round_trip();
     time_to_set_up_ = out_->time_to_set_up();
   }
@@ -180,7 +180,8 @@ void Contact::connect() {
     attempt = {};
     note_failure();
   }
-  // A proxy may close a connection for a process that lives.
+  // An orderly end alone proves no death, since a proxy may close a living process's connection. So
+  // the port must also refuse a new one.
   if (refuses_ && was_vouched_for_) return end();
   if (state_.now > wanted_until_) attempts_ = {};
   if (!dial_ || state_.now < next_dial_ || state_.now > wanted_until_) return;

@@ -1,9 +1,10 @@
 // The control path to one other process: pings, expulsions, and the communicators' letters.
 // The control lock guards it.
 //
-// A process tells each of its contacts whom it has expelled, before it acts on that. While one has
-// not been told, it does not vouch for that stream. So when a stream that it vouched for ends, the
-// other side knows every process that the dead one can have gone on without.
+// A process announces each expulsion on all its control streams before it acts on it. It vouches
+// for a stream only while every announcement has been written; any other stream ends with a reset.
+// So a peer that sees a stream end in good order knows everyone whom the dead process had expelled,
+// and may have gone on without.
 #pragma once
 
 #include <set>
@@ -26,7 +27,8 @@ enum class Signal : std::uint8_t {
   answer
 };
 
-/// The first message on a stream. It comes again, with the new ones alone, after each expulsion.
+/// The first letter on a stream. After each expulsion it is sent again, with only the newly
+/// expelled processes.
 struct Hello {
   ProcessId from = 0;
   ProcessId to = 0;
@@ -42,7 +44,8 @@ struct Letter {
   static std::optional<Letter> take(std::string_view& bytes);
 
   Signal signal{};
-  std::uint64_t number = 0;  ///< A communicator's id. In a ping, and its pong, what it confirms.
+  /// A communicator's id. In a ping and its pong, the count of letter bytes that the pong confirms.
+  std::uint64_t number = 0;
   std::string body;
   static void fields(auto& self, auto& visit) { visit(self.signal, self.number, self.body); }
 };
@@ -50,11 +53,12 @@ struct Letter {
 /// What all contacts of a process share.
 struct ControlState {
   ProcessId id;
-  Duration now{};  ///< It stands still while the process is stopped.
-  /// How often a stream is dialled during a cut. It follows the shortest peer timeout in the job.
+  Duration now{};  ///< The control thread's clock. It stands still while the process is stopped.
+  /// How often a stream is dialled during a cut. TCP's own retries back off, and would notice the
+  /// end of the cut late. The time follows the shortest peer timeout in the job.
   Duration redial_time{500};
   std::vector<ProcessId> expelled = {};
-  std::uint64_t expulsions = 0;  ///< By this process, and of it.
+  std::uint64_t expulsions = 0;  ///< Counts the expulsions by this process, and of this process.
   std::vector<Contact*> active = {};
   std::vector<std::pair<Contact*, Letter>> letters = {};
 };
@@ -69,13 +73,13 @@ class Contact {
   /// Reads, connects and writes. True if any bytes moved.
   bool poll();
 
-  /// It arrives at least once, and in order, unless the process is lost.
+  /// The letter arrives at least once, and in order, unless the process is lost.
   void send(Signal signal, std::uint64_t number, std::string body = {});
   /// For the doctor's letters. Unlike `send`, it starts no ping, and drops what cannot go now.
   void tell(const Letter& letter);
-  /// Tells it that this process has expelled these.
+  /// Tells the other process that we have expelled these processes.
   void announce(std::span<const ProcessId> expelled);
-  /// Pings it, unless it has been heard or pinged so lately.
+  /// Pings the other process, unless it has been heard or pinged within `heartbeat`.
   void watch(Duration heartbeat);
   /// Has the next poll find out whether a neighbour has ended.
   void check_soon() { is_check_due_ = true; }
@@ -89,14 +93,14 @@ class Contact {
   /// When the first ping went out after which nothing has been heard.
   std::optional<Duration> silent_since() const { return silent_since_; }
   std::optional<Duration> expelled_us_at() const { return expelled_us_at_; }
-  /// Whether it has ended or said goodbye, and `expelled` is complete.
+  /// Whether the other process has ended or said goodbye, and expelled() is known to be complete.
   bool has_proof() const { return said_goodbye_ || (has_ended_ && was_vouched_for_); }
   const std::set<ProcessId>& expelled() const { return expelled_; }
   PeerNews news() const;
 
   const ProcessId id;
   PeerStatus expelled_as = PeerStatus::present;
-  PeerNews told;  ///< What the data path knows.
+  PeerNews told;  ///< The news last handed to the data path.
 
  private:
   struct Attempt {
@@ -121,7 +125,7 @@ class Contact {
   bool is_active_ = false;
   Dial dial_;
 
-  // Within a host `out_` is read too.
+  // A neighbour's `out_` carries both directions. Between hosts, the other process dials `in_`.
   std::unique_ptr<Stream> out_;
   std::unique_ptr<Stream> in_;
   std::string unsent_;
@@ -131,7 +135,8 @@ class Contact {
   std::uint64_t confirmed_ = 0;  // The bytes that came before them.
   std::optional<std::uint64_t> owed_pong_;
 
-  // The first waits out a long round trip. The second is always fresh, to find a cut's end at once.
+  // Connection attempts. The first is given time for a long round trip. The second is renewed at
+  // every redial, to notice the end of a cut at once.
   std::array<Attempt, 2> attempts_;
   Duration next_dial_{};
   Duration pause_{};
@@ -147,7 +152,7 @@ class Contact {
   bool is_check_due_ = false;
   bool was_heard_ = false;
   bool refuses_ = false;
-  bool was_vouched_for_ = false;  // Its latest stream has ended so.
+  bool was_vouched_for_ = false;  // The latest incoming stream ended in good order.
   bool said_goodbye_ = false;
   bool has_ended_ = false;
 };

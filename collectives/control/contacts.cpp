@@ -16,7 +16,8 @@ void Contacts::redial_within(Duration peer_timeout) {
     state_.redial_time = std::clamp<Duration>(peer_timeout / 8, 20ms, state_.redial_time);
 }
 
-// Once a second it looks at the neighbours that nobody watches, since they may hold our slots.
+// Once a second, checks even the neighbours that nobody watches, since a dead one may hold our
+// shared-memory slots.
 void Contacts::note_time(Duration now) {
   if (std::exchange(state_.now, now) / 1s != now / 1s)
     std::ranges::for_each(state_.active, &Contact::check_soon);
@@ -74,7 +75,8 @@ void Contacts::expel(std::span<const std::pair<Contact*, PeerStatus>> processes)
   for (const auto& [contact, status] : processes) {
     if (contact->expelled_as == PeerStatus::present) state_.expelled.push_back(contact->id);
     contact->expelled_as = std::max(contact->expelled_as, status);
-    if (!contact->is_in_touch()) contact->watch({});  // The stream that this makes tells it.
+    // Opens a stream, whose hello tells the process of its expulsion.
+    if (!contact->is_in_touch()) contact->watch({});
   }
   if (state_.expelled.size() == before) return;
   ++state_.expulsions;

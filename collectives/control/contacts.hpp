@@ -16,14 +16,14 @@ class Contacts {
   Contact* find(ProcessId id) { return all_.contains(id) ? &all_.at(id) : nullptr; }
   void forget(ProcessId id);
   const ControlState& state() const { return state_; }
-  /// Makes the streams mend soon enough for this peer timeout.
+  /// Shortens the redial time, so that streams reconnect soon enough for this peer timeout.
   void redial_within(Duration peer_timeout);
 
   /// The time is the control thread's.
   void note_time(Duration now);
   /// Moves all streams. Returns the letters that have come, and sets `moved` if any bytes did.
   std::vector<std::pair<Contact*, Letter>> poll(bool& moved);
-  /// What has changed since the last time.
+  /// Appends the contacts whose news has changed since the last call.
   void list_news(std::vector<std::pair<ProcessId, PeerNews>>& news);
   /// Why no stream can be made, if that has lasted. Empty otherwise.
   std::string_view shortage() const;

@@ -1,5 +1,5 @@
-// A process's communicators by id, with what has come for those not yet made, and what is still
-// known of those that are closed.
+// A process's communicators by id. It also holds the mail that arrives before a communicator is
+// made, and a record of each closed one.
 #pragma once
 
 #include <cstdint>
@@ -11,7 +11,7 @@ namespace ringlet {
 
 template <class Living, class Mail, class ClosedRecord>
 struct Directory {
-  /// Returns what has come for it so far.
+  /// Adds a communicator, and returns the mail that arrived for it early.
   std::vector<Mail> open(std::uint64_t id, Living communicator) {
     living.emplace(id, std::move(communicator));
     auto mail = early.extract(id);

@@ -17,8 +17,8 @@ void Inquiries::take_in(const Contact& from, Letter letter) {
   open(from.id, from.is_neighbour(), letter);
 }
 
-// A neighbour's stream is narrow. So whoever is asked over one passes the question on late, and
-// most answers travel between hosts.
+// A neighbour's control stream has a small buffer. So a process that is asked over one delays
+// passing the question on, and most answers then travel between hosts.
 void Inquiries::open(ProcessId from, bool is_neighbour, const Letter& letter) {
   if (open_.size() == kMostOpen || open_.contains(letter.number)) return;
   const Duration now = contacts_.state().now;

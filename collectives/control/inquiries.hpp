@@ -12,7 +12,7 @@
 namespace ringlet {
 
 struct DoctorsQuestion {
-  /// A process that has been in no call for so many seconds adds its Python stack. Zero is never.
+  /// A process that has been in no call for this many seconds adds its Python stack. Zero is never.
   double stack_after = 0;
 };
 
@@ -24,11 +24,11 @@ class Inquiries {
   /// Serves the doctors that have called this process. `nearest` gives the processes to ask.
   bool poll(const std::function<std::set<ProcessId>()>& nearest);
 
-  /// Those that this process has yet to answer, by their ids.
+  /// The questions that this process has yet to answer, with their ids.
   std::vector<std::pair<std::uint64_t, DoctorsQuestion>> take_questions() {
     return std::exchange(unanswered_, {});
   }
-  /// For this process's answer, or another's.
+  /// Sends an answer, our own or a relayed one, back towards the doctor.
   void answer(std::uint64_t id, std::string report);
 
  private:

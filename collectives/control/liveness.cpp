@@ -71,7 +71,7 @@ void Liveness::watch(std::span<const int> awaited, Phase phase) {
   for (const auto& [rank, since] : watched_) contact(rank).watch(settings_.heartbeat);
 }
 
-// It counts from the first ping that got no answer, which went out after any cut began.
+// Silence counts from the first ping that got no answer, which went out after any cut began.
 Duration Liveness::silence_of(int rank) const {
   const auto watch = watched_.find(rank);
   if (watch == watched_.end() || settings_.peer_timeout.count() == 0) return {};

@@ -1,8 +1,17 @@
 // Finds a communicator's ranks that have died or fallen silent. The control lock guards it.
 //
-// A rank always watches its two neighbours in the ring of ranks, and besides those that it waits
-// for. When a neighbour has been silent for a quarter of the peer timeout, it pings all ranks, so
-// that all those behind one cut link are found at about the same time.
+// A rank always watches the ranks before and after it in the ring, and also those that it waits
+// for. When one of the first two has been silent for a quarter of the peer timeout, it pings all
+// ranks, so that all ranks behind one cut link are found at about the same time. A rank is lost
+// after the peer timeout plus a grace time, in which connections come back after a cut.
+//
+// Silence, resets and refusals never prove a death. These do: the goodbye that a process sends at
+// exit; for a neighbour, the kernel's release of its lock; and between hosts, the orderly end of
+// its control stream, if its port then refuses a new one. So a dead rank stays in the quorum's
+// count if all ranks with a stream to it die too, or if a new process takes its port at once.
+//
+// A dead rank counts as dead only once the ranks that it had expelled are lost too. That is why
+// ranks need not have equal timeouts.
 #pragma once
 
 #include "collectives/control/contacts.hpp"
@@ -14,10 +23,10 @@ namespace ringlet {
 
 class Liveness {
  public:
-  /// It greets the nearest remote ranks, since only a stream that exists can prove a death.
+  /// Connects to the nearest remote ranks, since only a stream that exists can prove a death.
   Liveness(const Members& members, const LostRanks& lost, const Settings& settings,
            Contacts& contacts);
-  /// Whether those streams are made, or never will be.
+  /// Whether the streams to the nearest ranks are made, or never will be.
   bool has_met_the_nearest() const;
   Contact& contact(int rank) const { return *contacts_[rank]; }
   /// The rank has closed the communicator, so what becomes of it no longer matters.
@@ -45,7 +54,7 @@ class Liveness {
   const ControlState& state_;
   std::vector<Contact*> contacts_;
   std::set<int> excused_;
-  std::map<int, Duration> watched_;  // Since when.
+  std::map<int, Duration> watched_;  // When the watch on each rank began.
   bool has_pinged_all_ = false;
   std::uint64_t expulsions_seen_ = 0;
 };

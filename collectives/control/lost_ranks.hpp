@@ -21,7 +21,7 @@ class LostRanks {
   explicit LostRanks(int size, bool majority_only = false)
       : size_(size), majority_only_(majority_only) {}
 
-  /// False if that is no news.
+  /// Records a loss. False if it was already known.
   bool lose(const Loss& loss) {
     if (loss.rank < 0 || loss.rank >= size_ || loss.status <= status(loss.rank)) return false;
     lost_[loss.rank] = loss.status;
@@ -48,8 +48,8 @@ class LostRanks {
   }
   int lowest() const { return next(-1, 1); }
 
-  /// The dead leave the count, unless only majorities do. Going on takes more than half of the
-  /// rest, or half with their lowest.
+  /// A quorum is more than half of the counted ranks, or exactly half with the lowest of them.
+  /// Ranks that are proven dead are not counted, except with `majority_only` (RINGLET_QUORUM=all).
   bool has_quorum() const {
     int first = 0;
     while (!majority_only_ && status(first) == PeerStatus::dead) ++first;

@@ -1,4 +1,5 @@
-// Decides who is in each communicator. It runs on the control thread, over streams of its own.
+// Decides who is in each communicator. It runs on the control thread, over streams of its own:
+// pings, failures and votes never queue behind data.
 //
 // The control lock guards it and all that it reaches. A thread that has the data lock may take the
 // control lock, but never the reverse, and nothing slow is done under it. So pings are answered
@@ -37,9 +38,9 @@ class Membership {
   Contacts& contacts() { return contacts_; }
   Inquiries& inquiries() { return inquiries_; }
   News take_news();
-  /// It must last until it is removed.
+  /// The recovery must stay alive until it is removed.
   void add(Recovery& recovery);
-  /// It takes no further part. Ranks that ask are told how it ended.
+  /// Takes the communicator out of all further votes. Ranks that ask later are told how it ended.
   void remove(Recovery& recovery);
   /// Call it after changing a recovery.
   void advance(Recovery& recovery);

@@ -3,7 +3,8 @@
 namespace ringlet {
 namespace {
 
-// For a proof of death, which another rank may have, to arrive and restore the quorum.
+// How long a rank without a quorum waits before it gives up. Another rank may hold a proof of death
+// that restores the quorum.
 constexpr Duration kTimeForProofs{500};
 
 }  // namespace
@@ -52,7 +53,8 @@ void Recovery::vote(Vote vote) {
 void Recovery::take_in(const Contact& from, const Letter& letter) {
   const int rank = members.rank_of(from.id);
   if (rank < 0) return;
-  agreement_.lose({rank, from.expelled_as});  // By another communicator, since the last tick.
+  // Another communicator may have expelled the sender since the last tick.
+  agreement_.lose({rank, from.expelled_as});
   // A rank that has expelled us may have listed other losses before. Those may be ranks that were
   // stopped with us, and we must not expel them on its word.
   const auto is_outdated = [&](const std::vector<Loss>& losses) {
@@ -84,8 +86,8 @@ void Recovery::advance() {
     liveness_.contact(rank).send(Signal::vote_state, members.id, pack(vote_state()));
 }
 
-// The lost are expelled before any vote tells of them. Every rank passes the news on to its
-// nearest.
+// Expels the lost ranks before any vote mentions them, and passes the failure on to the nearest
+// ranks, which do the same.
 void Recovery::spread() {
   has_spread_ = true;
   failure_->losses = vote_state().losses;

@@ -28,7 +28,7 @@ class Recovery {
                    settings.for_team ? PeerStatus::unreachable : PeerStatus::dead),
         liveness_(members, agreement_.lost_ranks(), settings, contacts) {}
 
-  /// As Liveness's.
+  /// These two forward to Liveness.
   bool has_met_the_nearest() const { return liveness_.has_met_the_nearest(); }
   void excuse(int rank) { liveness_.excuse(rank); }
   /// Says which ranks the calls have long been waiting for.
@@ -41,10 +41,10 @@ class Recovery {
   void fail(Failure failure) {
     if (!failure_) failure_ = std::move(failure);
   }
-  /// Sends what all else has made due.
+  /// Sends the failures and votes that the other methods have made due.
   void advance();
 
-  /// As Agreement's.
+  /// These three forward to Agreement.
   void vote(Vote vote);
   void pass() { agreement_.pass(); }
   void leave() { agreement_.leave(); }
@@ -56,8 +56,8 @@ class Recovery {
   std::string describe_losses() const;
 
   const Members& members;
-  std::optional<Duration> own_timeout;  ///< In place of the settings'.
-  bool has_told_group = false;          ///< Of the failure.
+  std::optional<Duration> own_timeout;  ///< Overrides Settings::timeout.
+  bool has_told_group = false;          ///< The failure has been reported to the group as news.
 
  private:
   void judge_vote(Duration now);
@@ -72,7 +72,8 @@ class Recovery {
   bool has_spread_ = false;
   std::map<int, Duration> awaited_since_;
   std::optional<Duration> outnumbered_since_;
-  std::optional<Duration> woke_;  // After a stop so long that others may have expelled us.
+  // When this process woke from a stop so long that others may have expelled it.
+  std::optional<Duration> woke_;
 };
 
 }  // namespace ringlet

@@ -17,7 +17,7 @@ class Coder {
                              std::size_t items, bool finish);
   /// Writes to `room`, or if that is null to memory that lasts until the next encoding.
   Payload encode(std::span<const float> values, std::uint64_t seed, std::byte* room);
-  /// Adds what the encoding has lost, in the input's units.
+  /// Adds the encoding's error to `dropped`, in the input's units.
   void note_loss(std::span<const float> values, Payload payload, bool finished, float* dropped);
   void decode(Payload payload, std::size_t items, std::byte* output);
 

@@ -3,8 +3,10 @@
 // A plain message is one value, which its header describes. In a bundle, and under a codec, a
 // message is a row of values, each with a frame before it.
 //
-// A reduction's value counts its terms: 1 for an input, more for a partial. The step that brings it
-// to the number of ranks finishes it, and from then on it has 0, as all moved data has.
+// In a reduction, each value carries its number of terms: 1 for an input, more for a partial sum.
+// The count tells whether a 16-bit float travels widened. The step that brings it to the number of
+// ranks finishes the value, by dividing and rounding. A final value has 0 terms, as does all data
+// that is only moved.
 #pragma once
 
 #include <ringlet/codec.hpp>

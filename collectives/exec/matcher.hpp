@@ -1,8 +1,8 @@
 // Pairs tagged sends with receives. The data lock guards it.
 //
-// A short message travels at once, and waits at the receiver for its match. The bytes that may wait
-// there are bounded. Any other message is offered, and once its receive has accepted it, an
-// Operation of one step carries it.
+// A short message is sent eagerly, and waits at the receiver for its match. The bytes that may wait
+// there are bounded. Any other message is first offered. Once a receive has accepted the offer, an
+// Operation of one step carries the data.
 #pragma once
 
 #include <set>
@@ -55,7 +55,8 @@ class Matcher {
   };
   struct Partner {
     std::list<Job*> unsent;
-    std::list<std::pair<Job*, std::uint64_t>> settling;  ///< With their flow's marks.
+    /// Sends that have not settled, with their marks for Flow::settled.
+    std::list<std::pair<Job*, std::uint64_t>> settling;
     std::map<std::uint64_t, Job*> offered;
     std::array<std::unique_ptr<Pipe>, 2> pipes;  ///< In, and out.
     // The weight of short messages that wait for their match, each way.
@@ -83,7 +84,9 @@ class Matcher {
   std::set<Key> posted_;
   std::set<std::pair<int, std::uint64_t>> posted_by_source_;
   std::map<std::uint64_t, Unexpected> unexpected_;
-  std::set<Key> unexpected_keys_;  // Four for each, so that any receive finds its first at once.
+  // Four keys for each unexpected message, with and without wildcards, so that any receive finds
+  // its first match in one look-up.
+  std::set<Key> unexpected_keys_;
   std::map<int, Partner> partners_;
 };
 

@@ -24,7 +24,8 @@ void Operation::begin(const Run& run) {
 // A short sum is done before its data would have reached another core's cache.
 std::size_t Operation::threads_worth_using() {
   constexpr std::size_t kPassesToShare = 8;
-  constexpr std::size_t kMemoryForOne = std::size_t{16} << 20;  // Well above what it takes.
+  // A generous bound on one worker's buffers.
+  constexpr std::size_t kMemoryForOne = std::size_t{16} << 20;
   if (workers_ == nullptr ||
       all_passes_ <
           (run_.prepared->codec != nullptr || run_.prepared->packs_from ? 2 : kPassesToShare))
@@ -82,7 +83,7 @@ void Operation::drop_ended_passes() {
 }
 
 bool Operation::may_begin_pass() {
-  constexpr std::size_t kMostUnderWay = 1 << 15;  // Labels tell twice as many apart.
+  constexpr std::size_t kMostUnderWay = 1 << 15;  // A label holds 16 bits of the pass's number.
   if (begun_ == all_passes_) return false;
   const std::size_t span = passes_.empty() ? 0 : begun_ - passes_.front().number;
   if (span >= std::max(lane_count_, threads_) &&
@@ -193,7 +194,8 @@ void Operation::list_waits(Job* job, std::vector<Wait>& waits) {
     for (Channel* out : ready.outs) {
       if (!out->has_credit()) wait_for(out);
     }
-    if (waits.size() == before) std::ranges::for_each(ready.outs, wait_for);  // For room.
+    // The step must be waiting for room in a link.
+    if (waits.size() == before) std::ranges::for_each(ready.outs, wait_for);
   }
 }
 

@@ -4,9 +4,11 @@
 // call sends its headers. Passes begin in order and share nothing, so they overlap freely, and
 // workers may compute the steps of several at once.
 //
-// Within a host two are under way, each on a lane of its own. Between hosts the first four have a
-// lane each, and all others share the wide lane. There a pass begins only while every peer has room
-// for it, so on a long link as many are under way as fill it. The oldest can always finish.
+// Within a host, two passes are under way, each on a lane of its own. Between hosts, the first four
+// passes have a lane each. All later ones share the wide lane, where a message's label holds its
+// pass's number. Credit on the wide lane decides only whether another pass may begin, so as many
+// are under way as fill a long link. A pass that has begun never waits for that credit, so the
+// oldest can always finish, as the verifier assumes.
 //
 // One thread at a time drives it, with the data lock. It lets go of the lock for long arithmetic.
 #pragma once
@@ -20,7 +22,7 @@ namespace ringlet {
 
 class Operation {
  public:
-  /// With workers it takes the lanes of collectives, and otherwise the one for tagged messages.
+  /// Pass `workers` for collectives. Without them, the operation uses the lane for tagged messages.
   Operation(Members& members, FairMutex& mutex, BufferPool& buffers, Workers* workers = nullptr);
 
   void begin(const Run& run);
@@ -31,8 +33,8 @@ class Operation {
   void end();
   void list_waits(Job* job, std::vector<Wait>& waits);
 
-  /// As Stepper's, for an idle operation. If `run_short` gives false, `resume` must follow, with a
-  /// copy of the job.
+  /// The fast path for short calls, as in Stepper. The operation must be idle. If `run_short`
+  /// returns false, call `resume` next, with a copy of the job.
   std::vector<ReadyStep> short_steps(const Job& job) { return first_.short_steps(job); }
   bool run_short(const Job& job, std::span<const ReadyStep> steps, std::uint64_t label, int spins) {
     short_steps_run_ = first_.run_short(job, steps, label, spins);
@@ -52,7 +54,8 @@ class Operation {
   /// A rank that has no room for another pass, or a negative number.
   int crowded_peer();
   void begin_pass();
-  /// Runs its steps until one has to wait, or is left in `gathered_`. True if any did not wait.
+  /// Runs the pass's steps until one has to wait, or is left in `gathered_`. True if any step ran
+  /// or was gathered.
   bool advance(Pass& pass);
   void drop_ended_passes();
   Stepper& free_stepper();
@@ -78,7 +81,8 @@ class Operation {
   std::size_t threads_ = 1;
   std::vector<Stepper*> gathered_;
   Stepper first_;
-  std::vector<std::unique_ptr<Stepper>> others_;  // For this run.
+  // Further steppers, for the workers. Freed after each run.
+  std::vector<std::unique_ptr<Stepper>> others_;
 };
 
 }  // namespace ringlet

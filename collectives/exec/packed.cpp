@@ -1,5 +1,6 @@
-// Steps under the codec lossless. They are the steps of the call without it, so the bits are the
-// same. A sender may pack a value, and the receiver knows that by its being shorter.
+// Steps under the `lossless` codec. They are the same steps as without a codec, so they give the
+// same bits. A sender may pack any value, and the receiver recognises a packed one by its shorter
+// length.
 #include "collectives/exec/stepper.hpp"
 #include "compression/planes.hpp"
 

@@ -18,8 +18,8 @@ struct Run {
 
   const PreparedPlan* prepared = nullptr;
   const Binding* binding = nullptr;
-  std::uint64_t label = 0;  ///< Its messages carry it.
-  // Under a codec, as a Phase's.
+  std::uint64_t label = 0;  ///< The base of the label in each of the run's messages.
+  // Under a codec: the seed of the encodings, and Phase::dropped.
   std::uint64_t seed = 0;
   float* dropped = nullptr;
 };
@@ -35,12 +35,13 @@ struct ReadyStep {
 
   const Step* step = nullptr;
   int lane = 0;
-  std::uint64_t pass_bits = 0;  ///< What tells its labels from those of other passes in its lane.
+  std::uint64_t pass_bits = 0;  ///< Added to labels, to tell the passes on the wide lane apart.
   std::size_t first_item = 0;   ///< Of the pass's tile, within each block.
   std::size_t items = 0;
-  /// Of the whole block or bundle. Labels carry it, so both ends cut alike.
+  /// The items in the whole block or bundle. Labels include it, so a receiver notices if the
+  /// sender's length differs.
   std::size_t count = 0;
-  std::size_t room = 0;  ///< For a message of frames. Zero for a plain one.
+  std::size_t room = 0;  ///< Bytes to reserve for a message of frames. Zero for a plain message.
   std::vector<Origin> origins;
   std::size_t store_offset = 0;
   std::vector<Channel*> outs;
@@ -60,7 +61,8 @@ struct Pass {
   bool has_begun = false;
   Buffer scratch;
   std::vector<std::uint16_t> terms;  ///< Of each scratch block.
-  /// A value that was stored encoded is passed on as it came. By Stepper::block_number.
+  /// The encodings of stored values, so that they can be passed on unchanged. Indexed by
+  /// Stepper::block_number.
   std::vector<std::pair<Buffer, std::size_t>> encodings;
 };
 

@@ -9,8 +9,9 @@
 namespace ringlet {
 namespace {
 
-/// What this rank can count on of the last cache: half its share, since the program and other
-/// virtual machines use it too. Output beyond that would only push other data out.
+/// The bytes of the last-level cache that this rank can count on: half its share, since the program
+/// and other virtual machines use the cache too. A larger call writes its final output with
+/// non-temporal stores, since the output would only push other data out.
 std::size_t cache_share(const Members& members) {
   const Machine& machine = this_machine();
   const std::size_t neighbours =
@@ -172,7 +173,7 @@ void Stepper::compute(const ReadyStep& ready, Value& value) {
   pass_->step_on();
 }
 
-/// To each peer goes a loan, or else the room that it has, or else the value inline.
+/// Sends each peer a loan if possible, or else the room acquired for it, or else the value inline.
 void Stepper::send(const ReadyStep& ready, const Value& value) {
   const int terms = terms_after(value.terms);
   for (std::size_t i = 0; Channel * out : ready.outs) {
@@ -275,8 +276,8 @@ const std::byte* Stepper::combine(const ReadyStep& ready, std::size_t operands, 
     return operands_[0].data;
   if (first == nullptr) first = inline_room_.data();
 
-  // In place, the output's lines have just been read, and are in the cache anyway. So will be those
-  // of a value that is lent.
+  // `stream` chooses non-temporal stores. They do not help in place, where the output's lines have
+  // just been read into the cache, nor for a lent value, which is about to be read.
   const Binding& buffers = *run_.binding;
   const bool stream =
       !kShort && stored != nullptr && step.store.area == Place::output && !step.read_again &&
@@ -303,11 +304,12 @@ const std::byte* Stepper::combine(const ReadyStep& ready, std::size_t operands, 
                             should_stream_to(room, bytes);
   if (room == nullptr || room == first) {
     write(first, nullptr, stream || streams_room);
-  } else if (!stream ||
-             operands == 0) {  // A copy takes over a slot's lines faster than a sum does.
+  } else if (!stream || operands == 0) {
+    // A copy takes a slot's cache lines back from their reader faster than a sum does.
     write(first, nullptr, false);
     copy_bytes(first, bytes, room, nullptr, streams_room);
-  } else {  // For a second pass the operands are in the cache, and the result is not.
+  } else {
+    // Compute twice instead of copying: the operands are in the cache, and the result is not.
     write(first, streams_room ? nullptr : room, true);
     if (streams_room) write(room, nullptr, true);
   }

@@ -12,7 +12,7 @@ namespace ringlet {
 
 class Stepper {
  public:
-  /// It adds to `unsettled` each channel on which it has sent what has not settled.
+  /// The stepper adds to `unsettled` each channel on which a message of its own has not settled.
   Stepper(Members& members, BufferPool& buffers, std::size_t most_origins,
           std::vector<Channel*>& unsettled);
 
@@ -24,7 +24,8 @@ class Stepper {
     return run_.label + ready.count + ready.pass_bits;
   }
 
-  /// Makes it the pass in hand, and its next step ready. False if that step has no tile.
+  /// Makes `pass` the current pass, and resolves its next step. False if that step's block has no
+  /// tile in this pass.
   bool take_up(Pass& pass);
   /// False if the step has to wait.
   bool gather();
@@ -33,20 +34,20 @@ class Stepper {
   void compute();
   /// Drops the step's messages. False if one was withdrawn.
   bool release() { return release(pass_->next); }
-  /// After `release`. It moves the pass on.
+  /// Sends the value, and moves the pass to its next step. Call it after `release`.
   void send();
 
-  /// The steps of a job that is one pass of short, plain steps, or else none.
+  /// Resolves all steps of a job that is one pass of short, plain steps. Empty for any other job.
   std::vector<ReadyStep> short_steps(const Job& job);
-  /// Runs those on the job's buffers, until they are done or it has waited for so many spins. It
-  /// keeps the lock, and returns how many it ran.
+  /// Runs the steps from `short_steps` on the job's buffers, until they are done or `spins` spins
+  /// have been spent waiting. Keeps the data lock, and returns how many steps ran.
   std::size_t run_short(const Job& job, std::span<const ReadyStep> steps, std::uint64_t label,
                         int spins);
 
  private:
   /// What a step makes.
   struct Value {
-    int terms = 0;  ///< In its operands.
+    int terms = 0;  ///< The total of the operands' terms.
     std::size_t bytes = 0;
     std::byte* lendable = nullptr;
     bool has_rooms = false;
@@ -97,7 +98,7 @@ class Stepper {
 
   // For the codec lossless, in packed.cpp.
   bool packs(const ReadyStep& ready) const;
-  /// It lasts until the next step is computed.
+  /// The result is valid until the next step is computed.
   Operand unpacked(std::span<const std::byte> value, std::size_t items, int terms);
   /// As `combine`, but it packs the value into `room`, and returns its length there.
   std::size_t combine_packed(const ReadyStep& ready, int terms, std::byte* room);
@@ -112,9 +113,9 @@ class Stepper {
   std::size_t partial_size_ = 1;
   std::size_t scratch_stride_ = 0;
   std::optional<Coder> coder_;
-  int spins_ = 0;  // That a short job has left.
+  int spins_ = 0;  // The spins that run_short has left.
 
-  // For the step in hand. The vectors go by origin, or by channel out.
+  // The current step's state. The vectors are indexed by origin, but `lends_` by outgoing channel.
   Pass* pass_ = nullptr;
   Value value_;
   ReadyStep part_;  // Of a bundle.

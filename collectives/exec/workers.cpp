@@ -29,7 +29,7 @@ struct Workers::TaskSet {
   std::size_t count;
   std::size_t begun = 0;
   std::exception_ptr error = {};
-  std::atomic<int> running = 0;  // On workers, who publish their results with it.
+  std::atomic<int> running = 0;  // Tasks running on workers. A decrement publishes a task's result.
 };
 
 void Workers::hire(std::size_t count) try {
@@ -71,7 +71,8 @@ bool Workers::run_one(TaskSet* tasks) {
   return true;
 }
 
-// A call's steps follow each other sooner than a sleeping thread wakes.
+// A worker stays awake briefly after a task, since a call's next step comes sooner than a sleeping
+// thread wakes.
 void Workers::work() {
   constexpr auto kStayAwake = 200us;
   for (auto last_task = scheduler_.now(); !stopped_;) {

@@ -1,4 +1,4 @@
-// Threads that compute and encrypt on a host's spare cores. They take no part in the data lock.
+// Threads that compute and encrypt on a host's spare cores. They never take the data lock.
 #pragma once
 
 #include <exception>
@@ -10,12 +10,12 @@
 
 namespace ringlet {
 
-/// It must outlast its threads, which end soon after `stop`.
+/// The pool must outlast its threads, which end soon after `stop`.
 class Workers final : public WorkerPool {
  public:
   explicit Workers(Scheduler& scheduler) : scheduler_(scheduler) {}
 
-  /// These need the data lock. `hire` starts threads until there are so many, if it can.
+  /// These two need the data lock. `hire` starts threads until there are `count`, if it can.
   void hire(std::size_t count);
   std::size_t size() const override { return size_; }
 
@@ -26,7 +26,7 @@ class Workers final : public WorkerPool {
  private:
   struct TaskSet;
 
-  /// Runs one task of this set, or with null of any. False if none is waiting.
+  /// Runs one task of `tasks`, or of any set if that is null. False if none is waiting.
   bool run_one(TaskSet* tasks);
   void work();
 

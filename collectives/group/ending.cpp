@@ -110,8 +110,9 @@ void Group::tie(const std::shared_ptr<Group>& part) {
   if (failure_) fail_tied();
 }
 
-// A part cannot name its whole's ranks. So it gets `aborted` with no rank, which tells its other
-// members to ask the whole.
+// Fails the communicators that are tied to this one. Unless a part is a duplicate, its ranks have
+// other numbers than those in our error. So it fails with `aborted` and no rank, which tells its
+// members to get the real error from the whole (see FailureScope::fail_whole).
 void Group::fail_tied() {
   const bool has_losses = [&] {
     const auto control = services_.membership.lock();

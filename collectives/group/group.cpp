@@ -211,7 +211,8 @@ inline bool Group::advance_collectives() {
   return true;
 }
 
-// False at the end. All phases carry the call's label, and channels keep their messages in order.
+// Begins the script's next phase, or returns false if there is none. All phases can carry the
+// call's label, since channels keep their messages in order.
 bool Group::begin_phase() {
   operation_.end();
   const Phase* phase = [&] {

@@ -34,8 +34,9 @@ struct GroupSpec {
   Roster roster;
   std::string name;
   std::shared_ptr<const Configuration> configuration;
-  std::vector<int> parent_ranks = {};    ///< Each rank's in the parent. Empty if there is none.
-  std::optional<Duration> timeout = {};  ///< In place of the settings'.
+  /// Each rank's number in the parent communicator. Empty if there is no parent.
+  std::vector<int> parent_ranks = {};
+  std::optional<Duration> timeout = {};  ///< Overrides Settings::timeout.
 };
 
 class Group {
@@ -48,11 +49,12 @@ class Group {
   Traffic traffic() const { return recorder_.traffic(); }
   void set_timeout(Duration timeout);
   Preparer& preparer() { return preparer_; }
-  /// It needs the control lock.
+  /// Using the result needs the control lock.
   Recovery& recovery() { return *recovery_; }
 
   enum class Start : std::uint8_t { not_begun, begun, done };
-  /// Runs a blocking call that is like an earlier short one, unless a step has to wait for long.
+  /// The fast path: runs a blocking call that repeats an earlier short one. Returns `not_begun` for
+  /// any other call, and `begun` if a step had to wait for more than `spins`.
   Start try_repeat(const Call& call, int spins);
   /// Makes the job for a blocking call that try_repeat has not done. Submit it next.
   void prepare_rest(const Call& call, Start start, Job& job);
@@ -64,19 +66,19 @@ class Group {
   /// Throws as submit does.
   void require_open();
 
-  /// For a communicator of some of these ranks. A rank's nth call with a key pairs up with the
-  /// others' nth.
+  /// Describes a new communicator of some of these ranks. A rank's nth call with the same ranks and
+  /// key pairs up with the other ranks' nth.
   GroupSpec derive(std::span<const int> ranks, std::uint64_t key, std::string_view kind);
   GroupSpec spec_for(std::vector<int> ranks, std::uint64_t id, std::string name) const;
 
-  /// Moves its calls on. It lets go of the lock for long work, and does nothing for another thread
-  /// meanwhile. True if anything moved.
+  /// Moves the group's calls on, and returns true if anything moved. It releases the data lock for
+  /// long work. If another thread calls it meanwhile, it returns at once.
   bool advance();
   void on_post(const Post& post);
   void on_failure(const News::Failed& news);
   /// `is_awaited` says that a thread has waited for it since the last tick.
   void tick(bool is_awaited);
-  /// Empty unless the program waits for calls that stand still.
+  /// Where this group's waits lead. Empty unless the program waits for a stalled call.
   std::optional<WaitRoot> root_of_waits() const;
   /// Tells the ranks that wait for this one of the process's new root.
   void tell_waiters();
@@ -94,13 +96,14 @@ class Group {
   /// Whether it waits for posts, which only a thorough poll brings.
   bool needs_posts() const { return matcher_.busy() || closing_; }
 
-  /// It ends once its jobs are done and the other ranks know. Ended and closed, it is retired.
+  /// Begins to close. The group ends once its jobs are done and the other ranks know. A group that
+  /// is both closed and ended is retired, and the registry drops it.
   void close();
-  /// Fails it on all ranks. It ends once no thread is at work on it, and can still agree and
-  /// shrink.
+  /// Fails the communicator on all ranks. The group ends once no thread is driving it, but can
+  /// still agree and shrink.
   void fail(const Error& error);
   void abort(std::string_view reason);
-  /// A communicator that was made from this one is to fail with it.
+  /// Makes `part`, which was derived from this communicator, fail whenever this one does.
   void tie(const std::shared_ptr<Group>& part);
   bool closing() const { return closing_; }
   bool failed() const { return failure_.has_value(); }

@@ -28,7 +28,7 @@ class Members {
     return open != nullptr ? *open : open_channel(rank, lane);
   }
   void close_channels();
-  /// The longest that is known to any member.
+  /// The longest round trip measured from this rank to a peer.
   Microseconds round_trip() const;
 
   template <class Body>

@@ -7,10 +7,10 @@ namespace {
 
 using namespace std::chrono_literals;
 
-constexpr Duration kPatience = 100ms;  // Shorter waits are everyday.
+constexpr Duration kPatience = 100ms;  // Shorter waits are normal, and cause no report.
 constexpr Duration kDisputeTime = 2s;  // For the reports to explain a message that does not fit.
 constexpr Duration kRollCallTime = 400ms;
-constexpr Duration kTimeToMend = 10s;  // The least that a data connection is given.
+constexpr Duration kTimeToMend = 10s;  // The least time that a data connection gets to recover.
 
 bool is_collective(const Job* job) { return job != nullptr && !is_tagged(job->collective()); }
 
@@ -46,7 +46,8 @@ void Monitor::on_report(int rank, const Report& theirs) {
   }
 }
 
-// Where the histories differ and the calls do not, the two ranks walk back by turns.
+// Throws on a mismatch. If the histories differ but this call is the same, an earlier call
+// differed. The two ranks then take turns to send the record before, until they find that call.
 void Monitor::compare(int rank, const Record& theirs) {
   const Record* mine = journal_.find(theirs.number);
   if (mine == nullptr || mine->history == theirs.history) return;
@@ -122,7 +123,8 @@ void Monitor::tell_waiters() {
   }
 }
 
-/// Empty if it is not known, or if it is the one rank that the error names anyway.
+/// Names the root of the waits, for a timeout's error. Empty if the root is unknown, or is the one
+/// rank that the error names anyway.
 std::string Monitor::describe_root(std::span<const int> named) const {
   WaitRoot root = root_of_waits();
   for (const int rank : named) {
@@ -137,7 +139,7 @@ std::string Monitor::describe_root(std::span<const int> named) const {
                          : fmt::format("rank {} of the job ({})", root.rank, root.host_name()));
 }
 
-// Such a receive waits for every rank that is still there, and is hopeless once none is.
+// A receive from any source waits for every rank that is still there, and fails once none is.
 void Monitor::resolve_any_source(std::vector<Wait>& waits, Duration now) {
   const auto any = std::ranges::find(waits, kAnySource, &Wait::rank);
   if (any == waits.end()) return;
@@ -222,8 +224,8 @@ void Monitor::judge_deadline(std::span<const Wait> waits, Duration now) {
         "did not finish its part " + limit + describe_root({&overdue->rank, 1}));
 }
 
-// Its neighbours in the ring watch this rank, and must know that they need not any more. With them,
-// all ranks' calls are compared, also where they never met.
+// Besides its partners, a rank tells the ranks before and after it in the ring, so that they stop
+// watching it. That also compares the calls of all ranks, even of those that exchanged no data.
 void Monitor::leave() {
   leaving_ = true;
   const int size = members_.size;

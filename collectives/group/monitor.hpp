@@ -3,6 +3,9 @@
 // A rank that has waited a while for another sends it a report of its own latest call, and asks for
 // one back. The answer shows whether the two agree on their calls. So there are no reports while
 // all goes well, and a waiting rank talks only to those that it waits for.
+//
+// Closing exchanges reports too. That finds mismatches between ranks that only sent, and keeps a
+// process alive until its data has arrived.
 #pragma once
 
 #include "collectives/call/job.hpp"
@@ -14,11 +17,12 @@ namespace ringlet {
 struct Report {
   Record record;
   std::uint64_t finished = 0;  ///< The last call that the sender has finished.
-  std::uint8_t leaving = 0;    ///< It has closed the communicator, and has nothing under way.
+  /// The sender has closed the communicator, and has nothing under way.
+  std::uint8_t leaving = 0;
   std::uint8_t knows_you_leave = 0;
   std::uint8_t wants_answer = 0;
   std::array<std::uint8_t, 5> padding{};
-  WaitRoot root = {};  ///< Where the sender's own waits lead. That is itself if it has none.
+  WaitRoot root = {};  ///< Where the sender's own waits lead: to the sender itself, if it has none.
 };
 
 /// An Error whose text names its call.
@@ -26,7 +30,7 @@ struct Blame : Error {
   using Error::Error;
 };
 
-/// What it finds wrong, it throws as a Blame. The data lock guards it.
+/// Throws a Blame for whatever it finds wrong. The data lock guards it.
 class Monitor {
  public:
   Monitor(Members& members, const Journal& journal, const Settings& settings, const WaitRoot& root)
@@ -37,14 +41,15 @@ class Monitor {
 
   /// Call it every tick, with all that the communicator waits for.
   void judge(std::vector<Wait> waits, Duration now);
-  /// Of the ranks that it waited for then, those that it has long waited for.
+  /// The ranks from the last `judge` that have kept the communicator waiting for 100 ms or more.
   std::vector<int> awaited(Duration now) const;
-  /// The nearest that those ranks have named.
+  /// The nearest root that the awaited ranks have reported.
   WaitRoot root_of_waits() const;
   /// Sends a report to the ranks that have lately asked for one.
   void tell_waiters();
 
-  /// Tells the ranks that it has talked to, and then waits until they have finished its calls.
+  /// Begins to close: tells the ranks that this one has talked to. `has_left` turns true once they
+  /// have finished all of this rank's calls.
   void leave();
   bool leaving() const { return leaving_; }
   bool has_left() const { return leaving_ && unconfirmed_.empty(); }
@@ -53,7 +58,7 @@ class Monitor {
   std::string describe(const Job* job) const;
   Error explain(Flaw flaw, int sender, const Job* job) const;
 
-  std::optional<Duration> own_timeout;  ///< In place of the settings'.
+  std::optional<Duration> own_timeout;  ///< Overrides Settings::timeout.
 
  private:
   struct Watch {
@@ -80,7 +85,7 @@ class Monitor {
   Members& members_;
   const Journal& journal_;
   const Settings& settings_;
-  const WaitRoot& root_;  // The process's.
+  const WaitRoot& root_;  // Where the whole process's waits lead.
   Duration now_{};
   std::map<int, Duration> askers_;  // When each last asked.
   std::map<int, Report> reports_;

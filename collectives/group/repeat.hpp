@@ -26,7 +26,8 @@ class Repeat {
     in_place_distance_ = (input.block(rank).offset - output.block(rank).offset) * item_size;
   }
 
-  /// Binds the job to the call's buffers. False for another call, or if they need a closer look.
+  /// Binds the kept job to the call's buffers. False if the call differs, or if its buffers need
+  /// the full checks.
   bool take(const Call& call) {
     if (call.collective != model_.collective || call.count != model_.count ||
         call.type != model_.type || call.op != model_.op || call.root != model_.root ||

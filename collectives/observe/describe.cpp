@@ -54,7 +54,8 @@ GroupReport Recorder::report(double now) const {
       ranks.resize(members_.size);
       std::iota(ranks.begin(), ranks.end(), 0);
     } else if (ranks.size() > 2) {
-      ranks.resize(2);  // With all ranks' reports, these name the ends of a silent stretch.
+      // Two suffice: all reports together then name both ends of a run of silent ranks.
+      ranks.resize(2);
     }
     for (const int rank : ranks) group.peers.push_back(observer_.peer_report(members_, rank));
   }
@@ -138,7 +139,7 @@ ProcessReport Observer::report() const {
   return made;
 }
 
-// What was sent four seconds ago counts half.
+// The counts decay exponentially, with a half-life of four seconds.
 void Observer::add_links(std::span<const HostLink> links, double seconds) {
   const double kept = std::exp2(-seconds / 4);
   for (auto& [host, link] : links_) {

@@ -41,7 +41,7 @@ void Observer::start(const Members& members, const Settings& settings) {
 
 std::string Observer::path_in(const std::string& folder, std::string_view kind,
                               std::string_view end) const {
-  std::error_code ignored;  // Opening the file tells.
+  std::error_code ignored;  // A failure shows when the file is opened.
   std::filesystem::create_directories(folder, ignored);
   return fmt::format("{}/{}-{:016x}-rank{}{}.json", folder, kind, first_id_, status_.rank, end);
 }

@@ -17,7 +17,7 @@ class Observer {
   Observer(ProcessId process, Scheduler& clock) : process_(process), clock_(clock) {}
 
   ProcessId process() const { return process_; }
-  /// On the system's clock, that is metrics::host_seconds.
+  /// In seconds. With the system's scheduler, this equals metrics::host_seconds.
   double now() const { return std::chrono::duration<double>(clock_.now()).count(); }
 
   /// For each new communicator. The first gives the process its settings, its job and its rank.
@@ -31,9 +31,10 @@ class Observer {
   Trace* trace() { return trace_ ? &*trace_ : nullptr; }
   /// It lasts as long as the observer.
   Tally& tally(Collective collective, std::string_view algorithm, std::string_view transport);
-  /// In the first communicator. Negative for a process that is not in it.
+  /// A process's rank in the first communicator. Negative if it is no member.
   int first_rank_of(ProcessId process) const;
-  /// In the largest communicator so far, which is most likely the whole job. Negative as above.
+  /// A process's rank in the largest communicator so far, which is most likely the whole job.
+  /// Negative if it is no member.
   int job_rank_of(ProcessId process) const;
 
   Stopwatch& in_calls() { return in_calls_; }
@@ -46,12 +47,14 @@ class Observer {
   // In describe.cpp.
   ProcessReport report() const;
   PeerReport peer_report(const Members& members, int rank) const;
-  /// Whether the doctor must check that its ranks answer, since no larger one's check covers them.
+  /// Whether the doctor must check that this communicator's ranks answer, because its check of the
+  /// largest communicator does not cover them.
   bool needs_roll_call(const Members& members) const;
   void note_failure(const Recorder& recorder, const Members& members, const Error& error);
   void add_links(std::span<const HostLink> links, double seconds);
 
-  /// Writes all communicators' recent calls, if RINGLET_DUMP is set and the error is of that kind.
+  /// Writes all communicators' recent calls, if RINGLET_DUMP is set and the error is a timeout, a
+  /// mismatch or a lost peer.
   void dump(const Error& error) noexcept;
 
   WaitRoot root;  ///< Where this process's waits lead.
@@ -62,7 +65,7 @@ class Observer {
   /// Makes the folder, if it can.
   std::string path_in(const std::string& folder, std::string_view kind, std::string_view end) const;
 
-  /// Whether it has made no call since a failure. Short calls are noticed a tick late.
+  /// Whether the process has made no call since a failure. Short calls are noticed a tick late.
   bool has_just_failed() const { return failed_ && last_active_ < failed_at_ + 0.05; }
   WaitHistory::Totals totals(double now) const;
 

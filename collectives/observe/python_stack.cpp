@@ -29,7 +29,8 @@ std::string read_stacks() {
   call_python<void>("PyGILState_Release", state);
   std::string text(16 << 10, '\0');
   text.resize(std::max<ssize_t>(pread(file.get(), text.data(), text.size(), 0), 0));
-  const std::size_t own = text.find("Current thread");  // That is this one.
+  // Leave out this reading thread's own stack.
+  const std::size_t own = text.find("Current thread");
   return own == text.npos ? text : text.erase(own, text.find("Thread 0x", own) - own);
 }
 

@@ -10,7 +10,7 @@ namespace ringlet::observe {
 /// For one thread at a time.
 class PythonStack {
  public:
-  /// Call it until it gives something, which is empty if there is no Python. It never waits.
+  /// Call it until it returns a value: the stacks, or "" if there is no Python. It never waits.
   std::optional<std::string> poll(double now);
 
  private:

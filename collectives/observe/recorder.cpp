@@ -6,8 +6,10 @@
 namespace ringlet::observe {
 namespace {
 
-constexpr int kSamplePeriod = 251;         // A prime, so that it keeps step with no loop of calls.
-constexpr double kLongestSample = 100e-6;  // A longer one lost its CPU, and stands for no other.
+// A prime, so that samples do not keep hitting the same call of a loop.
+constexpr int kSamplePeriod = 251;
+// A longer sample was probably preempted, so it is not scaled up.
+constexpr double kLongestSample = 100e-6;
 
 std::string_view transport_of(const Members& members) {
   if (members.size == 1) return "none";
@@ -55,7 +57,7 @@ void Recorder::settle(Tally* next) {
   current_ = next;
 }
 
-// Two readings show what one costs, which is left out.
+// Reads the clock twice, to leave the cost of one reading out of the sample.
 void Recorder::begin_sample() {
   const double before = observer_.now();
   sample_since_ = 2 * observer_.now() - before;

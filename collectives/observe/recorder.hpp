@@ -10,7 +10,7 @@ namespace ringlet::observe {
 
 class Observer;
 
-/// What each run of one collective call adds. No tally means that nothing is counted.
+/// What each run of a collective call adds to the metrics. With no tally, nothing is counted.
 struct Entry {
   Tally* tally = nullptr;
   Traffic logical;
@@ -55,7 +55,7 @@ class Recorder {
 
   /// Brings the tallies up to date.
   void tick(double now);
-  /// Those with calls under way come first, and then the most recently used.
+  /// A sort key: communicators with calls under way come first, and then the most recently used.
   std::pair<bool, double> place_in_status() const {
     return {collective_.job == nullptr && tagged_.empty(), -last_active_};
   }
@@ -63,7 +63,7 @@ class Recorder {
   /// Its recent calls, and those under way.
   std::string to_json() const;
   GroupReport report(double now) const;
-  /// Empty if it has had none.
+  /// Names the communicator's last call. Empty if there has been none.
   std::string last_call() const;
   const Members& members() const { return members_; }
 
@@ -90,7 +90,8 @@ class Recorder {
     current_->logical.sent += entry.logical.sent;
     current_->logical.received += entry.logical.received;
   }
-  /// Gives the current tally the wire bytes since the last time. `next` gets those to come.
+  /// Adds the wire bytes since the last call to the current tally, and makes `next` the current
+  /// one.
   void settle(Tally* next);
   bool is_awaited(double now) const { return now - awaited_at_ < 0.25; }
   void begin_sample();
@@ -98,7 +99,7 @@ class Recorder {
   /// Null if it has not begun, or is not recorded.
   Flight* flight_of(const Job& job);
   void finish_tagged(const Job& job, bool succeeded);
-  /// Returns the time of its end.
+  /// Records that a call has ended, and returns the time.
   double land(const Flight& flight);
   metrics::Activity activity_of(const Flight& flight) const;
   const Flight* oldest_tagged() const;

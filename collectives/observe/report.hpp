@@ -23,7 +23,7 @@ struct CallReport {
   std::string call;
   std::uint64_t number = 0;  ///< Zero for a send or a receive.
   double seconds = 0;
-  double stalled = 0;      ///< How long nothing of it has moved.
+  double stalled = 0;      ///< How long the call has made no progress.
   bool is_awaited = true;  ///< False while the program does other things.
   bool takes_any_source = false;
   std::vector<PeerReport> waits_for = {};
@@ -37,8 +37,8 @@ struct GroupReport {
   std::uint64_t begun = 0;  ///< The number of its latest collective.
   double usual_wait = 0;    ///< The shorter of its last two long waits, if those were recent.
   std::vector<CallReport> calls = {};
-  /// For the largest communicator and those that reach beyond it: all ranks, or a large one's
-  /// nearest.
+  /// The ranks that the doctor expects to answer: all of them, or in a large communicator the two
+  /// nearest. Filled in only if Observer::needs_roll_call.
   std::vector<PeerReport> peers = {};
   int error_code = 0;  ///< Zero unless it has failed, and the process has made no call since.
   std::string error = {};
@@ -54,7 +54,7 @@ struct LinkReport {
   double bytes = 0;
   double packets = 0;
   double resent = 0;
-  double round_trip = 0;  ///< The least.
+  double round_trip = 0;  ///< The least round trip seen.
 };
 
 /// A stretch of the recent past.
@@ -64,7 +64,7 @@ struct WindowReport {
   double calls = 0;
 };
 
-/// Each length has so many windows, one after the other back from now.
+/// The number of windows of each length. They lie back to back, and the first ends now.
 inline constexpr std::size_t kWindowsOfALength = 3;
 
 struct ProcessReport {
@@ -86,7 +86,7 @@ struct ProcessReport {
   std::vector<std::string> members = {};
   double team_wait = 0;  ///< How long it has been waiting for the team's round, beyond the usual.
 
-  double away = 0;  ///< Since its last call. Zero while it waits.
+  double away = 0;  ///< The time since its last call. Zero while it waits.
   std::string last_call = {};
   std::string stack = {};
   PeerReport root = {};  ///< Where its waits lead, as far as it has heard.

@@ -13,7 +13,7 @@ inline constexpr std::array<std::string_view, 2> kLinkNames = {"ucx", "shm"};
 /// Plain numbers under the data lock, so that a call pays for no locked instruction.
 class Tally {
  public:
-  /// The texts must last.
+  /// The strings must outlive the tally.
   Tally(Collective collective, std::string_view algorithm, std::string_view transport)
       : collective(collective), algorithm(algorithm), transport(transport) {}
 

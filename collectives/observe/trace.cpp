@@ -65,7 +65,7 @@ void Trace::add_collective(int& track, const Members& members, const Entry& entr
   }
 }
 
-// These overlap, so each is a pair of events with an id of its own.
+// Sends and receives overlap, so each is a pair of async events with an id of its own.
 void Trace::add_tagged(const std::string& communicator, const Tally& tally, int peer,
                        std::int64_t tag, std::size_t bytes, double begin, double end) {
   if (!file_) return;

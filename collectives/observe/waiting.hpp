@@ -29,7 +29,8 @@ class Stopwatch {
   double total_ = 0;
 };
 
-/// A job whose waits are always long is slow, and does not hang.
+/// Tracks how long the recent long waits took, so that the doctor can tell a slow job from a hung
+/// one.
 class UsualWait {
  public:
   void note(double seconds, double now) {

@@ -194,8 +194,8 @@ constexpr Algorithm kAlgorithms[] = {
 };
 // clang-format on
 
-// A partial crosses the link that it is sent on, and a block of an all-to-all the one to its rank.
-// Any other final value reaches all ranks.
+// Computes Step::reach. A partial sum crosses only the link that it is sent on, and a block of an
+// all-to-all the link to its destination. Any other final value reaches all ranks.
 std::optional<Level> reach_of(const Step& step, Collective family, const Task& task) {
   const Topology& topology = task.topology;
   const bool reduces = shape_of(family).reduces;

@@ -19,10 +19,10 @@ struct Task {
 struct Algorithm {
   enum Limit : std::uint8_t {
     none,
-    /// Every rank finishes the sum for itself, so under a codec they would get different bits.
-    /// Or else its whole point is to lose nothing.
+    /// Takes no lossy codec. Either every rank finishes the sum for itself, so that ranks would get
+    /// different bits, or the algorithm is for invariant sums.
     lossless_only,
-    /// Blocks pass through ranks that know no counts but their own.
+    /// Takes no v-form, since blocks pass through ranks that know no counts but their own.
     equal_blocks_only,
   };
 
@@ -39,13 +39,13 @@ struct Algorithm {
 /// The name that leaves the choice to the cost model.
 inline constexpr std::string_view kAdaptive = "adaptive";
 
-/// Those that can run a collective. Of two that cost the same, the earlier is chosen.
+/// The algorithms that can run a collective. Of two that cost the same, the earlier is chosen.
 std::span<const Algorithm> algorithms_for(Collective collective);
 
-/// Its place among those, counted from 1.
+/// The algorithm's position in algorithms_for, counted from 1.
 std::uint8_t number_of(const Algorithm& algorithm);
 
-/// Throws, and lists the names, if there is none by this one.
+/// Throws, and lists the valid names, if the collective has no algorithm of this name.
 const Algorithm& algorithm_named(Collective collective, std::string_view name);
 
 }  // namespace ringlet

@@ -18,7 +18,8 @@ class BlockTable {
   std::array<std::vector<int>, Place::scratch + 1> areas_;
 };
 
-/// Scratch block i is as long as input block i, counted round.
+/// The block of the input or output that is as long as the step's value. Scratch block i is as long
+/// as input block i modulo `blocks`.
 Place block_as_long_as(const Step& step, int blocks) {
   Place shape = step.store;
   for (const Source& source : step.sources) {
@@ -51,7 +52,8 @@ std::vector<Step> fuse(std::vector<Step> written, int blocks) {
   return steps;
 }
 
-/// Until now, Step::bundle has said which bundle a step is in.
+/// Changes Step::bundle from the id that Plan::bundle wrote to the number of steps left in the
+/// bundle.
 void count_bundles(std::vector<Step>& steps) {
   int name = 0;
   int left = 0;
@@ -72,8 +74,10 @@ void drop_unread_scratch(std::vector<Step>& steps) {
   }
 }
 
-// An output block is written once. An input block in place lasts until its result is stored, which
-// is late enough if that result can only come about through this one message.
+// Fills in Step::lendable. A lent block must not change until it has been read. An output block is
+// written only once, so it is safe. In place, an input block is overwritten when its result is
+// stored. That is late enough if the result depends on this very message, which must then have been
+// read.
 void find_lendable(std::vector<Step>& steps, bool reduces) {
   BlockTable later;  // Stores to the output, and reads of the input.
   for (auto step = steps.rbegin(); step != steps.rend(); ++step) {

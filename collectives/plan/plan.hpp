@@ -42,7 +42,7 @@ struct Source {
 /// Combines its sources from left to right (none gives zeros), then stores and sends the value.
 /// It runs when all its messages are there and all its channels have room.
 struct Step {
-  /// Under a codec for links of this level and slower.
+  /// Whether the value is encoded, under a codec that compresses links of level `from` and slower.
   bool is_encoded(std::optional<Level> from) const { return from && reach && *reach >= *from; }
 
   std::vector<Source> sources;
@@ -56,8 +56,8 @@ struct Step {
   std::optional<Level> reach;
   Place shape;              ///< A block of the input or output that is as long as the value.
   bool read_again = false;  ///< A later step reads what this one stores.
-  /// Where the value lies once the step is done, and stays until its receivers have read it. They
-  /// may then read it there. The second is for a call in place.
+  /// A place where the value stays unchanged until its receivers have read it, so that it can be
+  /// lent instead of copied. Index 1 is for a call in place, and index 0 for any other.
   std::array<Place, 2> lendable;
 };
 
@@ -84,8 +84,8 @@ class Plan {
   /// Says that no rank's bundle in this stage has more steps.
   void bundles_up_to(int count) { widest_bundle = std::max(widest_bundle, count); }
 
-  /// Says that the steps just written lie on a chain of so many messages, which one rank cannot
-  /// see.
+  /// Tells the cost model that the steps just written lie on a chain of `count` messages. One
+  /// rank's plan does not show that.
   void takes_rounds(int count, Level level) {
     rounds[level] += count;
     hops[level] += count;
@@ -97,7 +97,7 @@ class Plan {
   /// and scratch blocks are numbered from 0.
   void finish(bool reduces);
 
-  /// Puts ranks[r] for each peer r.
+  /// Replaces each peer r with ranks[r].
   void renumber_ranks(std::span<const int> ranks);
 
   std::vector<Step> steps;
@@ -106,7 +106,7 @@ class Plan {
   int widest_bundle = 0;
   bool leaves_host = false;  ///< This rank talks to another host.
   ByLevel<int> rounds;       ///< Messages that a pass waits for, one after another.
-  ByLevel<int> hops;         ///< Of those, the ones on one block's way.
+  ByLevel<int> hops;         ///< The rounds that lie on one block's way.
 };
 
 /// The ranks that run an algorithm together, by position. Positions wrap around.

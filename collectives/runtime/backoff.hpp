@@ -25,7 +25,7 @@ class Backoff {
     if (rounds_ == spins_ + 1) since_ = now_;
     return idle_time() < yield_time_ ? yield : sleep;
   }
-  /// Whether it is time to look beyond the messages waited for.
+  /// Whether it is time for a thorough poll, of all flows and not only those that calls wait for.
   bool look_around() const { return rounds_ > spins_ && (rounds_ - spins_) % 8 == 0; }
 
   Time idle_time() const { return now_ - since_; }

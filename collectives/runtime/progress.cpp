@@ -50,7 +50,7 @@ bool Runtime::poll(bool thorough, const Context* own, Role role) {
   // Sending comes first, since a poll of the network is a system call.
   if (!moved && !thorough && network && links_.progress(false)) {
     for (std::size_t i = 0; i < workers_.size() && links_.progress(false);)
-      ++i;  // A message for each.
+      ++i;  // Fetch up to one more message for each worker.
     news = true;
     moved = advance_all(own, role);
   }
@@ -58,7 +58,7 @@ bool Runtime::poll(bool thorough, const Context* own, Role role) {
   return moved;
 }
 
-// It fetches the news before it reads the flows, and acts on it afterwards. So a process's last
+// Fetches the news before reading the flows, and acts on it afterwards. So a process's last
 // messages are taken in before it counts as lost.
 bool Runtime::serve() {
   News news;
@@ -282,8 +282,8 @@ void Runtime::progress_loop() {
       if (!callbacks_.empty()) {
         run_callback();
       } else if (should_drive() && !holds_back()) {
-        // It shares its CPU with a thread that computes, and after a yield would get it back only a
-        // whole time slice later.
+        // Sleep without spinning or yielding. This thread shares its CPU with one that computes,
+        // and after a yield would get it back only a whole time slice later.
         drive([&] { return !should_drive() || holds_back(); }, Backoff(0, 0s), nullptr, kForever);
         has_napped = false;
       } else if (std::exchange(seen, handovers_) != handovers_ || !has_napped) {

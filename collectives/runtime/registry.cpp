@@ -52,7 +52,8 @@ void Registry::deliver(Post post) {
     return group->ended() ? answer(post, group->report()) : group->on_post(post);
   if (groups_.closed.contains(id)) return answer(post, groups_.closed[id]);
   answer(post, {});
-  // A rank that waits asks again. One that has left does not.
+  // Keep the post until its group is made. A waiting rank repeats its report, so that one can be
+  // dropped, but a rank that has left does not.
   if (const auto report = report_in(post); !report || report->leaving != 0)
     groups_.early[id].push_back(std::move(post));
 }

@@ -21,7 +21,7 @@ class Context : public Group {
   bool is_listed = false;
   bool holds_vote = false;
   std::uint64_t agreements = 0;
-  Outcome outcome;           ///< Of the last.
+  Outcome outcome;           ///< Of the last agreement.
   bool owes_shrink = false;  ///< Others called shrink where this rank called agree.
 };
 

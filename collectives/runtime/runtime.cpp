@@ -126,8 +126,8 @@ std::shared_ptr<Context> Runtime::add(GroupSpec spec) {
   return context;
 }
 
-// Only a stream that exists can prove a death, so it waits for those. If a rank is slow, it goes
-// on.
+// Waits for the streams to the nearest ranks, since only a stream that exists can prove a death. If
+// a rank is slow to connect, init goes on without its stream.
 std::shared_ptr<Context> Runtime::add_first(GroupSpec spec) {
   auto context = add(std::move(spec));
   const Members& members = context->members();

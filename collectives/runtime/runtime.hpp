@@ -12,23 +12,25 @@
 namespace ringlet {
 
 /// The data lock. It guards the bookkeeping of calls, flows and handles. Nobody holds it while
-/// waiting, in a codec, or for long arithmetic.
+/// waiting, in a codec, or for long arithmetic. There is only one, because a short call could not
+/// afford an atomic exchange for each group, flow and UCX worker.
 extern constinit FairMutex data_mutex;
-/// `close` takes this too, so that a handle can be read with it alone, as from a codec.
+/// Lets a thread read a handle without the data lock, as from inside a codec. `close` takes both.
 extern std::recursive_mutex handle_mutex;
 
-/// All but the constructor and start_threads needs the data lock. What waits lets go of it
-/// meanwhile.
+/// All methods but the constructor and start_threads need the data lock. A method that waits
+/// releases it meanwhile.
 class Runtime {
  public:
   using Time = Scheduler::Time;
   static constexpr Time kForever = Time::max();
 
-  /// It must outlast its threads, which end soon after `stop`.
+  /// The runtime must outlast its threads, which end soon after `stop`.
   Runtime(ProcessId id, Scheduler& scheduler, Links& links);
-  /// Starts those that are not yet running.
+  /// Starts the control thread and the ticker, unless they are already running.
   void start_threads();
-  /// For the process's exit. With `finishes`, calls that were started and left go on to their end.
+  /// For the process's exit. With `finishes`, non-blocking calls that are under way run to their
+  /// end. Otherwise they fail.
   void stop(bool finishes);
   bool stopped() const { return stopped_; }
 
@@ -36,7 +38,7 @@ class Runtime {
   Membership& membership() { return membership_; }
   /// Brings the flows up to date with the control thread.
   void take_news();
-  /// All that this process has expelled.
+  /// The processes that this one has expelled.
   std::vector<ProcessId> expelled();
   /// As the handshake's Introduce.
   void introduce(ProcessId id, bool is_neighbour, Dial dial);
@@ -44,20 +46,20 @@ class Runtime {
   /// As add, for a first communicator. It waits a little for the nearest ranks to connect.
   std::shared_ptr<Context> add_first(GroupSpec spec);
 
-  /// Enough for a peer to answer, and about what a few context switches cost. Spinning would keep a
-  /// peer off a CPU that it shares with us.
+  /// How often a waiter spins before it yields: enough for a peer to answer, and about the cost of
+  /// a few context switches. Zero on a shared CPU, where spinning would keep the peer from running.
   int spins_for(const Group& group) const {
     return shares_cpu_ ? 0 : group.members().uses_network ? 64 : 150;
   }
-  /// Runs blocking jobs, and returns the communicator's failure. What it throws is the caller's
-  /// own.
+  /// Runs blocking jobs, and returns the error if the communicator fails meanwhile. It throws if
+  /// the communicator had already failed or closed, or if the wait is interrupted.
   std::optional<Error> attempt(Context& context, std::span<Job> jobs);
   /// If it throws, nothing has begun.
   void start(const std::shared_ptr<Batch>& batch);
   /// False if the time ran out first.
   bool wait(const Batch& batch, Time time = kForever);
   void close(Context& context, bool waits);
-  /// Serves the flows until done, or for so long.
+  /// Serves the flows until `done` returns true, or `time` has passed.
   void linger(const std::function<bool()>& done, Time time = std::chrono::seconds(1));
   /// Tells the process's other threads of what the caller has just changed.
   void publish();

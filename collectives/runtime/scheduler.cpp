@@ -13,8 +13,9 @@ class SystemScheduler final : public Scheduler {
  public:
   Time now() override { return std::chrono::steady_clock::now().time_since_epoch(); }
 
-  // Containers and test hosts hide who shares a CPU. A yield's duration does not tell either: on
-  // some CPUs an idle one takes as long as a switch on others.
+  // Counts involuntary context switches to find out whether the CPU is shared. Containers and test
+  // hosts hide who shares a CPU. A yield's duration does not tell either: on some CPUs an idle
+  // yield takes as long as a switch on others.
   bool yield() override {
     thread_local int yields = 0;
     thread_local long switches = 0;
@@ -29,7 +30,7 @@ class SystemScheduler final : public Scheduler {
 
   void sleep(Doorbell& bell, std::uint32_t ticket, Time time) override { bell.sleep(ticket, time); }
 
-  // It has all signals blocked, so that they reach the program's own threads.
+  // The new thread has all signals blocked, so that they reach the program's own threads.
   void start_thread(const char* name, std::function<void()> body) override {
     struct Mask {
       sigset_t before{};

@@ -3,6 +3,11 @@
 // While the communicator works, the votes go through an ordinary allreduce. If that shows a yes
 // from every rank, no other verdict is possible, whatever happens next. All else is settled by the
 // Agreement.
+//
+// That allreduce queues behind the collectives already started. If a rank votes while the others
+// are in a collective, they get a mismatch error, and need not wait for the deadline. `abort` does
+// not end the wait for the Agreement. An exception from `while_waiting` does, and this rank is then
+// left out.
 #include "collectives/runtime/runtime.hpp"
 
 namespace ringlet {

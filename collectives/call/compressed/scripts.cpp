@@ -152,7 +152,8 @@ Script script_for(const Call& call, const Surroundings& surroundings, Selector& 
   const Compression& compression = compression_of(call);
   if (compression.for_tensors != nullptr && first_compressed(compression, surroundings.topology))
     return script_for_tensors(call, compression);
-  if (compression.for_tensors != nullptr) {  // The sum is exact, and brings what is left over.
+  if (compression.for_tensors != nullptr) {
+    // No link is compressed, so the sum is exact. It still delivers any residual.
     Call exact = call;
     exact.codec = {};
     if (!Residual::of(*call.feedback)->feeds_back) exact.feedback = nullptr;

@@ -1,4 +1,5 @@
-// Calls with a codec that take more than encoding tile by tile.
+// Scripts for calls that need more than encoding tile by tile: error feedback, sparse codecs and
+// tensor codecs.
 #pragma once
 
 #include "collectives/call/sequence.hpp"
@@ -6,8 +7,9 @@
 
 namespace ringlet {
 
-/// For a checked call with a codec or with error feedback. It copies what it needs from the call.
-/// The script is empty where an Operation does it all. What cannot be done is an invalid_argument.
+/// Makes the script for a checked call with a codec or error feedback, and copies what it needs
+/// from the call. The script is empty if one Operation suffices. Throws invalid_argument for an
+/// unsupported combination.
 Script script_for(const Call& call, const Surroundings& surroundings, Selector& selector);
 
 }  // namespace ringlet

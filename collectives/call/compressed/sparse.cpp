@@ -2,7 +2,9 @@
 // index. The owners sum, and send everyone their largest sums, of which all keep the same k. That
 // is Ok-Topk (Li and Hoefler, 2022), with regions that a hash balances, so none need measuring.
 //
-// Of p leaders, each sends under 2k words and then under 2k + 10 sqrt(kp): 5k if k is 100p.
+// With p leaders, each sends under 2k words to the owners, and then under 2k + 10 sqrt(kp) words as
+// an owner. From k = 100p on, that is under 5k in all. Under randomk all leaders pick the same
+// indices, so a dense allreduce of k values suffices.
 #include "collectives/call/compressed/sparse.hpp"
 
 #include <map>
@@ -41,8 +43,9 @@ struct Regions {
     }
   }
 
-  /// A region's share of the k largest sums and five standard deviations, which it all but never
-  /// exceeds. If it does, the next largest sums take the places.
+  /// How many sums an owner sends: its expected share of the k largest, plus five standard
+  /// deviations. In the rare case that it holds more of them, the next largest sums of other owners
+  /// take their places.
   std::size_t quota(std::size_t k) const {
     const std::size_t share = (k + owners - 1) / owners;
     return std::min(k, share + static_cast<std::size_t>(std::ceil(5 * std::sqrt(share))));
@@ -52,7 +55,8 @@ struct Regions {
   std::uint32_t owners;
 };
 
-/// `vectors` has one for each leader, or one for them all. It becomes what each leader sent here.
+/// An all-to-all among the leaders. `vectors` holds the entries for each leader, or a single vector
+/// for all of them. On return it holds what each leader sent to this one.
 Sequence exchange_entries(std::span<const int> leaders, std::size_t rows,
                           std::vector<Entries>& vectors) {
   std::vector<std::byte> sent;
@@ -130,7 +134,7 @@ Sequence sum_in_place(const SparseGroups& groups, Entries& entries) {
   for (std::size_t i = 0; i < values.size(); ++i) entries[i].value = values[i];
 }
 
-/// What the codec keeps. It may overwrite the values.
+/// Returns the entries that the codec keeps. May overwrite `values`.
 Entries kept_by(const Compression& compression, std::span<float> values, std::uint64_t seed) {
   if (compression.sparsifier != nullptr) return compression.sparsifier->select(values, seed);
   std::vector<std::byte> payload(compression.codec->max_bytes(values.size()));

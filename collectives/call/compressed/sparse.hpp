@@ -1,4 +1,5 @@
-// The sum of tensors under a sparse codec.
+// The allreduce under a sparse codec. It selects from the whole tensor, which must have fewer than
+// 2^32 values, and ignores the call's `algorithm`. Other collectives select within each tile.
 #pragma once
 
 #include "collectives/call/sequence.hpp"
@@ -6,13 +7,14 @@
 
 namespace ringlet {
 
-/// Ranks that no compressed link parts form a group, which its lowest rank leads.
+/// Ranks with no compressed link between them (by default, a host) form a group. Its lowest rank is
+/// its leader.
 struct SparseGroups {
   SparseGroups(const Compression& compression, const Topology& topology, int rank);
 
   std::vector<int> leaders;
   std::vector<int> mine;  ///< This rank's group, with its leader first.
-  int number = 0;         ///< Of that group.
+  int number = 0;         ///< The index of this rank's group in `leaders`.
   bool leads;
 };
 

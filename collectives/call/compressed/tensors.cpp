@@ -14,7 +14,7 @@ struct StagedTensor {
   /// Moves on a stage, and returns what is to be summed next.
   std::span<float> advance(const Compression& compression) try {
     if (is_done) return {};
-    if (memory.empty()) {  // The codec leaves it as it is.
+    if (memory.empty()) {  // The codec leaves this tensor uncompressed.
       is_done = true;
       return stage.values;
     }
@@ -82,8 +82,8 @@ Sequence sum_tensors(std::span<float> values, std::shared_ptr<Residual> residual
     narrow(values, DataType::f32, std::as_writable_bytes(values).data());
     co_return;
   }
-  if (!all_finite(dropped))
-    std::ranges::fill(dropped, 0);  // The state must move on, as the others'.
+  // Commit even if the residual is not finite, to keep the codec's state in step with other ranks'.
+  if (!all_finite(dropped)) std::ranges::fill(dropped, 0);
   residual->commit(std::move(dropped), std::move(state));
 }
 

@@ -6,7 +6,7 @@
 
 namespace ringlet {
 
-/// The call is an aggregator's sum of f32 values in place, whose feedback knows the tensors.
+/// `call` is an aggregator's sum of f32 values. Its error feedback lists the tensors' shapes.
 Script script_for_tensors(const Call& call, const Compression& compression);
 
 }  // namespace ringlet

@@ -1,5 +1,8 @@
 // The building blocks of all plans. Comments count rounds, and bytes sent by a rank, for n bytes on
 // p ranks with L = ceil(log2 p). A RankGroup has two ranks or more, and its root is at position 0.
+//
+// To add an algorithm, write a Stage in this folder and a line in catalog.cpp. The verifier, the
+// tests and the cost model find it there.
 #pragma once
 
 #include "collectives/plan/plan.hpp"
@@ -35,7 +38,7 @@ void hierarchical_reduce_scatter(Plan& plan, const Hierarchy& h, std::span<const
                                  Stage* stage);
 void hierarchical_all_gather(Plan& plan, const Hierarchy& h, std::span<const int> owners,
                              Stage* stage, Place::Area from);
-/// Owners with which all hosts' links are busy for the same time.
+/// Assigns the blocks to owners so that all hosts' links are busy for the same time.
 std::vector<int> weighted_owners(const Topology& topology);
 
 /// `top` runs among the leaders of the top tier. Where hosts meet on lower tiers, `up` reduces

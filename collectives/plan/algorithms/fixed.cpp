@@ -1,6 +1,6 @@
-// Sums that all follow one tree, so that their bits depend on the ranks' values alone. The tree
-// adds ranks 0 and 1, 2 and 3, then those pairs, and so on. The group must be in the order of the
-// ranks. The binomial tree of tree.cpp is that very tree.
+// Invariant sums. They all follow one tree, so that their bits depend on the ranks' values alone.
+// The tree adds ranks 0 and 1, 2 and 3, then those pairs, and so on, as the binomial tree of
+// tree.cpp does. The RankGroup must list the ranks in ascending order.
 #include <bit>
 #include <map>
 
@@ -22,7 +22,8 @@ struct Branch {
   int end;
 };
 
-/// Where the sums of branches come from. A rank that is in none of them gives its own value.
+/// Writes the steps that sum one block along the tree. `summed` names the rank that sends each
+/// branch's finished sum. A rank outside those branches sends its own value.
 class TreeSum {
  public:
   TreeSum(Plan& plan, const RankGroup& g, const Blocks& x, int block)
@@ -79,7 +80,8 @@ void fixed_one_shot_allreduce(Plan& plan, const RankGroup& g, const Blocks& x) {
 }
 
 // A branch that lies on one host sums each block there, and only that sum goes to the block's rank.
-// So with a power of two of neighbouring ranks on each host, the fewest bytes cross between hosts.
+// So the fewest bytes cross between hosts if each host has a power of two of consecutive ranks. If
+// ranks are dealt to hosts in turn, every rank sends its own values across.
 void fixed_reduce_scatter(Plan& plan, const RankGroup& g, const Blocks& x) {
   std::vector<Branch> branches;
   list_local_branches(g, {0, g.size}, branches);

@@ -49,7 +49,7 @@ void run_tier(Plan& plan, const std::map<int, Rail>& rails, Stage* between_hosts
   const ByLevel<int> hops = plan.hops;
   for (const auto& [j, rail] : rails) {
     for (const std::vector<int>& batch : rail.batches) {
-      plan.hops = hops;  // A block is in one batch alone.
+      plan.hops = hops;  // Each block is in only one batch, so the batches' hops do not add up.
       (is_network(rail.group.level) ? between_hosts : within)(plan, rail.group, {batch, from, to});
     }
   }

@@ -1,4 +1,6 @@
-// p-1 rounds between neighbours: n(p-1)/p bytes with a block a rank, n bytes along a chain.
+// Rings and chains of p-1 rounds, in which each rank talks only to the ranks before and after it.
+// Of a buffer of n bytes, a rank sends n(p-1)/p in reduce-scatter and all-gather, and n in reduce
+// and broadcast.
 #include "collectives/plan/algorithms/algorithms.hpp"
 
 namespace ringlet {

@@ -1,5 +1,6 @@
-// Prices a collective's algorithms. It is integer arithmetic on what all ranks share, so all ranks
-// reach the same prices.
+// Prices a collective's algorithms. It uses only integer arithmetic on values that all ranks share,
+// so all ranks reach the same prices. A choice that depended on one rank's clock or counts would
+// deadlock the job.
 #pragma once
 
 #include <map>
@@ -33,7 +34,8 @@ struct Price : Cost {
 
 class CostModel {
  public:
-  /// More would let rounding errors grow with the number of ranks.
+  /// The most times that a chosen algorithm may encode a value. More would let rounding errors grow
+  /// with the number of ranks.
   static constexpr int kMostEncodings = 2;
 
   explicit CostModel(const Topology& topology) : topology_(topology) {}
@@ -41,7 +43,8 @@ class CostModel {
   /// The algorithms that may be chosen, the cheapest first.
   std::vector<Price> prices(const Demand& demand);
   const Load& load(const Algorithm& algorithm, const Demand& demand);
-  /// One latency of the slowest level, or the bytes that must cross some host's link.
+  /// A time that no algorithm can beat: one latency of the slowest level, or the time for the bytes
+  /// that must cross some host's link, whichever is longer.
   Picoseconds lower_bound(const Demand& demand) const;
 
  private:

@@ -9,8 +9,8 @@
 namespace ringlet {
 namespace {
 
-/// Which of so many things to look at, and how many each stands for: the first ones, which have the
-/// special roles, and the last.
+/// Picks at most `most` of `count` indices, each with the number of indices that it stands for. It
+/// takes the first ones, which have the special roles, and the last, which stands for the rest.
 std::map<int, std::uint64_t> sample_of(int count, int most) {
   std::map<int, std::uint64_t> chosen;
   for (int i = 0; i < std::min(count, most - 1); ++i) chosen[i] = 1;
@@ -18,7 +18,8 @@ std::map<int, std::uint64_t> sample_of(int count, int most) {
   return chosen;
 }
 
-/// By their first ranks. The fullest host and the slowest are among them.
+/// Picks the hosts to sample, keyed by their first ranks. The fullest and the slowest are among
+/// them.
 std::map<int, std::uint64_t> sample_hosts(const Topology& topology) {
   const Hosts& hosts = topology.hosts();
   const Domain all = topology.by_host();
@@ -44,7 +45,7 @@ Load::Load(const Algorithm& algorithm, const Topology& topology, std::optional<L
   for (const auto& [first_rank, count] : sample_hosts(topology)) {
     HostSample& host = hosts_.emplace_back(HostSample{first_rank, count});
     const auto size = static_cast<int>(topology.hosts()[topology.host_of(first_rank)].size());
-    // Plans grow with the ranks.
+    // Sample fewer ranks in a large communicator, whose plans are long.
     for (const auto& [index, ranks] : sample_of(size, topology.size() <= 32 ? 8 : 3)) {
       const int rank = all[all.index_of(first_rank) + index];
       const Plan plan = algorithm.plan({topology, rank, all[0]});
@@ -67,7 +68,7 @@ void Load::note_shape(const Plan& plan, int rank) {
     rounds_[level] = std::max(rounds_[level], plan.rounds[level]);
     if (encodes_from_ && level >= *encodes_from_) encoded_hops += plan.hops[level];
   }
-  // Each hop of a sum encodes anew, and all those of a final value once.
+  // Each hop of a partial sum encodes anew. A final value is encoded once for all its hops.
   const int encodings = family_ == Collective::allreduce ? encoded_hops / 2 + 1
                         : shape_of(family_).reduces      ? encoded_hops
                                                          : 1;

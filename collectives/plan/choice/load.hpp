@@ -8,7 +8,7 @@ namespace ringlet {
 /// Wide enough for any size times any price.
 using Picoseconds = unsigned __int128;
 
-/// The time of two things that overlap. So many thousandths of the shorter still add to the longer.
+/// The time of two overlapping activities: the longer, plus `spill` thousandths of the shorter.
 inline Picoseconds overlapping(Picoseconds a, Picoseconds b, std::uint64_t spill) {
   return std::max(a, b) + std::min(a, b) * spill / 1000;
 }
@@ -28,11 +28,12 @@ struct PricedSize {
   std::uint64_t decode = 0;
 };
 
-/// Three things bound a call. They overlap, but not wholly.
+/// Three times bound a call. They overlap, so the total is the longest plus a fitted part of the
+/// others.
 struct Cost {
   Picoseconds total = 0;
   Picoseconds path = 0;  ///< The chain of messages that a tile waits for.
-  Picoseconds cpu = 0;   ///< The busiest CPU.
+  Picoseconds cpu = 0;   ///< The busiest CPU, with ranks that share one added up.
   Picoseconds wire = 0;  ///< The busiest link.
 };
 
@@ -44,7 +45,7 @@ class Load {
   Cost price(const PricedSize& priced, const Profile& profile) const;
   /// A plan with more blocks than ranks takes smaller tiles, or its pipeline would be slow to fill.
   std::uint64_t tile_for(const PricedSize& priced) const;
-  /// At most so many encodings lie between an input and an output.
+  /// The most encodings that lie between an input and an output.
   int encodings() const { return encodings_; }
   int widest_bundle() const { return widest_bundle_; }
 
@@ -78,7 +79,7 @@ class Load {
     std::array<Volume, std::size_t{2} * kAxes> hops{};
     bool operator==(const Work&) const = default;
   };
-  /// Each stands for so many like it.
+  /// A sampled rank or host, which stands for `count` like it.
   struct RankSample {
     Work work;
     std::uint64_t count;

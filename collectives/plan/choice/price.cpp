@@ -77,8 +77,8 @@ Picoseconds Load::path_time(const Sizes& sizes, const Profile& profile) const {
     const Picoseconds copying = 2 * bytes * link.per_kib * profile.path_share / 1000;
     time += rounds_[level] * (waiting(fixed, profile) + (copying + on_wire) / 1024);
   }
-  // Where data flows one way, tiles follow each other closely. So they do on a long link. Otherwise
-  // a lane finishes one first.
+  // Tiles are pipelined in a rooted collective and on a long link, so the path counts once.
+  // Otherwise a lane finishes one tile before it begins the next.
   const std::uint64_t lanes = lanes_on(topology_);
   if (shape_of(family_).rooted != Shape::no_root || sizes.tiles <= lanes ||
       profile.links[topology_.widest()].is_long())
@@ -112,7 +112,8 @@ Picoseconds Load::wire_time(const HostSample& host, const Sizes& sizes,
     return std::max(total(of, [&](const Work& work) { return work.traffic[level].out; }),
                     total(of, [&](const Work& work) { return work.traffic[level].in; }));
   };
-  // Short calls follow each other with no pause, in which a link could save up.
+  // A shaped link saves up credit while it is idle. Short calls follow each other with no pause, so
+  // they get none.
   constexpr std::uint64_t kShortCall = 8192;
   Sizes short_call = sizes;
   short_call.block =
@@ -128,8 +129,8 @@ Picoseconds Load::wire_time(const HostSample& host, const Sizes& sizes,
                  wire * profile.wire_load / 1000;
     slowest = std::max(slowest, is_network(level) ? network : bytes * wire);
   }
-  // If all hosts do as this one does, a link of the grid carries as many blocks as this one's make
-  // hops.
+  // If all hosts behave like this one, each link of the grid carries as much as this host's blocks
+  // times their hops.
   for (int way = 0; way < 2 * kAxes; ++way) {
     const std::uint64_t wire = topology_.grid().wire[way / 2];
     if (wire > 0)

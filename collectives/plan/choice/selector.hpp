@@ -25,7 +25,8 @@ struct PreparedPlan {
 
 class Selector {
  public:
-  /// For some of a communicator's ranks, `ranks` gives their numbers there, and plans use those.
+  /// For a subset of a communicator, `ranks` lists the subset's ranks in the communicator. The
+  /// plans then use those numbers.
   Selector(Topology topology, int rank, std::size_t longest_message, Overrides overrides,
            bool invariant_sums = false, std::vector<int> ranks = {})
       : topology_(std::move(topology)),

@@ -8,8 +8,8 @@ namespace ringlet {
 namespace {
 
 constexpr std::size_t kMostContenders = 5;
-constexpr std::size_t kTurns = 5;  // For each. The first also makes connections.
-constexpr int kLongestOdds = 4;    // A contender's price over the cheapest.
+constexpr std::size_t kTurns = 5;  // For each contender. Its first turn also makes connections.
+constexpr int kLongestOdds = 4;    // A contender's price is at most this many times the cheapest.
 
 /// One call stands for its kind, so the contenders do not depend on which a rank prepares first.
 Signature kind_of(const Signature& signature) {
@@ -22,7 +22,7 @@ Signature kind_of(const Signature& signature) {
 }  // namespace
 
 Tuner::Contest::Contest(std::vector<Price> prices, bool logs) : logs_(logs) {
-  // Algorithms of one price mostly are one plan under several names.
+  // Algorithms with equal prices are usually the same plan under several names.
   prices.erase(std::unique(prices.begin(), prices.end(),
                            [](const Price& a, const Price& b) { return a.total == b.total; }),
                prices.end());
@@ -36,7 +36,7 @@ Tuner::Contest::Contest(std::vector<Price> prices, bool logs) : logs_(logs) {
 Sequence Tuner::Contest::run(Call call) {
   call.algorithm =
       (winner_ != nullptr ? winner() : algorithms_[seconds_.size() % algorithms_.size()])->name;
-  call.codec = {};  // It is none, in words that may be gone by now.
+  call.codec = {};  // The call has no codec, and the text that said so may have been freed.
   const auto start = std::chrono::steady_clock::now();
   co_yield Phase{call};
   if (winner_ != nullptr) co_return;
@@ -44,7 +44,8 @@ Sequence Tuner::Contest::run(Call call) {
       std::chrono::duration<double>(std::chrono::steady_clock::now() - start).count());
   if (seconds_.size() < kTurns * algorithms_.size()) co_return;
 
-  // Where all ranks wait for all, the one that came last has not timed the others' lateness.
+  // Where all ranks wait for all, take the least time: that of the rank that came last, which
+  // includes no wait for latecomers.
   const Op op = shape_of(call.collective).rooted == Shape::no_root ? Op::min : Op::max;
   co_yield Phase{allreduce(seconds_.data(), seconds_.data(), seconds_.size(), DataType::f64, op)};
   decide(call);

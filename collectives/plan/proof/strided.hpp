@@ -26,7 +26,7 @@ class StridedSteps {
 
   std::vector<Chunk> chunks_;
   std::size_t next_chunk_ = 0;
-  std::vector<int> words_;  // Of the chunk before that one.
+  std::vector<int> words_;  // The unpacked words of the chunk before next_chunk_.
   std::size_t next_word_ = 0;
 };
 

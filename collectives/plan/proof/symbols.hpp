@@ -9,7 +9,8 @@
 namespace ringlet {
 
 struct Symbol {
-  std::uint64_t sum = 0;     ///< Of a random number for each input in it. It says which they are.
+  /// The sum of a random number for each input in the value, which thus identifies those inputs.
+  std::uint64_t sum = 0;
   std::uint32_t order = 0;   ///< A digest of how they were combined. Equal orders give equal bits.
   std::uint32_t length = 0;  ///< Stands for the length of its tile. Zero is no value at all.
   std::uint16_t terms = 0;
@@ -28,7 +29,7 @@ class SymbolChannels {
 
   explicit SymbolChannels(int ranks) : ranks_(ranks), queues_(ranks_ * ranks_) {}
 
-  /// Those that have been sent whole, and not yet read whole.
+  /// The number of messages that have been sent whole, and not yet read whole.
   int messages(int from, int to) const { return queues_[to * ranks_ + from].messages; }
 
   void push(int from, int to, const Parcel& parcel) {

@@ -3,6 +3,10 @@
 // No step waits for "any" message, so neither the result nor a deadlock depends on timing, and one
 // run at the least channel depth covers all. Lanes share nothing, so one lane with all passes
 // covers them.
+//
+// A run proves the result, equal bits on all ranks, and the absence of deadlock. That a lent block
+// stays unchanged is checked on one schedule only; find_lendable in plan.cpp gives the general
+// argument.
 #pragma once
 
 #include <functional>
