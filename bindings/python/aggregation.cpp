@@ -1,5 +1,5 @@
-// The aggregator, the local steps and the balancer, on named arrays. ringlet/aggregation.py turns
-// trees into those.
+// The aggregator, local steps and the balancer, on dicts of named arrays. The package
+// ringlet.aggregation flattens trees into such dicts.
 #include <nanobind/stl/optional.h>
 #include <nanobind/stl/string.h>
 #include <nanobind/stl/unique_ptr.h>
@@ -49,7 +49,7 @@ std::vector<Tensor> forms_of(const nb::dict& like, const nb::dict& codecs) {
   return forms;
 }
 
-/// Lets one thread at a time in, without the GIL.
+/// Admits one thread at a time to a core object, with the GIL released.
 class Turnstile {
  public:
   template <class Body>
@@ -61,7 +61,7 @@ class Turnstile {
     const std::unique_ptr<bool, void (*)(bool*)> leave(&inside_, [](bool* flag) { *flag = false; });
     return body();
   }
-  /// For what only reads, which a callback may do in mid-call too.
+  /// For read-only methods, which a callback may also use in the middle of a call.
   template <class Body>
   auto peek(const Body& body) {
     const ReleasedGil released;
@@ -74,7 +74,7 @@ class Turnstile {
   bool inside_ = false;
 };
 
-/// Either kind, and the arrays that it may touch.
+/// An Aggregator or a LocalSteps, with the Python arrays that it may read or write.
 struct PythonSync {
   PythonSync() = default;
   PythonSync(const PythonSync&) = delete;
@@ -110,7 +110,7 @@ struct PythonSync {
     core = turnstile.pass([&] { return std::make_unique<Kind>(*shared->use(), tensors, options); });
   }
 
-  /// Its calls go on, and the exit status decides whether they are waited for.
+  /// Leaks the core object, so that its calls go on. The exit status decides if they are awaited.
   void keep_until_exit() {
     struct Kept {
       NamedArrays parameters;
@@ -124,7 +124,9 @@ struct PythonSync {
   }
 
   NamedArrays parameters;
-  nb::object borrow;  // In their place. It keeps the packed array that it gives, for long enough.
+  // Replaces `parameters` when they are on a device. This callback must keep the contiguous array
+  // that it returns alive while the core uses it.
+  nb::object borrow;
   std::multimap<std::string, NamedArrays> gradients;
   std::unique_ptr<Synchroniser> core;
   Turnstile turnstile;
@@ -138,7 +140,7 @@ struct PythonBalancer {
   Turnstile turnstile = {};
 };
 
-/// A method that needs no conversion.
+/// Wraps `body` as a method whose arguments and result need no special conversion.
 template <class Kind, class Result, class... Args,
           class Self = std::conditional_t<
               std::is_same_v<Kind, Aggregator>, PythonAggregator,
@@ -216,7 +218,7 @@ std::unique_ptr<PythonLocalSteps> make_local_steps(nb::handle place, const nb::d
   return self;
 }
 
-/// Refuses what would stop a round halfway, when some gradients have changed already.
+/// Checks all gradients first, so that a bad one cannot stop a round after others have changed.
 void check_round(const PythonAggregator& self, const nb::dict& named, bool needs_all) {
   std::set<const void*> addresses;
   const NamedArrays gradients(named, Array::write);
@@ -234,8 +236,8 @@ void check_round(const PythonAggregator& self, const nb::dict& named, bool needs
   }
 }
 
-// The aggregator writes to an array until another is submitted in its place. After a failure it may
-// know either.
+// The aggregator may write to an array until another is submitted under its name, so we keep it
+// alive. After a failure, the aggregator may point to the old array or the new, so we keep both.
 void submit_gradient(PythonAggregator& self, const std::string& name, nb::handle object) {
   nb::dict named;
   named[name.c_str()] = object;
@@ -251,7 +253,7 @@ void submit_gradient(PythonAggregator& self, const std::string& name, nb::handle
   self.gradients.emplace(name, std::move(gradient));
 }
 
-/// Copies, without the parameters, which are the caller's. All that is left is packed.
+/// Returns copies of the state, without the caller's parameters. All other arrays are contiguous.
 nb::dict state_dict(PythonSync& self) {
   nb::dict state;
   self.with([&](Synchroniser& core) {
@@ -271,7 +273,7 @@ nb::dict state_dict(PythonSync& self) {
   return state;
 }
 
-/// A state may bring parameters, which are then checked and written with the rest.
+/// If the state includes parameters, they are checked and restored with the rest.
 void load_state_dict(PythonSync& self, const nb::dict& state) {
   NamedArrays saved;
   try {

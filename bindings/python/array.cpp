@@ -52,7 +52,7 @@ std::optional<DataType> type_for(std::string_view format, std::size_t bytes) {
   return std::nullopt;
 }
 
-/// NumPy names a type by Python code.
+/// Uses call_python, because str() of a NumPy dtype runs Python code.
 bool is_bfloat16(nb::handle object) {
   const nb::str wanted("bfloat16");
   const nb::tuple type = nb::make_tuple(nb::getattr(object, "dtype", nb::none()));
@@ -125,10 +125,10 @@ bool Array::borrow_buffer(nb::handle object) {
     PyErr_Clear();
     return false;
   };
-  // There is no format for bf16, but NumPy lends such an array if none is asked for.
+  // The buffer protocol has no format for bf16, but NumPy exports it if we ask for no format.
   const bool has_format = get(PyBUF_RECORDS_RO);
   if (!has_format && !get(PyBUF_STRIDES)) {
-    // JAX comes here with bf16, and its DLPack does not tell that its arrays are immutable.
+    // A JAX bf16 array gets here. It is immutable, though its DLPack export does not say so.
     if (access_ == write) refuse_read_only();
     return false;
   }

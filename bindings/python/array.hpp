@@ -21,7 +21,7 @@ class Array {
  public:
   enum Access { read, write };
 
-  /// Empty, for a buffer that this rank does not use.
+  /// An empty array, for a buffer that this rank does not use.
   Array() = default;
   Array(nb::handle object, Access access);
   /// For callers that follow the strides themselves. It never copies.
@@ -36,7 +36,7 @@ class Array {
   const std::vector<std::size_t>& shape() const { return shape_; }
   const std::vector<std::ptrdiff_t>& strides() const { return strides_; }
 
-  /// If data() is a copy of an output, stores it in the array.
+  /// If data() is a copy of an output, writes the copy back to the Python array.
   void write_back() const;
 
  private:
@@ -60,8 +60,8 @@ class Array {
   DataType type_ = DataType::byte;
   std::byte* first_ = nullptr;
   std::size_t count_ = 0;
-  std::ptrdiff_t run_ = 0;  // How many bytes lie together.
-  std::vector<Axis> axes_;  // Those along which the runs lie apart, innermost first.
+  std::ptrdiff_t run_ = 0;  // The length of each contiguous run, in bytes.
+  std::vector<Axis> axes_;  // The axes that step from run to run, innermost first.
   std::unique_ptr<std::byte[]> copy_;
   bool is_view_ = false;
   std::vector<std::size_t> shape_;

@@ -5,6 +5,7 @@
 #include <nanobind/stl/vector.h>
 #include <ringlet/codec.hpp>
 
+#include "bindings/python/docstrings.hpp"
 #include "bindings/python/prepared.hpp"
 
 namespace ringlet::python {
@@ -215,22 +216,24 @@ void define_calls(nb::module_& module) {
   const auto scale = "scale"_a = 1.0;
   const auto seed = "seed"_a = 0;
 
-  nb::class_<Calls>(module, "Calls")
-      .def("barrier", barrier, keywords, algorithm)
+  nb::class_<Calls>(module, "Calls", doc::kCalls)
+      .def("barrier", barrier, keywords, algorithm, doc::kBarrier)
       .def("allreduce", allreduce, "x"_a, op, keywords, out, scale, algorithm, codec, feedback,
-           seed)
-      .def("reduce", reduce, "x"_a, root, op, keywords, out, scale, algorithm)
+           seed, doc::kAllreduce)
+      .def("reduce", reduce, "x"_a, root, op, keywords, out, scale, algorithm, doc::kReduce)
       .def("reduce_scatter", reduce_scatter, "x"_a, "out"_a, op, keywords, counts, scale, algorithm,
-           codec, feedback, seed)
-      .def("broadcast", broadcast, "x"_a, root, keywords, algorithm, codec, seed)
-      .def("all_gather", all_gather, "x"_a, "out"_a, keywords, counts, algorithm, codec, seed)
+           codec, feedback, seed, doc::kReduceScatter)
+      .def("broadcast", broadcast, "x"_a, root, keywords, algorithm, codec, seed, doc::kBroadcast)
+      .def("all_gather", all_gather, "x"_a, "out"_a, keywords, counts, algorithm, codec, seed,
+           doc::kAllGather)
       .def("all_to_all", all_to_all, "x"_a, out, keywords, "send_counts"_a = nb::none(),
-           "receive_counts"_a = nb::none(), algorithm, codec, seed)
-      .def("gather", gather, "x"_a, "out"_a.none(), root, keywords, counts, algorithm)
-      .def("scatter", scatter, "x"_a.none(), "out"_a, root, keywords, counts, algorithm)
-      .def("permute", permute, "x"_a, "destinations"_a, keywords, out, algorithm)
-      .def("send", send, "x"_a, "to"_a, "tag"_a = 0)
-      .def("receive", receive, "out"_a, "source"_a = nb::none(), "tag"_a.none() = 0);
+           "receive_counts"_a = nb::none(), algorithm, codec, seed, doc::kAllToAll)
+      .def("gather", gather, "x"_a, "out"_a.none(), root, keywords, counts, algorithm, doc::kGather)
+      .def("scatter", scatter, "x"_a.none(), "out"_a, root, keywords, counts, algorithm,
+           doc::kScatter)
+      .def("permute", permute, "x"_a, "destinations"_a, keywords, out, algorithm, doc::kPermute)
+      .def("send", send, "x"_a, "to"_a, "tag"_a = 0, doc::kSend)
+      .def("receive", receive, "out"_a, "source"_a = nb::none(), "tag"_a.none() = 0, doc::kReceive);
 }
 
 }  // namespace ringlet::python

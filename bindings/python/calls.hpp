@@ -10,7 +10,7 @@ namespace ringlet::python {
 struct Calls {
   enum Manner : std::uint8_t { run, start, prepare };
 
-  /// A call that is run gives a receive's status, or None.
+  /// Returns a Request, a Persistent, or for a blocking call None or a receive's Status.
   nb::object issue(Call call, Operands& operands, std::string_view algorithm = {}) const;
 
   std::shared_ptr<SharedCommunicator> communicator;

@@ -1,4 +1,4 @@
-// The cost model. _core/cluster.pyi documents it.
+// The cost model: ringlet.Cluster and ringlet.Estimate.
 #include <nanobind/stl/filesystem.h>
 #include <nanobind/stl/optional.h>
 #include <nanobind/stl/string.h>
@@ -43,7 +43,7 @@ double time_of_exchange(const Cluster& self,
 
 void define_cluster(nb::module_& module) {
   using namespace nb::literals;
-  nb::class_<Estimate>(module, "Estimate")
+  nb::class_<Estimate>(module, "Estimate", doc::kEstimate)
       .def_ro("algorithm", &Estimate::algorithm)
       .def_ro("seconds", &Estimate::seconds)
       .def_ro("path_seconds", &Estimate::path_seconds)
@@ -53,7 +53,7 @@ void define_cluster(nb::module_& module) {
         return nb::str("Estimate({!r}, predicted {:g} s)").format(self.algorithm, self.seconds);
       });
 
-  nb::class_<Cluster> cluster(module, "Cluster");
+  nb::class_<Cluster> cluster(module, "Cluster", doc::kCluster);
   const auto define_for_call = [&](const char* name, auto function) {
     cluster.def(name, function, "collective"_a, "count"_a = 0, "dtype"_a = "f32", nb::kw_only(),
                 "op"_a = "sum", "codec"_a = nb::none(), WithoutGil());

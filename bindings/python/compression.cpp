@@ -1,4 +1,4 @@
-// Error feedback. _core/compression.pyi documents it.
+// ringlet.ErrorFeedback.
 #include <ringlet/codec.hpp>
 
 #include "bindings/python/module.hpp"
@@ -42,7 +42,7 @@ void define_compression(nb::module_& module) {
     restore_feedback(feedback, saved);
     new (&place) ErrorFeedback(std::move(feedback));
   };
-  nb::class_<ErrorFeedback>(module, "ErrorFeedback")
+  nb::class_<ErrorFeedback>(module, "ErrorFeedback", doc::kErrorFeedback)
       .def(nb::init())
       .def_prop_ro("size", &ErrorFeedback::size)
       .def("residual", residual_of)

@@ -16,13 +16,14 @@
 
 namespace ringlet::python {
 
-/// Lists a started call for as long as it lives. Any thread may make or destroy one.
+/// Registers a started call with the exit handler, for this object's lifetime. Any thread may make
+/// or destroy one.
 class StartedCall {
  public:
   /// `finish` waits for the call. It runs after Python has ended, so it must not need the GIL.
   StartedCall(std::weak_ptr<SharedCommunicator> communicator, std::function<void()> finish) {
     const std::lock_guard lock(list_.mutex);
-    // Handlers run in reverse order. The core has registered its own by now, so that comes later.
+    // Exit handlers run in reverse order. The core has registered its own, so ours runs first.
     std::call_once(list_.hooked, [] { on_exit(finish_all, nullptr); });
     place_ =
         list_.entries.insert(list_.entries.end(), {std::move(communicator), std::move(finish)});
@@ -30,7 +31,7 @@ class StartedCall {
   StartedCall(const StartedCall&) = delete;
   StartedCall& operator=(const StartedCall&) = delete;
   ~StartedCall() {
-    if (&list_ != current()) return;  // It is the parent's, whose mutex may be held for ever.
+    if (&list_ != current()) return;  // After a fork, the parent's mutex may stay locked.
     const std::lock_guard lock(list_.mutex);
     list_.entries.erase(place_);
   }
@@ -53,7 +54,7 @@ class StartedCall {
     std::list<Entry> entries;
   };
 
-  /// It is never destroyed. The child of a fork starts with an empty one.
+  /// The list is never destroyed. The child of a fork starts with an empty one.
   static List*& current() {
     static List* list = [] {
       pthread_atfork(nullptr, nullptr, [] { current() = new List; });

@@ -1,4 +1,4 @@
-// ringlet._core.metrics, which metrics.pyi documents.
+// The counters, gauges and histograms of ringlet.metrics.
 #include <nanobind/stl/string.h>
 #include <nanobind/stl/string_view.h>
 #include <nanobind/stl/vector.h>
@@ -9,7 +9,7 @@
 namespace ringlet::python {
 namespace {
 
-/// Any object is taken by its str, which need not be valid Unicode: a file's name, say.
+/// Converts any object with str(). The result need not be valid Unicode, as with some file names.
 std::string label_text(nb::handle value) {
   const nb::bytes bytes(nb::str(value).attr("encode")("utf-8", "backslashreplace"));
   return {bytes.c_str(), bytes.size()};
@@ -25,8 +25,8 @@ metrics::Labels labels_from(nb::handle mapping) {
 }
 
 template <class Handle>
-nb::class_<Handle> define_series(nb::module_& module, const char* type) {
-  return nb::class_<Handle>(module, type)
+nb::class_<Handle> define_series(nb::module_& module, const char* type, const char* docstring) {
+  return nb::class_<Handle>(module, type, docstring)
       .def(
           "__init__",
           [](Handle* self, std::string_view name, std::string_view help, nb::handle labels) {
@@ -39,11 +39,12 @@ nb::class_<Handle> define_series(nb::module_& module, const char* type) {
 
 void define_metrics(nb::module_& module) {
   using metrics::Counter, metrics::Gauge, metrics::Histogram;
-  define_series<Counter>(module, "Counter").def("add", &Counter::add, nb::arg("amount") = 1);
-  define_series<Gauge>(module, "Gauge")
+  define_series<Counter>(module, "Counter", doc::kCounter)
+      .def("add", &Counter::add, nb::arg("amount") = 1);
+  define_series<Gauge>(module, "Gauge", doc::kGauge)
       .def("set", &Gauge::set, nb::arg("value"))
       .def("add", &Gauge::add, nb::arg("amount"));
-  nb::class_<Histogram>(module, "Histogram")
+  nb::class_<Histogram>(module, "Histogram", doc::kHistogram)
       .def(
           "__init__",
           [](Histogram* self, std::string_view name, std::string_view help,
@@ -51,9 +52,9 @@ void define_metrics(nb::module_& module) {
              nb::handle labels) { new (self) Histogram(name, help, bounds, labels_from(labels)); },
           nb::arg("name"), nb::arg("help"), nb::arg("bounds"), nb::arg("labels") = nb::none())
       .def("observe", &Histogram::observe, nb::arg("value"));
-  module.def("set_job", metrics::set_job, nb::arg("name"));
-  module.def("job", metrics::job);
-  module.def("text", metrics::text, WithoutGil());
+  module.def("set_job", metrics::set_job, nb::arg("name"), doc::kSetJob);
+  module.def("job", metrics::job, doc::kJob);
+  module.def("text", metrics::text, WithoutGil(), doc::kText);
 }
 
 }  // namespace ringlet::python

@@ -1,4 +1,4 @@
-// The extension module: start-up, communicators, requests and errors. _core.pyi documents it.
+// The extension module: start-up, communicators, requests and errors.
 #include <nanobind/ndarray.h>
 #include <nanobind/stl/optional.h>
 #include <nanobind/stl/string.h>
@@ -19,8 +19,8 @@ namespace {
 
 using namespace nb::literals;
 
-/// The wait for a launcher or a rendezvous has no hook for Ctrl-C, so it gets a thread, which can
-/// be left behind.
+/// The wait for a launcher or a rendezvous cannot be interrupted. So it runs in its own thread,
+/// which is abandoned after Ctrl-C.
 Communicator init_interruptibly(std::function<Communicator()> join) {
   std::packaged_task<Communicator()> task(std::move(join));
   auto joined = task.get_future();
@@ -66,14 +66,14 @@ PythonCommunicator init(std::optional<int> rank, std::optional<int> size, nb::ha
   }));
 }
 
-/// Empties a capsule of the PyTorch backend's, which is another extension module.
+/// Takes the communicator out of a capsule from the PyTorch backend, another extension module.
 PythonCommunicator adopt(const nb::capsule& capsule) {
   void* const held = PyCapsule_GetPointer(capsule.ptr(), "ringlet::Communicator");
   if (held == nullptr) throw nb::python_error();
   return PythonCommunicator(std::move(*static_cast<Communicator*>(held)));
 }
 
-/// Whether it is the exception of sys.exit() or sys.exit(0).
+/// Whether `error` comes from sys.exit() or sys.exit(0).
 bool is_normal_exit(nb::handle error) {
   if (PyErr_GivenExceptionMatches(error.ptr(), PyExc_SystemExit) == 0) return false;
   const nb::object code = error.attr("code");
@@ -86,7 +86,7 @@ void define_communicator(nb::module_& module) {
     Communicator part = self.communicator->use()->split(colour.value_or(-1), key);
     return part ? std::optional(PythonCommunicator(std::move(part))) : std::nullopt;
   };
-  // It takes what `if` takes, such as NumPy's and PyTorch's truth values.
+  // A vote is any object with a truth value, such as a NumPy or PyTorch scalar.
   const auto agree = [](Self self, nb::handle vote) {
     const int yes = PyObject_IsTrue(vote.ptr());
     if (yes < 0) throw nb::python_error();
@@ -101,26 +101,31 @@ void define_communicator(nb::module_& module) {
     self.communicator->close();
   };
 
-  nb::class_<PythonCommunicator, Calls>(module, "Communicator", nb::is_weak_referenceable())
+  nb::class_<PythonCommunicator, Calls>(module, "Communicator", nb::is_weak_referenceable(),
+                                        doc::kCommunicator)
       .def_ro("rank", &Calls::rank)
       .def_ro("size", &Calls::size)
-      .def_prop_ro("start",
-                   [](Self self) {
-                     return Calls{self.communicator, self.rank, self.size, Calls::start};
-                   })
-      .def_prop_ro("prepare",
-                   [](Self self) {
-                     return Calls{self.communicator, self.rank, self.size, Calls::prepare};
-                   })
+      .def_prop_ro(
+          "start",
+          [](Self self) {
+            return Calls{self.communicator, self.rank, self.size, Calls::start};
+          },
+          doc::kStart)
+      .def_prop_ro(
+          "prepare",
+          [](Self self) {
+            return Calls{self.communicator, self.rank, self.size, Calls::prepare};
+          },
+          doc::kPrepare)
       .def(
           "host_of", [](Self self, int rank) { return self.communicator->use()->host_of(rank); },
-          "rank"_a)
-      .def("split", split, "colour"_a.none(), "key"_a = 0, WithoutGil())
+          "rank"_a, doc::kHostOf)
+      .def("split", split, "colour"_a.none(), "key"_a = 0, WithoutGil(), doc::kSplit)
       .def(
           "duplicate",
           [](Self self) { return PythonCommunicator(self.communicator->use()->duplicate()); },
-          WithoutGil())
-      // For ringlet.jax's compiled calls, which reach it through ctypes.
+          WithoutGil(), doc::kDuplicate)
+      // For ringlet.jax's compiled calls, which reach the communicator through ctypes.
       .def("_address",
            [](Self self) { return reinterpret_cast<std::uintptr_t>(&*self.communicator->use()); })
       .def(
@@ -128,41 +133,42 @@ void define_communicator(nb::module_& module) {
           [](Self self, const std::vector<int>& members, std::uint64_t tag) {
             return PythonCommunicator(self.communicator->use()->subset(members, tag));
           },
-          "members"_a, "tag"_a = 0, WithoutGil())
-      .def_prop_ro("parent_ranks",
-                   [](Self self) { return self.communicator->use()->parent_ranks(); })
-      .def("agree", agree, "yes"_a)
+          "members"_a, "tag"_a = 0, WithoutGil(), doc::kSubset)
+      .def_prop_ro(
+          "parent_ranks", [](Self self) { return self.communicator->use()->parent_ranks(); },
+          doc::kParentRanks)
+      .def("agree", agree, "yes"_a, doc::kAgree)
       .def(
           "shrink",
           [](Self self) { return PythonCommunicator(self.communicator->use()->shrink()); },
-          WithoutGil())
+          WithoutGil(), doc::kShrink)
       .def(
           "abort", [](Self self, const std::string& reason) { self.communicator->abort(reason); },
-          "reason"_a, WithoutGil())
+          "reason"_a, WithoutGil(), doc::kAbort)
       .def(
-          "close", [](Self self) { self.communicator->close(); }, WithoutGil())
+          "close", [](Self self) { self.communicator->close(); }, WithoutGil(), doc::kClose)
       .def("__enter__", [](nb::object self) { return self; })
       .def("__exit__", leave, nb::arg().none(), nb::arg().none(), nb::arg().none());
 }
 
 void define_request(nb::module_& module) {
-  nb::class_<Status>(module, "Status")
+  nb::class_<Status>(module, "Status", doc::kStatus)
       .def_ro("source", &Status::source)
       .def_ro("tag", &Status::tag)
       .def_ro("bytes", &Status::bytes);
 
-  nb::class_<PreparedCall>(module, "Persistent")
+  nb::class_<PreparedCall>(module, "Persistent", doc::kPersistent)
       .def("run", &PreparedCall::run)
       .def("start", &PreparedCall::start);
 
-  nb::class_<PendingCall>(module, "Request")
-      .def("wait", &PendingCall::wait)
+  nb::class_<PendingCall>(module, "Request", doc::kRequest)
+      .def("wait", &PendingCall::wait, doc::kWait)
       .def(
           "wait_for",
           [](PendingCall& self, double seconds) {
             return self.wait_for(from_seconds<std::chrono::nanoseconds>(seconds));
           },
-          "seconds"_a);
+          "seconds"_a, doc::kWaitFor);
 }
 
 nb::ndarray<nb::numpy, std::uint8_t> allocate_array(std::size_t bytes) {
@@ -171,7 +177,7 @@ nb::ndarray<nb::numpy, std::uint8_t> allocate_array(std::size_t bytes) {
 }
 
 /// The core logs while it holds its locks, and must not wait for the GIL then. So each line goes to
-/// a socket, as a byte for its level and its text. A negative one restores stderr.
+/// a socket, as a byte for its level and then its text. A negative `socket` restores stderr.
 void log_to(int socket) {
   if (socket < 0) return set_log_sink({});
   set_log_sink([socket, owner = getpid()](LogLevel level, std::string_view line) {
@@ -219,16 +225,16 @@ void define_module(nb::module_& module) {
   module.def("init", init, nb::kw_only(), "rank"_a = nb::none(), "size"_a = nb::none(),
              "store"_a = nb::none(), "rendezvous"_a = nb::none(), "name"_a = defaults.name,
              "timeout"_a = seconds(defaults.timeout),
-             "peer_timeout"_a = seconds(defaults.peer_timeout), "sums"_a = "fastest");
+             "peer_timeout"_a = seconds(defaults.peer_timeout), "sums"_a = "fastest", doc::kInit);
   module.def(
       "algorithms", [](std::string_view name) { return algorithms(collective_named(name)); },
-      "collective"_a);
+      "collective"_a, doc::kAlgorithms);
   module.def("_adopt", adopt);
   module.def("_log_to", log_to, WithoutGil());
   module.def("_abort_started", StartedCall::abort_all, WithoutGil());
   module.def("_python_ends", [] { finalising_thread = std::this_thread::get_id(); });
-  module.def("allocate", allocate_array, "bytes"_a);
-  module.def("trim_memory", trim_memory, WithoutGil());
+  module.def("allocate", allocate_array, "bytes"_a, doc::kAllocate);
+  module.def("trim_memory", trim_memory, WithoutGil(), doc::kTrimMemory);
   module.def("version", version);
 }
 

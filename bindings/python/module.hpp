@@ -4,6 +4,7 @@
 #include <cmath>
 
 #include "bindings/python/calls.hpp"
+#include "bindings/python/docstrings.hpp"
 #include "bindings/python/interpreter.hpp"
 
 namespace ringlet::python {

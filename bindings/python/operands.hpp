@@ -8,7 +8,7 @@
 namespace ringlet::python {
 
 struct Operands {
-  /// None stands for a buffer that this rank does not use. One object as both is in place.
+  /// None stands for a buffer that this rank does not use. If `x` is `out`, the call is in place.
   Operands(nb::handle x, nb::handle out) {
     if (x.is_none() && out.is_none()) throw nb::type_error("expected an array, not None");
     if (!out.is_none()) output = Array(out, Array::write);

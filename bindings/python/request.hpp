@@ -13,14 +13,15 @@ namespace ringlet::python {
 
 class PendingCall {
  public:
-  /// A prepared call's arrays are its `owner`'s.
+  /// For a prepared call, `owner` keeps the arrays alive, and `operands` is empty.
   PendingCall(Request request, Operands operands, std::shared_ptr<const Operands> owner = {})
       : state_(std::make_unique<State>(std::move(operands), std::move(request))) {
     state_->owner = std::move(owner);
   }
   PendingCall(PendingCall&&) = default;
 
-  /// Waits as a Request does, since the arrays may be freed next. At exit it keeps them instead.
+  /// Waits for the call, since its arrays may be freed next. If the program is exiting, it leaks
+  /// the arrays instead, and leaves the wait to the exit handler.
   ~PendingCall() {
     if (!state_) return;
     if (state_->started && is_dropped_by_exit()) {
@@ -39,13 +40,13 @@ class PendingCall {
     output.write_back();
   }
 
-  /// Not for a receive, which the exit withdraws.
+  /// Has the exit handler finish the call. Not for receives, which are withdrawn at exit.
   void finish_at_exit(const std::shared_ptr<SharedCommunicator>& communicator) {
     state_->started.emplace(communicator, [&state = *state_] {
       if (state.dropped) {
         state.request = {};  // Unlike a wait, this leaves a mismatch for the core to log.
       } else {
-        state.request.wait();  // A daemon thread holds it, and may be waiting too.
+        state.request.wait();  // A daemon thread owns the request, and may be waiting too.
       }
       state.operands.output.write_back();
     });

@@ -1,4 +1,4 @@
-// Meshes, shardings and resharding. _core/sharding.pyi documents them.
+// Meshes, shardings and resharding.
 #include <nanobind/stl/array.h>
 #include <nanobind/stl/optional.h>
 #include <nanobind/stl/string.h>
@@ -51,7 +51,7 @@ PartitionSpec partition_spec_from(nb::handle entries) {
   return spec;
 }
 
-/// By name where they have names.
+/// Gives the axes' names, or their indices if the mesh has no names.
 nb::tuple axes_as_tuple(const Mesh& mesh, const std::vector<int>& axes) {
   nb::list list;
   for (const int axis : axes) {
@@ -132,7 +132,7 @@ void define_mesh(nb::module_& module) {
     return nb::make_tuple(nb::type<Mesh>(),
                           nb::make_tuple(self.shape(), self.axis_names(), self.device_ids()));
   };
-  nb::class_<Mesh>(module, "Mesh")
+  nb::class_<Mesh>(module, "Mesh", doc::kMesh)
       .def("__init__", make, "shape"_a, "axis_names"_a = nb::none(), "device_ids"_a = nb::none())
       .def_prop_ro("shape", [](const Mesh& self) { return nb::tuple(nb::cast(self.shape())); })
       .def_prop_ro("axis_names",
@@ -154,7 +154,7 @@ void define_mesh(nb::module_& module) {
         return nb::str("Mesh({0.shape}, {0.axis_names}, {0.device_ids})").format(self);
       });
   module.def("hybrid_mesh", hybrid_mesh_from, "devices"_a, "ici"_a, "dcn"_a = nb::none(),
-             "axis_names"_a = nb::none());
+             "axis_names"_a = nb::none(), doc::kHybridMesh);
 }
 
 void define_layouts(nb::module_& module) {
@@ -184,7 +184,7 @@ void define_layouts(nb::module_& module) {
                              "uneven"_a = self.attr("uneven"));
     return nb::make_tuple(bound, nb::make_tuple(self.attr("mesh"), self.attr("spec")));
   };
-  nb::class_<Sharding>(module, "Sharding")
+  nb::class_<Sharding>(module, "Sharding", doc::kSharding)
       .def("__init__", make, "mesh"_a, "spec"_a, nb::kw_only(), "partial"_a = nb::none(),
            "uneven"_a = "xla")
       .def_static("from_hlo", from_hlo, "text"_a, "mesh"_a, "ndim"_a = nb::none(), nb::kw_only(),
@@ -206,7 +206,7 @@ void define_layouts(nb::module_& module) {
       .def("__hash__", [](Self self) { return nb::hash(spec_as_tuple(self)); })
       .def("__reduce__", pickled)
       .def("__repr__", [](Self self) { return "Sharding" + self.text(); });
-  module.def("normalise_hlo", normalise_hlo, "text"_a);
+  module.def("normalise_hlo", normalise_hlo, "text"_a, doc::kNormaliseHlo);
 }
 
 /// The core trusts its pointers, so the arrays are checked here.
@@ -262,7 +262,7 @@ void define_reshard(nb::module_& module) {
     new (self) PythonReshard{std::move(planned), type, local_shape_on(from, shape, world.rank),
                              local_shape_on(to, shape, world.rank)};
   };
-  nb::class_<Move>(module, "Move")
+  nb::class_<Move>(module, "Move", doc::kMove)
       .def_prop_ro("kind", [](const Move& self) { return name_of(self.kind); })
       .def_prop_ro("axes",
                    [](const Move& self) { return axes_as_tuple(self.result.mesh(), self.axes); })
@@ -271,7 +271,7 @@ void define_reshard(nb::module_& module) {
       .def("__repr__", [](nb::handle self) {
         return nb::str("Move({0.kind}, {0.axes}, {0.result})").format(self);
       });
-  nb::class_<PythonReshard>(module, "Reshard")
+  nb::class_<PythonReshard>(module, "Reshard", doc::kReshard)
       .def("__init__", make, "comm"_a, "source"_a, "target"_a, "shape"_a, "dtype"_a)
       .def_prop_ro("moves", [](const PythonReshard& self) { return self.reshard.moves(); })
       .def_ro("input_shape", &PythonReshard::input_shape)
@@ -281,7 +281,8 @@ void define_reshard(nb::module_& module) {
                        const TensorShape& shape, std::string_view dtype) {
     return plan_reshard(cluster_from(ranks), from, to, shape, data_type_named(dtype));
   };
-  module.def("plan_reshard", plan, "comm"_a, "source"_a, "target"_a, "shape"_a, "dtype"_a);
+  module.def("plan_reshard", plan, "comm"_a, "source"_a, "target"_a, "shape"_a, "dtype"_a,
+             doc::kPlanReshard);
 }
 
 void define_parallelize(nb::module_& module) {
@@ -297,7 +298,7 @@ void define_parallelize(nb::module_& module) {
                         allreduces, seconds, limit},
                        {data, pipeline, model});
   };
-  nb::class_<Parallelism>(module, "Parallelism")
+  nb::class_<Parallelism>(module, "Parallelism", doc::kParallelism)
       .def_ro("mesh", &Parallelism::mesh)
       .def_ro("seconds", &Parallelism::seconds)
       .def_ro("memory_bytes", &Parallelism::memory_bytes);
@@ -307,7 +308,7 @@ void define_parallelize(nb::module_& module) {
              "activation_bytes"_a = 0, "saved_bytes"_a = 0, "layers"_a = 0, "batch"_a = 0,
              "microbatches"_a = step.microbatches,
              "allreduces_per_layer"_a = step.allreduces_per_layer, "compute_seconds"_a = 0.0,
-             "memory_limit"_a = 0);
+             "memory_limit"_a = 0, doc::kParallelize);
 }
 
 }  // namespace

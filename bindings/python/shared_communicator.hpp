@@ -19,7 +19,7 @@ class SharedCommunicator {
     return open_;
   }
 
-  /// If calls still hold it, the last of them closes it, in the background.
+  /// If calls are still using the communicator, the last of them closes it, in the background.
   void close() {
     if (const auto taken = take(); taken.use_count() == 1) taken->close();
   }

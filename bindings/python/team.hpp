@@ -6,8 +6,8 @@
 
 namespace ringlet::python {
 
-/// The callbacks belong to ringlet.Team, where the garbage collector sees them. Here they are
-/// handles.
+/// The Python class ringlet.Team owns the callbacks, so that the garbage collector sees them. The
+/// C++ team only borrows them.
 struct PythonTeam {
   PythonTeam() = default;
   PythonTeam(const PythonTeam&) = delete;

@@ -33,8 +33,8 @@ class Backend : public c10d::Backend {
   using Result = c10::intrusive_ptr<c10d::Work>;
   using OpType = c10d::OpType;
 
-  /// Collective, unless `own_keys` is null: it then has no ranks until it is reconfigured. Nobody
-  /// else may use those keys. `store` is the one that torch gave.
+  /// Collective. The ranks meet in `own_keys`, a part of the store that nobody else may use. If it
+  /// is null, the group has no ranks until it is reconfigured. `store` is the one that torch gave.
   Backend(c10::intrusive_ptr<c10d::Store> store, const c10::intrusive_ptr<c10d::Store>& own_keys,
           int rank, int size, std::chrono::milliseconds timeout)
       : c10d::Backend(rank, size),
@@ -209,7 +209,7 @@ class Backend : public c10d::Backend {
   }
 
   bool supportsSplitting() const override { return true; }
-  /// It sends nothing. A rank that is not among them gets null.
+  /// Sends nothing. Returns null on a rank that is not in `ranks`.
   c10::intrusive_ptr<c10d::Backend> split(const c10::intrusive_ptr<c10d::Store>& store,
                                           const std::vector<int>& ranks,
                                           const c10::intrusive_ptr<Options>& options) override {
@@ -228,7 +228,8 @@ class Backend : public c10d::Backend {
   // NOLINTBEGIN(modernize-use-override, clang-diagnostic-inconsistent-missing-override)
   bool supportsShrinking() const { return true; }
 
-  /// The excluded ranks may be dead, stopped or busy, so the others start anew by themselves.
+  /// The excluded ranks may be dead, stopped or busy, so the others meet anew in the store. No
+  /// quorum is checked, so all of them must pass the same list.
   c10::intrusive_ptr<c10d::Backend> shrink(const std::vector<std::int64_t>& excluded, int flags,
                                            const c10::intrusive_ptr<Options>& /*unused*/) {
     constexpr int kShrinkAbort = 1;
@@ -280,7 +281,8 @@ class Backend : public c10d::Backend {
       try {
         if (communicator_) communicator_->close();
       } catch (const Error& error) {
-        // Programs clean up after a failure too, and need no second one. A mismatch is news.
+        // Programs also shut down after a failure, and need no second error. But a mismatch may not
+        // have been reported yet.
         if (error.code() == ErrorCode::mismatch) throw;
         TORCH_WARN("ringlet: ", error.what());
       }
@@ -369,7 +371,7 @@ class Backend : public c10d::Backend {
   const std::string handle_ =
       c10::str("ringlet-", std::random_device()(), "-", std::random_device()());
   std::set<std::int64_t> uuids_;
-  int shrinks_ = 0;  // Attempts, so that each has keys of its own.
+  int shrinks_ = 0;  // Counts attempts to shrink, so that each has its own keys.
   std::shared_ptr<python::SharedCommunicator> communicator_;
   std::atomic<std::uint64_t> sequence_ = 0;  // Any caller adds. It publishes nothing.
 };

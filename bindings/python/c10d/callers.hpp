@@ -10,7 +10,8 @@
 
 namespace ringlet::torch_backend {
 
-/// Marks a thread's stay in the backend. A thread that Python has shut out never leaves.
+/// Marks the time that a thread spends in the backend. If the thread can never get the GIL again,
+/// the destructor parks it.
 class Visit {
  public:
   Visit() { caller_.set_outside(false); }

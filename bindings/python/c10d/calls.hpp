@@ -11,7 +11,7 @@
 
 namespace ringlet::torch_backend {
 
-/// What is only moved goes as bytes, so that any type can. A list has a tensor for each rank.
+/// Calls that reduce nothing move bytes, so they take any type. A list has a tensor for each rank.
 class Calls {
  public:
   Calls(Staging& staging, int rank, int size) : staging_(staging), rank_(rank), size_(size) {}
@@ -87,7 +87,7 @@ class Calls {
     add(all_to_all_v(read(inputs), sent, write(outputs), received, kByte));
   }
 
-  /// The splits count rows. None means equal ones.
+  /// The splits count rows. An empty list means equal splits.
   void all_to_all(const at::Tensor& input, at::IntArrayRef sent, const at::Tensor& output,
                   at::IntArrayRef received) {
     const bool even = sent.empty() && received.empty();

@@ -12,7 +12,7 @@ namespace ringlet::torch_backend {
 
 using Blocks = const Tensors&;
 
-/// It has the methods of Calls, which must have checked the sizes.
+/// Mirrors the methods of Calls. Describe the operation to a Calls first, which checks the sizes.
 class DeviceCalls {
  public:
   explicit DeviceCalls(Communicator& communicator) : communicator_(communicator) {}
@@ -100,7 +100,7 @@ class DeviceCalls {
   };
   struct Batch {
     Tensors outputs;
-    Tensors copies;  ///< Of those, on the host.
+    Tensors copies;  ///< The outputs' copies on the host.
     Staging staging;
     Request request;
   };
@@ -116,7 +116,8 @@ class DeviceCalls {
     return packed.view(-1);
   }
 
-  /// Each step takes the same range of every block. The busiest rank has `most_blocks`.
+  /// Cuts a call into steps that fit a batch. Each step takes the same range of every block.
+  /// `most_blocks` is the number of blocks on the rank that has the most.
   void cut(Blocks inputs, Blocks outputs, int most_blocks, const Describe& describe,
            bool ranks_differ = false) {
     std::int64_t longest = 0, item = sizeof(float);  // 8-bit floats are reduced as f32.
@@ -143,7 +144,8 @@ class DeviceCalls {
     }
   }
 
-  /// The core compares only pieces, and the shorter tensor's might all match.
+  /// Returns the longest block on any rank. The core sees only pieces, so it could miss that the
+  /// ranks' tensors differ in length.
   std::int64_t longest_anywhere(std::int64_t own, bool ranks_differ) {
     std::array<std::int64_t, 2> ends = {own, -own};
     communicator_.run(ringlet::allreduce(ends.data(), ends.data(), 2, DataType::i64, Op::max));

@@ -18,17 +18,17 @@ inline at::Tensor room_for(const at::Tensor& tensor, std::optional<at::ScalarTyp
 /// It keeps all that memory alive until the call has ended.
 class Staging {
  public:
-  /// A message is copied from and to its device here. In a collective, it only notes that it has
-  /// met a device, and gives null pointers: DeviceCalls must make that call.
+  /// Staging copies the device tensor of a send or receive itself. For a collective, it only sets
+  /// `has_met_a_device` and returns null pointers; DeviceCalls must then make the call.
   bool is_message = false;
   bool has_met_a_device = false;
 
-  /// `type` is what the core is to see, which the tensor is converted to if need be.
+  /// Returns the tensor's data, converted to `type` if need be.
   const void* read(const at::Tensor& tensor, at::ScalarType type) {
     return takes(tensor) ? kept_.emplace_back(plain(tensor, type)).const_data_ptr() : nullptr;
   }
 
-  /// What the call does not overwrite stays as it was.
+  /// Returns an output buffer. Elements that the call does not write keep their values.
   void* write(const at::Tensor& tensor, at::ScalarType type) {
     outputs_.push_back(tensor);
     if (!takes(tensor)) return nullptr;
@@ -41,7 +41,7 @@ class Staging {
     return used.mutable_data_ptr();
   }
 
-  /// The tensors, one after the other.
+  /// Returns a copy of the tensors, concatenated.
   const void* read(const Tensors& tensors, at::ScalarType type) {
     if (!takes(tensors)) return nullptr;
     const at::AutoDispatchBelowADInplaceOrView untracked;
@@ -49,7 +49,7 @@ class Staging {
     return kept_.back().const_data_ptr();
   }
 
-  /// The call must overwrite all of them.
+  /// Returns one uninitialised buffer for all the tensors. The call must fill it.
   void* write(const Tensors& tensors, at::ScalarType type) {
     outputs_.insert(outputs_.end(), tensors.begin(), tensors.end());
     if (!takes(tensors)) return nullptr;

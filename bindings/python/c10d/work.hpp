@@ -33,7 +33,7 @@ auto translating(Body body) {
 
 class Work : public c10d::Work {
  public:
-  /// `title` names it in the profiler.
+  /// `title` names the operation in the profiler.
   Work(int rank, c10d::OpType type, const char* title, at::TensorList inputs)
       : c10d::Work(rank, type, at::hasCallbacks() ? title : nullptr,
                    at::hasCallbacks() ? std::optional(inputs.vec()) : std::nullopt) {}
@@ -46,7 +46,7 @@ class Work : public c10d::Work {
     end(nullptr);
   }
 
-  /// The calls go on if torch drops this. `limit` is for a wait that names no time.
+  /// The calls go on even if torch drops this Work. `limit` is the default timeout of wait().
   void start(const std::shared_ptr<python::SharedCommunicator>& communicator,
              std::span<const Call> calls, std::chrono::milliseconds limit) {
     limit_ = limit;
@@ -126,7 +126,7 @@ class Work : public c10d::Work {
     Visit::wait_for_callers();
   }
 
-  /// True while this thread runs what was chained to a future.
+  /// True while this thread runs a future's callbacks.
   static inline thread_local bool in_callback = false;
 
  private:

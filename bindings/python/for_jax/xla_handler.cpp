@@ -18,7 +18,7 @@ struct Peers {
   std::map<std::uint32_t, std::shared_ptr<Communicator>> by_position = {};
 };
 
-/// Programs name their peers by a number, which stays the same from run to run as no address does.
+/// Compiled programs name their Peers by a number. Unlike a pointer, it is the same in every run.
 struct Directory {
   std::mutex mutex;
   std::map<std::int64_t, Peers> open;

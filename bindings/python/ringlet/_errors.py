@@ -4,7 +4,11 @@ from collections.abc import Callable, Sequence
 
 
 class Error(RuntimeError):
-    """Any but InvalidArgument fails the communicator, and later calls repeat it."""
+    """The base of Ringlet's errors. `ranks` lists the ranks at fault, where they are known.
+
+    Every error but InvalidArgument fails the communicator: outputs are undefined, and later calls
+    repeat the error.
+    """
 
     def __init__(self, message: str, ranks: Sequence[int] = ()) -> None:
         super().__init__(message)
@@ -41,7 +45,10 @@ class SystemFailure(Error):
 
 
 class OutcomeUnknown(Error):
-    """This rank was expelled, or is cut off from a quorum. Others may go on, and it must not."""
+    """This rank was expelled, or is cut off from a quorum.
+
+    The others may go on without it. It can come back only through a new init.
+    """
 
 
 # In the order of ringlet::ErrorCode.
@@ -63,6 +70,7 @@ BY_CODE = dict(
 
 
 def attempt(action: Callable[[], object]) -> Exception | None:
+    """Runs `action`, and returns the exception that it raised, or None."""
     try:
         action()
     except Exception as error:

@@ -8,11 +8,11 @@ from collections.abc import Callable
 
 
 def watch(abort_started: Callable[[], None], python_ends: Callable[[], None]) -> None:
-    """Calls the first after an uncaught exception, and the second just before finalisation."""
+    """Calls `abort_started` after an uncaught exception, and `python_ends` before finalisation."""
     hook = _Hook(abort_started, python_ends)
     atexit.register(hook)
-    # This runs before threads are joined and before any atexit function, both of which may wait
-    # for a started call. It is private, so the hook above looks too.
+    # threading's exit functions run before threads are joined and before atexit's, both of which
+    # may wait for a started call. That interface is private, so the atexit hook checks too.
     with contextlib.suppress(AttributeError, RuntimeError):
         threading._register_atexit(_abort_if_raised, abort_started)  # type: ignore[attr-defined]
 
@@ -25,7 +25,11 @@ def _abort_if_raised(abort_started: Callable[[], None]) -> None:
 
 
 class _Hook:
-    """atexit drops its functions after the last has run. Until then, threads may be needed."""
+    """An atexit function whose __del__ signals the end of Python.
+
+    atexit drops its functions only after the last has run, and those functions may still need
+    threads.
+    """
 
     def __init__(self, abort_started: Callable[[], None], python_ends: Callable[[], None]) -> None:
         self._abort_started = abort_started
@@ -35,6 +39,6 @@ class _Hook:
         _abort_if_raised(self._abort_started)
 
     def __del__(self) -> None:
-        # multiprocessing also clears the functions, in a child that has only begun.
+        # multiprocessing also clears atexit's functions, in a child process that has just started.
         if not threading.main_thread().is_alive():
             self._python_ends()

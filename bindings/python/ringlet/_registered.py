@@ -13,7 +13,7 @@ from typing import Any, Protocol
 
 from ringlet._errors import InvalidArgument, Mismatch
 
-_LARGEST_BRIEF = 1024  # Bytes of an array.
+_LARGEST_BRIEF = 1024  # The largest array, in bytes, that a brief copy of the state includes.
 _PLAIN = {
     "builtins": {"bytearray", "complex", "dict", "float", "int", "list", "range", "set", "slice"},
     "collections": {"Counter", "OrderedDict", "defaultdict", "deque"},
@@ -31,7 +31,7 @@ class _Arrays(Protocol):
     """A module for one framework's arrays."""
 
     def describe(self, array: Any, /) -> Any:
-        """Plain data, or None for what is no array."""
+        """Returns the array's type and shape as plain data, or None if it is not an array."""
 
     def parts_of(self, array: Any, /) -> Iterable[Any]: ...
     def rebuild(self, form: Any, parts: Iterator[memoryview], own: Iterable[Any], /) -> Any:
@@ -59,7 +59,7 @@ def _leaves(tree: Any, path: tuple[str, ...] = ()) -> Iterator[tuple[tuple[str, 
 
 
 class _Saver(pickle.Pickler):
-    """With `brief`, large arrays are only named, by their paths."""
+    """Pickles a state. With `brief`, large arrays are left out, and only their paths are saved."""
 
     def __init__(self, state: Any, put: Callable[[Any], None], brief: bool) -> None:
         self.file = io.BytesIO()
@@ -132,7 +132,7 @@ class Registered:
             raise InvalidArgument(f'the state "{name}" cannot be registered: {error}')
 
     def save(self, put: Callable[[Any], None], brief: bool) -> str | None:
-        """Returns the text of an error, which is for the newcomer and must not stop this member."""
+        """Returns any error as text: the error is for the newcomer, and must not stop the donor."""
         try:
             saver = _Saver(self._get(), put, brief)
         except Exception as error:
@@ -161,7 +161,7 @@ def _replace(name: str, old: Any, new: Any) -> None:
 
 
 def _merged(old: Any, new: Any) -> Any:
-    """The new value, in the old one's arrays and containers wherever they fit."""
+    """Returns `new`, stored in the arrays and containers of `old` wherever they fit."""
     if old is new:
         return old
     if isinstance(old, dict) and isinstance(new, dict):

@@ -1,6 +1,7 @@
-"""Loads the C++ runtime that the interpreter would choose, before the extension module does.
+"""Loads the C++ runtime that the interpreter would choose, before the extension module loads one.
 
-A process gets only one. Ours would be the system's, which is too old for conda's torch and jax.
+A process gets only one libstdc++. The extension module would load the system's, which is too old
+for conda's torch and jax.
 """
 
 import contextlib

@@ -1,4 +1,4 @@
-"""What calls with a codec keep between them."""
+"""Error feedback: the state that calls with a codec keep from one to the next."""
 
 from ringlet._core.compression import ErrorFeedback
 

@@ -1,7 +1,11 @@
-"""Gradient transformations that train across slices, inside jit.
+"""optax transformations that train across slices, inside jit.
 
-All of their state is in the optimizer's pytree, so a flax train state holds it and orbax saves it.
-All processes make each one, outside jit.
+All processes make each transformation, outside jit. Its state is in the optimizer's pytree, so a
+flax train state holds it and orbax saves it. Each slice saves in a folder of its own. To resume on
+another number of slices, restore any of those folders in each.
+
+There is no error feedback, so choose a dense codec such as "bf16" or "int8". For error feedback,
+streaming or a team, use ringlet.jax.DiLoCo outside jit.
 """
 
 import math
@@ -23,16 +27,25 @@ Tree = Any
 
 
 class LocalStepsState(NamedTuple):
+    """The optimizer state of local_sgd and diloco.
+
+    After a round, `model` has the same bits in all slices, and the parameters equal it up to
+    rounding.
+    """
+
     steps: jax.Array
-    """Since the last round."""
+    """The number of steps since the last round."""
     inner: optax.OptState
     model: Tree
-    """The parameters after the last round, in f32 or f64. All slices have it and `outer` alike."""
+    """The parameters after the last round, in f32 or f64. Like `outer`, equal in all slices."""
     outer: optax.OptState
 
 
 def average(slices: Slices, *, codec: str | None = None) -> optax.GradientTransformation:
-    """Replaces the gradients by their mean over the slices. Put it first in a chain."""
+    """Replaces the gradients by their mean over the slices. Put it first in a chain.
+
+    Start all slices from the same parameters.
+    """
     _agree_on(slices, codec)
     return optax.stateless(lambda grads, _params: pmean(grads, slices, codec=codec))
 
@@ -46,7 +59,7 @@ def diloco(
     outer_momentum: float = 0.9,
     codec: str | None = None,
 ) -> optax.GradientTransformationExtraArgs:
-    """Local SGD with Nesterov's method outside."""
+    """Like local_sgd, with Nesterov's momentum between rounds."""
     return local_sgd(
         inner, slices, local_steps, outer_lr=outer_lr, outer_momentum=outer_momentum, codec=codec
     )
@@ -104,7 +117,7 @@ def local_sgd(
 
 
 def _agree_on(slices: Slices, codec: str | None, **options: float) -> None:
-    """Collective. Inside jit, a bad codec would fail late, and a difference not at all."""
+    """Collective. Checks the options now: in jit, a bad codec fails late and a mismatch never."""
     if not isinstance(slices, Slices):
         raise InvalidArgument(f"expected ringlet.jax.init's slices, not a {type(slices).__name__}")
 

@@ -39,10 +39,10 @@ def reshard(
     *,
     out: Any = None,
 ) -> Any:
-    """Takes this rank's shard of a tensor of `shape` under `source`, and gives it under `target`.
+    """Converts this rank's shard `x` of a tensor of `shape` from one sharding to another.
 
-    All ranks call it. Without `out`, the result is a new torch tensor if `x` is one, and else a
-    NumPy array. It plans at each call, so in a loop keep a Reshard.
+    All ranks call it. Without `out`, the result is a new torch tensor if `x` is one, and otherwise
+    a NumPy array. Each call plans anew, so in a loop use a Reshard.
     """
     plan = Reshard(comm, source, target, shape, x)
     if out is None and hasattr(x, "new_empty"):

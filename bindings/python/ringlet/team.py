@@ -19,16 +19,19 @@ __all__ = ["Team", "TeamChange", "join"]
 
 
 class TeamChange(NamedTuple):
-    """Of the members that take part in rounds, by their names."""
+    """The names of the members that now take part in rounds, and of those that came or went."""
 
     members: list[str]
     joined: list[str]
     left: list[str]
-    """Or were lost, or are late."""
+    """Members that left, were lost, or are late."""
 
 
 class Team:
-    """This process's place in a job whose members come and go. It serves one synchroniser."""
+    """This process's place in a job whose members come and go. ringlet.join returns one.
+
+    Pass it in place of a communicator to one Aggregator or local-step method.
+    """
 
     def __init__(self, core: _native.Team, on_change: object) -> None:
         self._core = core
@@ -37,7 +40,7 @@ class Team:
 
     @property
     def name(self) -> str:
-        """This member's. It is the same after a restart."""
+        """This member's name, which stays the same after a restart."""
         return self._core.name()
 
     @property
@@ -47,20 +50,27 @@ class Team:
 
     @property
     def rank(self) -> int:
+        """This member's place in `members`. It changes as members come and go."""
         return self._core.rank()
 
     @property
     def size(self) -> int:
+        """The length of `members`."""
         return len(self.members)
 
     def __repr__(self) -> str:
         return f"<{self.name} in a team of {self.size}>"
 
     def register(self, name: str, state: Any, load: Callable[[Any], object] | None = None) -> None:
-        """More state for newcomers and checkpoints, such as an optimizer or a scheduler.
+        """Adds state for newcomers and checkpoints, such as an optimizer or a scheduler.
 
-        `state` has state_dict and load_state_dict, or is an array, dict or list, which is then
-        changed in place. With `load`, it is a function that gives what `load` takes.
+        `state` is an object with state_dict and load_state_dict, or an array, dict or list, which
+        is changed in place. Or pass two functions: `state` returns the state, and `load` takes it.
+        The state may hold arrays, tensors, numbers, strings and containers of them.
+
+        All members register the same names, before they make their training method. A newcomer
+        copies the state from one donor. When it joins its first round, it gets everything but
+        arrays of over 1 kB afresh, so its counters and schedule match the others'.
         """
         if self._registered.get(name, state) is not state:
             raise InvalidArgument(f'another state is registered as "{name}" already')
@@ -71,11 +81,18 @@ class Team:
         self._registered[name] = state
 
     def require(self, name: str, value: object) -> None:
-        """Before the synchroniser is made: a member for which str(value) differs is refused."""
+        """Refuses any member for which str(value) differs: it gets a Mismatch, and leaves.
+
+        Call this before you make the training method.
+        """
         self._core.require(name, str(value))
 
     def leave(self) -> None:
-        """The others go on at once. A signal handler may call it."""
+        """Leaves the team, so that the others go on at once. A signal handler may call it.
+
+        This member's calls then raise Aborted. Exiting also leaves the team, as does any error but
+        InvalidArgument.
+        """
         self._core.leave()
 
 
@@ -92,9 +109,20 @@ def join(
     timeout: float = 1800.0,
     peer_timeout: float = 10.0,
 ) -> Team:
-    """Returns once this process is in the team at the addresses, or at RINGLET_RENDEZVOUS.
+    """Returns once this process is a member of a team. Times are in seconds.
 
-    Times are in seconds. The processes of `slice` all call it, and make one member together.
+    - `addresses`: a list of "host:port", or a string with commas. The default is
+      RINGLET_RENDEZVOUS. The job begins once a majority of them have a process.
+    - `name`: this member's name. The default is its listed address, or its host and a port.
+    - `min_size`: the fewest members that may begin the job.
+    - `slice`: a communicator whose processes all call join, and make one member together.
+    - `round_deadline`: how long a round waits once half of the members have reached it. A late
+      member loses that round's work. By default a round waits for all.
+    - `checkpoints`, `checkpoint_interval`: a folder, and the least time between two checkpoints.
+    - `on_change`: called with a TeamChange, inside step, whenever the members have changed.
+    - `timeout`: the longest that any call waits. RINGLET_TIMEOUT overrides it.
+    - `peer_timeout`: the silence after which a member is lost. A shorter `round_deadline` lowers
+      it, but not below 1. RINGLET_PEER_TIMEOUT overrides it.
     """
     if not isinstance(slice, Communicator | None):
         raise InvalidArgument(f"a slice is a Communicator, not {type(slice).__name__}")

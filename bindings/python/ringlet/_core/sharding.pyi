@@ -163,4 +163,4 @@ def parallelize(
     compute_seconds: float = 0.0,
     memory_limit: int = 0,
 ) -> Parallelism:
-    """Divides the ranks by a scheme. Zero leaves a degree open; docs/sharding.md has the rest."""
+    """Divides the ranks by a scheme. Zero leaves a degree open; help() has the rest."""

@@ -60,7 +60,7 @@ def _box(index: Any, shape: tuple[int, ...]) -> Box:
 
 
 def _shards_of(array: jax.Array) -> dict[Box, jax.Array]:
-    """One of each that this process has, or else the whole array."""
+    """This process's distinct shards, or the whole array if it has no fixed placement."""
     if _placement_of(array) is None:
         return {tuple((0, length, 1) for length in array.shape): array}
     return {_box(shard.index, array.shape): shard.data for shard in array.addressable_shards}

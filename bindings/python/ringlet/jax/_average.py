@@ -59,7 +59,10 @@ def _stream(
 
 
 def _placed_as_on(root: int, tree: Tree, slices: Slices) -> Tree:
-    """A new optimizer's counter is on one device, and after a jitted step on the whole mesh."""
+    """Replicates over the mesh any uncommitted leaves that the root has on its mesh.
+
+    A new optimizer's counter is on one device, but after a jitted step it is on the whole mesh.
+    """
     leaves, structure = jax.tree.flatten(tree)
     meshes = [getattr(getattr(leaf, "sharding", None), "mesh", None) for leaf in leaves]
     marks = ["".join("m" if mesh else "-" for mesh in meshes)]
@@ -76,7 +79,10 @@ def _placed_as_on(root: int, tree: Tree, slices: Slices) -> Tree:
 
 
 def broadcast(tree: Tree, slices: Slices, root: int = 0) -> Tree:
-    """Collective, outside jit. The tree of the slice of that rank, whose leaves have any types."""
+    """Collective, outside jit. Returns the tree of the slice whose rank is `root`.
+
+    The leaves may have any type, including random keys.
+    """
     if not 0 <= root < slices.size:
         raise InvalidArgument(f"the root must be a rank from 0 to {slices.size - 1}, not {root}")
 
@@ -113,9 +119,19 @@ class _Round:
 
 
 class Averager:
-    """Averages trees such as gradients between slices. `like` gives their form and shardings.
+    """Averages trees such as gradients between slices, outside jit.
 
-    A round succeeds on all hosts that go on, or raises on all and changes no residual.
+    `like` gives the shapes, types and shardings. Each leaf is an f16, bf16, f32 or f64 array, with
+    a NamedSharding or on one device. Its name is its path, such as "layers/0/w". Slices that differ
+    in a leaf all get a Mismatch that names it. A result has the shardings of `like`.
+
+    - `codec`: a codec's text, or a dict of them by name. What it drops is sent later, unless
+      `feedback` is false. "powersgd" sees each piece of a shard as a matrix, whose columns are the
+      last axis.
+    - `donate`: changes each tree in place, as jit does. The tree must not be used again.
+
+    One round is under way at a time. It succeeds on all hosts that go on, or raises on all. A round
+    that fails, or whose result is not finite, changes no residual.
     """
 
     def __init__(
@@ -143,11 +159,12 @@ class Averager:
         self._meet(slices, make)
 
     def average(self, tree: Tree) -> Tree:
+        """Collective. Returns the mean of the slices' trees."""
         self._exchange(this := self._begin(tree))
         return self._end(this)
 
     def start(self, tree: Tree) -> None:
-        """Returns at once, and a thread carries the round on. The tree is free to be donated."""
+        """Starts a round in the background. The caller may donate the tree at once."""
         this = self._begin(tree)
         this.staging.detach()
         this.thread = threading.Thread(target=self._exchange, args=[this], daemon=True)
@@ -167,6 +184,8 @@ class Averager:
         """Collective. Moves to shrunk or grown slices; a new slice calls the constructor.
 
         A round that has been started is dropped.
+
+        After a failed round, compute the tree again and repeat the call.
         """
         if this := self._round:
             assert this.thread
@@ -178,7 +197,7 @@ class Averager:
 
     @property
     def statistics(self) -> Statistics:
-        """Of this host."""
+        """This host's rounds, times and bytes so far."""
         return self._core.statistics
 
     def state_dict(self) -> dict[str, Any]:
@@ -196,7 +215,7 @@ class Averager:
         return {"shared": shared, "own": own}
 
     def load_state_dict(self, state: Mapping[str, Any]) -> None:
-        """Collective. If any host's is refused, nothing changes on any."""
+        """Collective. If any host's state is refused, nothing changes on any host."""
         self._expect_idle()
         flat = self._core.state_dict()
 
@@ -258,11 +277,11 @@ class Averager:
         this.error = attempt(exchange)
 
     def _end(self, this: _Round) -> Tree:
-        """The core knows only this host's like in the other slices. All must have succeeded."""
+        """Votes among all hosts, since the core hears only from counterparts in other slices."""
         world = self._slices._world
         try:
             decide(world, this.error)
-            # The caller will skip a step that is not finite, so the next is as if it had not been.
+            # The caller will skip a step that is not finite, so undo its effect on the residuals.
             if self._is_lossy and not world.agree(this.finite):
                 self._take_back(this)
         except BaseException:

@@ -47,27 +47,37 @@ class _Call(NamedTuple):
         return shape[1:] if self.collective == "reduce_scatter" else shape
 
     def block_shape(self, shape: Shape) -> Shape:
-        """Of what a call counts."""
+        """The shape of the block whose elements the core's `count` counts."""
         return shape[1:] if self.collective in ("reduce_scatter", "all_to_all") else shape
 
 
 def psum(x: Tree, slices: Slices, *, codec: str | None = None) -> Tree:
-    """Booleans are counted, as in jax.lax."""
+    """Sums a pytree over the slices. Booleans are counted, as in jax.lax.
+
+    Like the other collectives here, it works inside jit, and runs in the program's order, also in
+    the backward pass. A gradient is that of the sum of all slices' results. A codec gets no error
+    feedback.
+
+    Inside shard_map, which must cover all axes of its mesh, each device exchanges its block with
+    the device at the same place in the other slices. Outside it, each device takes an equal part.
+    """
     x = jax.tree.map(lambda leaf: jnp.int32(leaf) if jnp.result_type(leaf) == bool else leaf, x)  # noqa: E721
     return _apply(x, _Call(slices._peers, "allreduce", codec or ""))
 
 
 def pmean(x: Tree, slices: Slices, *, codec: str | None = None) -> Tree:
-    """Integers become floats, as in jax.lax."""
+    """Averages a pytree over the slices, like psum. Integers become floats, as in jax.lax."""
     x = jax.tree.map(lambda leaf: jnp.asarray(leaf, jnp.result_type(leaf, float)), x)
     return _apply(x, _Call(slices._peers, "allreduce", codec or "", "avg"))
 
 
 def pmax(x: Tree, slices: Slices) -> Tree:
+    """The elementwise maximum over the slices. It has no gradient."""
     return _apply(x, _Call(slices._peers, "allreduce", op="max"))
 
 
 def pmin(x: Tree, slices: Slices) -> Tree:
+    """The elementwise minimum over the slices. It has no gradient."""
     return _apply(x, _Call(slices._peers, "allreduce", op="min"))
 
 
@@ -87,7 +97,7 @@ def all_to_all(x: Tree, slices: Slices, *, codec: str | None = None) -> Tree:
 
 
 def ppermute(x: Tree, slices: Slices, perm: Sequence[tuple[int, int]]) -> Tree:
-    """`perm` has pairs of ranks, from and to. A slice that nobody sends to gets zeros."""
+    """Sends `x` along `perm`'s pairs of ranks, (from, to). Slices that get nothing get zeros."""
     pairs, ranks = dict(perm), range(slices.size)
     if len(set(pairs.values())) != len(perm) or not {*pairs, *pairs.values()} <= set(ranks):
         raise InvalidArgument(f"ppermute: {perm} does not pair off ranks below {slices.size}")
@@ -135,7 +145,7 @@ def _transpose(cotangent: Any, _x: Any, position: Any, *, call: _Call) -> list[A
         collective=_TRANSPOSES.get(call.collective, call.collective),
         destinations=tuple(sources.get(rank, _NOBODY) for rank in range(len(call.destinations))),
     )
-    # Zeros travel too, since another slice's may not be.
+    # Send even a zero cotangent, since another slice's may be nonzero.
     return [_collective_p.bind(ad.instantiate_zeros(cotangent), position, call=back), None]
 
 

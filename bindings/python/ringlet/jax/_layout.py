@@ -24,7 +24,7 @@ from ringlet.team import Team
 Tree = Any
 Shape = tuple[int, ...]
 
-PIECE = 1 << 20  # Elements, at most.
+PIECE = 1 << 20  # The most elements in a piece.
 
 _REALS = ("float16", "bfloat16", "float32", "float64")
 
@@ -69,7 +69,7 @@ class Leaf:
         return "held as " + ", ".join(f"copy {copy} at {list(at)}" for at, copy in self.places)
 
     def boxes(self) -> Iterator[tuple[Shape, Shape]]:
-        """The corner and shape of each piece. Two shapes at most, since each needs compiling."""
+        """The corner and shape of each piece. Each shape is compiled, so we use two at most."""
         share = self.share
         if math.prod(share) <= PIECE:
             yield from [((0,) * len(share), share)] if all(share) else []
@@ -96,7 +96,7 @@ class Piece(NamedTuple):
     corner: Shape
     shape: Shape
     form: Shape
-    """As a codec sees it: rows of the shard, where it is made of whole ones."""
+    """The shape that a codec sees: a matrix if the piece has whole rows, else flat."""
 
     @property
     def size(self) -> int:
@@ -163,7 +163,7 @@ class Layout:
         return forms, {piece.name: self.codecs[piece.leaf] for piece in self.pieces}
 
     def arrays_of(self, tree: Tree, any_type: bool = False) -> list[jax.Array]:
-        """The leaves of another such tree. Those that jit has sharded otherwise are moved back."""
+        """The leaves of a tree with this layout. Any that jit has resharded are moved back."""
         arrays, structure = jax.tree.flatten(tree)
         if structure != self.structure:
             odd = _flatten(tree)[0].keys() ^ {leaf.name for leaf in self.leaves}

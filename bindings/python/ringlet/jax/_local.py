@@ -1,6 +1,6 @@
-"""Local SGD and its kin, for parameters that stay on their devices.
+"""Local SGD and its variants, for parameters that stay on their devices.
 
-The core does the maths. It takes each piece for a tensor, and borrows it when it needs it.
+The core does the maths. It treats each piece as a tensor, and borrows the piece when it needs it.
 """
 
 from collections.abc import Callable, Mapping
@@ -21,7 +21,7 @@ from ringlet.team import Team
 
 
 class _Lender:
-    """Has one piece at a time on the host."""
+    """Lends the core a host copy of one piece of the parameters at a time."""
 
     def __init__(self, layout: Layout) -> None:
         self._layout = layout
@@ -30,7 +30,7 @@ class _Lender:
         self._written = False
         self.lands_at_once = False
         self.staging: HostStaging | None = None
-        """It stays after a failure, with what has landed on this host."""
+        """Kept after a failed round, with the results that this host has written so far."""
 
     def lend(self, name: str, access: int) -> Values:
         assert self.staging
@@ -56,12 +56,15 @@ class _Lender:
 
 
 class LocalSGD:
-    """Averages the parameters after every `local_steps` steps. It has ringlet.LocalSGD's options.
+    """Averages the slices' parameters after every `local_steps` steps, outside jit.
 
-    With `donate`, the leaves that a call changes are donated to it, as to a jitted function.
+    It takes ringlet.LocalSGD's options, and keeps its state in host memory. The leaves of the
+    parameters are as for an Averager. With `donate`, the leaves that a call changes are donated to
+    it, as to a jitted function.
 
-    On a team, `state` is any other tree that a newcomer needs, such as the optimizer's. If `init`
-    is given one, so is each `step` and `synchronise`, and they return the parameters and the state.
+    On a team, `state` is any other tree that a newcomer needs, such as the optimizer's. If you pass
+    one to `init`, pass it to each `step` and `synchronise` too. All three then return the
+    parameters and the state.
     """
 
     _method: ClassVar[type[aggregation.LocalSGD]] = aggregation.LocalSGD
@@ -82,7 +85,10 @@ class LocalSGD:
         self._carried: CarriedState | None = None
 
     def init(self, params: Tree, *, state: Tree = None) -> Tree:
-        """Collective. The parameters to start from: the first slice's, or the running slices'."""
+        """Collective. Returns the parameters to start from.
+
+        They are the first slice's, or for a slice that joins late, those of the running slices.
+        """
         if self._made:
             raise InvalidArgument("init has been called already")
         slices = self._slices
@@ -108,7 +114,7 @@ class LocalSGD:
         return params
 
     def correct(self, grads: Tree) -> Tree:
-        """Adds the control variates. Without them it returns the gradients as they are."""
+        """Adds SCAFFOLD's correction. Other methods return the gradients as they are."""
         return grads
 
     def step(
@@ -119,12 +125,15 @@ class LocalSGD:
         state: Tree = None,
         weight: float | None = None,
     ) -> Tree:
-        """Follows each local step. Unless a round lands, it returns the same tree."""
+        """Call it after each local step. Returns the parameters, changed only if a round ended.
+
+        `lr` and `weight` are as for ringlet.LocalSGD.step.
+        """
         core = self._running()
         return self._carry(params, state, lambda: core.step(lr, weight=weight))
 
     def synchronise(self, params: Tree, *, state: Tree = None) -> Tree:
-        """Collective. Has a round now, after which all slices hold the same parameters."""
+        """Collective. Runs a round now, after which all slices hold the same parameters."""
         return self._carry(params, state, self._running().synchronise)
 
     def join(self, slices: Slices, params: Tree) -> Tree:
@@ -159,7 +168,11 @@ class LocalSGD:
         return state
 
     def load_state_dict(self, state: Mapping[str, Any] | None, params: Tree) -> Tree:
-        """Collective. Takes the parameters saved with it. A slice with None gets the others'."""
+        """Collective. Takes a state and the parameters saved with it, and returns parameters.
+
+        A slice that passes None gets the others' state. If any host's state is refused, all raise.
+        Some may have loaded theirs by then, so load another state before you go on.
+        """
         flat: dict[str, Values] = {}
         core, layout = self._running(), self._layout
 
@@ -181,23 +194,24 @@ class LocalSGD:
         else:
             decide(self._slices._world, attempt(read))
 
-        def load() -> None:  # The core hears only from this host's like in the other slices.
+        def load() -> None:  # The core hears only from this host's counterparts in other slices.
             self._share(attempt(lambda: core.load_state_dict(flat)))
 
         return self._run(params, load)
 
     @property
     def rounds(self) -> int:
+        """The rounds so far, including those before a restore or before this slice joined."""
         return self._core.rounds
 
     @property
     def finished(self) -> bool:
-        """After max_rounds, when step is refused."""
+        """True after max_rounds rounds. step is then refused."""
         return self._core.finished
 
     @property
     def statistics(self) -> Statistics:
-        """Of this host."""
+        """This host's rounds, times and bytes so far."""
         return self._core.statistics
 
     @property
@@ -229,7 +243,10 @@ class LocalSGD:
         return self._run(params, call), self._carried.take_back()
 
     def _run(self, params: Tree, call: Callable[[], bool | None]) -> Tree:
-        """`call` returns False if it has made no exchange, which is then so on all of the slice."""
+        """Runs `call` with the parameters lent to the core, and returns the new parameters.
+
+        `call` returns False if it made no exchange. It then does so on all hosts of the slice.
+        """
         lender = self._lender
         mates = None if isinstance(self._slices, Team) else self._slices._mates
         held = lender.staging
@@ -250,7 +267,7 @@ class LocalSGD:
             raise error
         if error or exchanged[0]:
             self._correction = None
-            # Each host has agreed with its like in the other slices. All must have succeeded.
+            # Each host has agreed with its counterparts in other slices. All must have succeeded.
             self._share(error)
             if mates:
                 mates.allreduce(staging.changed, "logical_or")
@@ -259,14 +276,22 @@ class LocalSGD:
 
 
 class Scaffold(LocalSGD):
-    """Local SGD with control variates, for slices whose data differ."""
+    """LocalSGD with control variates, for slices whose data differ.
+
+    Use `grads = sync.correct(grads)` before each update, and `sync.step(params, lr)` after it. The
+    correction takes one more tree on the devices, in f32. The options are ringlet.Scaffold's.
+    """
 
     _method = aggregation.Scaffold
     _has_first_gradient = False
 
     @property
     def correction(self) -> Tree:
-        """What `correct` adds in this round, for a step that is jitted as a whole."""
+        """The tree that `correct` adds in this round.
+
+        A step that is jitted as a whole can take it as an argument, and add it to the gradients.
+        With option=1, also call set_control once a round.
+        """
         core, layout = self._running(), self._layout
         if self._correction is None:
 
@@ -302,7 +327,7 @@ class Scaffold(LocalSGD):
 
 
 class DiLoCo(LocalSGD):
-    """Local SGD with Nesterov's method outside. `fragments` and `overlap` make it stream."""
+    """LocalSGD with Nesterov's momentum between rounds. It has ringlet.DiLoCo's options."""
 
     _method = aggregation.DiLoCo
 

@@ -1,4 +1,4 @@
-"""What a compiled program's collectives run on: a communicator for each device's position."""
+"""The communicators of a compiled program's collectives: one for each device's position."""
 
 import ctypes
 import functools
@@ -40,7 +40,11 @@ def _withdraw(number: int, _kept_until_now: Communicator) -> None:
 
 
 class Peers:
-    """The handler and the callbacks make them alike, so that slices of both kinds pair up."""
+    """One communicator across the slices for each position of a device.
+
+    The CPU's XLA handler and the host callbacks make these in the same way, so a slice that uses
+    one pairs up with a slice that uses the other.
+    """
 
     def __init__(self, parent: Communicator) -> None:
         self.size = parent.size
@@ -61,7 +65,7 @@ class Peers:
             return self._by_position[position]
 
     def number(self) -> int:
-        """By which the handler knows them."""
+        """Returns the number by which the XLA handler knows these peers, and registers them."""
         with self._lock:
             parent = self._open()
             if not self._withdraw:
@@ -70,7 +74,7 @@ class Peers:
             return self._number
 
     def close(self) -> None:
-        """Programs that were compiled for them fail from now on."""
+        """Makes the programs that were compiled for these peers fail from now on."""
         try:
             jax.effects_barrier()
         except Exception:

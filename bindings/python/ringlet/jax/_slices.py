@@ -23,7 +23,11 @@ Seat = tuple[int, int]  # A slice's index, and a process's in that slice.
 
 
 class Slices:
-    """The slices that train together. Process i of each exchanges with process i of the others."""
+    """The slices that train together. Process i of each exchanges with process i of the others.
+
+    `index` is this slice's own number, which never changes. `members` has the indices of all
+    slices, `size` their number, and `rank` this slice's place among them.
+    """
 
     index: int
     """This slice's own number, which it keeps."""
@@ -52,7 +56,12 @@ class Slices:
         return self._world.agree(yes)
 
     def shrink(self) -> "Slices":
-        """Collective, also after a failure: the slices that still have all their processes."""
+        """Collective, also after a failure. Returns the slices that have all their processes.
+
+        The other processes of a slice that has lost one get OutcomeUnknown. If they are stuck in a
+        JAX program, or the loss came as a round was ending, the other slices wait until JAX ends
+        them, after its heartbeat_timeout_seconds. Programs compiled for the old Slices then fail.
+        """
         self._peers.close()
         world = self._world.shrink()
         seats = [self._seats[rank] for rank in world.parent_ranks]
@@ -63,9 +72,14 @@ class Slices:
         return _seated(world, seats, members)
 
     def admit(self, address: str) -> "Slices":
-        """Collective. Takes in a slice that waits in `rejoin` at "host:port", else returns self.
+        """Collective. Returns grown Slices if one waits in `rejoin` at "host:port", else self.
 
-        It does not wait for one. The first call starts a thread that keeps trying the address.
+        It does not wait for a slice: the first call starts a thread that keeps trying the address.
+        The new slice goes last, so a broadcast from rank 0 can give it the optimizer's state. After
+        a change, call `join` on your objects in the order in which the new slice makes its own.
+
+        If the new slice dies during this call, the others may wait for RINGLET_TIMEOUT, and then go
+        on with a warning.
         """
         world, hosts = self._world, self._mates.size
         door = _Door.to(address, hosts) if world.rank == 0 else None
@@ -121,7 +135,10 @@ def init(count: int, **options: Any) -> Slices:
 
 
 def rejoin(address: str, index: int) -> Slices:
-    """Waits until running slices `admit` this one, whose process 0 listens at "host:port"."""
+    """Waits until running slices `admit` this one, whose process 0 listens at "host:port".
+
+    Start the returning slice as a job of its own first, as with `init(1)`. `index` is its number.
+    """
     host, hosts = jax.process_index(), jax.process_count()
     others = np.zeros(1, np.int64)
     with _core.init(rank=host, size=hosts + 1, rendezvous=address, name="rejoining") as door:
@@ -131,7 +148,7 @@ def rejoin(address: str, index: int) -> Slices:
 
 
 class _Door:
-    """Joins the first process of the running slices to all those of one that returns."""
+    """Connects the running slices' first process to all processes of a returning slice."""
 
     _by_address: "dict[str, _Door]" = {}  # noqa: RUF012
 
@@ -148,7 +165,7 @@ class _Door:
         return cls._by_address[address]
 
     def has_caller(self) -> bool:
-        """Also finds out whether it is still alive."""
+        """Whether a returning slice has connected and is still alive."""
         if not self._caller and not self._arrivals.empty():
             self._caller = self._arrivals.get()
         if self._caller and attempt(lambda: self._tell(0)):

@@ -33,7 +33,7 @@ class HostStaging:
         self._shards: dict[int, dict[Any, jax.Array]] = {}
         self._last: dict[tuple[int, Any], jax.Array] = {}
         self.changed = np.zeros(len(arrays), bool)
-        """For each leaf."""
+        """For each leaf, whether it has been written."""
         seen: dict[int, Leaf] = {}
         for leaf, array in zip(layout.leaves, arrays, strict=True) if donate else ():
             if (twin := seen.setdefault(id(array), leaf)) is not leaf:
@@ -43,7 +43,7 @@ class HostStaging:
                 )
 
     def read(self, piece: Piece) -> Values:
-        """Read-only, in the piece's form."""
+        """Returns a read-only host array, shaped as `piece.form`."""
         with jax.set_mesh(None):
             share = self._share(piece.leaf, piece.device, piece.copy)
             taken = _take(share, np.array(piece.corner, np.int32), piece.shape)
@@ -61,7 +61,7 @@ class HostStaging:
         return memory, parts
 
     def write(self, piece: Piece, values: Values) -> None:
-        """The values are free again when it returns."""
+        """Copies values to the piece's device. The caller may reuse them when this returns."""
         self.claim(piece)
         key = piece.leaf, piece.device
         with jax.set_mesh(None):
@@ -72,14 +72,14 @@ class HostStaging:
         self.changed[piece.leaf] = True
 
     def claim(self, piece: Piece) -> None:
-        """Copies its share on the device, unless that may be written already."""
+        """Makes the piece's share writable, by copying it on the device if need be."""
         if (key := (piece.leaf, piece.device)) not in self._own:
             with jax.set_mesh(None):
                 share = self._share(*key, piece.copy)
                 self._own[key] = share if self._is_spare(piece.leaf) else jnp.copy(share)
 
     def detach(self) -> None:
-        """From now on the caller may donate the tree."""
+        """Takes its own copies of the tree's shares, so that the caller may donate the tree."""
         for piece in self._layout.pieces:
             self.claim(piece)
         with jax.set_mesh(None):

@@ -16,7 +16,7 @@ from ringlet.torch import _xla
 from ringlet.torch._build import MODULE, build
 from ringlet.torch._keys import unused_part
 
-# Of the process group that each communicator was made from.
+# For each communicator, the global ranks of the process group that it was made from.
 job_ranks: weakref.WeakKeyDictionary[Communicator, list[int]] = weakref.WeakKeyDictionary()
 
 
@@ -31,7 +31,10 @@ def create_backend(options: Any) -> Any:
 
 
 def communicator(group: dist.ProcessGroup | None = None) -> Communicator:
-    """A new communicator with the group's ranks and timeout. All its members call it."""
+    """Returns a new communicator with a "ringlet" process group's ranks and timeout.
+
+    All members of the group call it. The default group is the whole job.
+    """
     if dist.get_rank(group) < 0:
         raise InvalidArgument("this rank is not a member of the process group")
     if "cpu:ringlet" not in dist.get_backend_config(group).split(","):

@@ -24,9 +24,19 @@ def load(
     *,
     process_group: dist.ProcessGroup | None = None,
 ) -> None:
-    """As torch.distributed.checkpoint.load, for a state with Ringlet's hooks or wrappers in it.
+    """Like torch.distributed.checkpoint.load, for a state with Ringlet's hooks or wrappers in it.
 
-    Slice i gets the state of saved slice i, or of i modulo their number, cut to its own shards.
+    The number and size of the slices may differ from the checkpoint's. A slice's number is its rank
+    in the wrapper's `group`. Slice i gets the state of saved slice i, modulo their number, cut to
+    its own shards. With another number of slices, residuals are dropped. With fewer, so are the
+    steps that the missing slices took since the last round.
+
+    It raises if the checkpoint has another model or method, or lacks a shard.
+
+    torch's own load also works, on slices of the saved size. For more slices than were saved, give
+    it `planner=DefaultLoadPlanner(allow_partial_load=True)`; the extra ranks join as new ones. A
+    checkpoint from Ringlet 0.1.0 does not record where its shards lie, so load it once in that way
+    and save it again.
     """
     import torch.distributed.checkpoint as dcp  # It takes a second.
 
@@ -102,7 +112,10 @@ class _Saved:
             raise InvalidArgument(f'the checkpoint has no Ringlet state under "{key}"')
 
     def expect_entries_of(self, state: Part) -> None:
-        """Some saved rank must have just these, whose names are of a method and its parameters."""
+        """Raises unless some saved rank has exactly the entries of `state`.
+
+        The entries' names depend on the method and on its parameters.
+        """
         for side in "shared", "own":
             saved = collections.defaultdict(set)
             for path in self._entries:
@@ -117,7 +130,7 @@ class _Saved:
                 )
 
     def sources(self) -> list[_Source]:
-        """Empty if the checkpoint does not say where the shards lie."""
+        """Lists the saved ranks, or none if the checkpoint does not record where shards lie."""
         paths = [path for path in self._entries if path.split(".")[::2] == ["shared", "ranks"]]
         return [
             _Source(
@@ -133,7 +146,7 @@ class _Saved:
         ]
 
     def state_of(self, source: _Source) -> Part:
-        """By paths such as "shared/model/weight"."""
+        """Reads one rank's saved values, keyed by paths such as "shared/model/weight"."""
         keys = {"shared": f"shared.{source.shared}.", "own": f"own.{source.own}."}
         names = {
             path: f"{side}/{path.removeprefix(key)}"
@@ -159,7 +172,7 @@ class _Saved:
 
 
 def _fill(state: Part, method: LocalSGD, saved: _Saved, sources: list[_Source]) -> None:
-    """Replaces the values of the method's own state_dict."""
+    """Overwrites the values in `state`, the method's own state_dict, with the saved ones."""
     ((key, own),), (shared,) = state["own"].items(), state["shared"].values()
     shards = {name: shard_of(x) for name, x in method._parameters().items()}
     sources = _needed(sources, method.sync._seat[0], key, shards)

@@ -41,7 +41,7 @@ def _pieces(name: str, tensor: torch.Tensor) -> Iterator[tuple[str, _Piece]]:
 
 
 class _Lender:
-    """Has one batch of pieces at a time on the host."""
+    """Lends the core host copies of the parameters' pieces, one batch at a time."""
 
     def __init__(self, tensors: Tensors) -> None:
         self.tensors = tensors
@@ -61,7 +61,7 @@ class _Lender:
         self._written: list[str] = []
 
     def read(self, names: list[str], tensors: Tensors) -> dict[str, torch.Tensor]:
-        """Copies, also of any that are on the host."""
+        """Returns host copies of the named pieces, even of those that are on the host already."""
         settle(list(tensors.values()))
         with torch.no_grad():
             parts = [self.pieces[name].of(tensors) for name in names]
@@ -95,7 +95,7 @@ class _Lender:
 
 
 class DeviceSteps:
-    """Stands for a ringlet.LocalSGD, or one of its kind, whose parameters are on a device."""
+    """Wraps a local-step method, such as ringlet.LocalSGD, for parameters on a device."""
 
     def __init__(
         self,
@@ -126,7 +126,7 @@ class DeviceSteps:
         return self._lending(found) if name in ("step", "synchronise", "join") else found
 
     def state_dict(self) -> dict[str, Any]:
-        """By whole parameters, as for those on the CPU."""
+        """Joins the pieces' state into whole parameters, so that it also loads on the CPU."""
         parts = collections.defaultdict(list)
         state: dict[str, Any] = self._core.state_dict()
         for kind in {"/".join(path.split("/")[:2]) for path in state}:
@@ -136,7 +136,7 @@ class DeviceSteps:
         return state | {path: np.concatenate(arrays) for path, arrays in parts.items()}
 
     def load_state_dict(self, state: Mapping[str, Any] | None) -> None:
-        """The core leaves borrowed parameters out of its state, and expects them to be back."""
+        """Restores the parameters first, because the core's state omits borrowed ones."""
         state, tensors = dict(state or {}), self._lender.tensors
         fitting = {
             name: state.pop(key)
@@ -200,7 +200,7 @@ class DeviceSteps:
                 return result
             finally:
                 self._lender.finish()
-                if result is not False:  # Only a step that changed nothing says so.
+                if result is not False:  # Only a step that changed nothing returns False.
                     self._correction = {}
 
         return lending

@@ -9,7 +9,7 @@ from ringlet._errors import InvalidArgument
 
 
 def form_of(tensor: torch.Tensor) -> torch.Tensor:
-    """Its shape and type on the host, without memory."""
+    """Returns a CPU tensor of the same shape and type, which takes no memory for its values."""
     if tensor.is_meta:
         raise InvalidArgument("a tensor on the meta device has no values to send")
     return torch.empty((), dtype=tensor.dtype, device="cpu").expand(tensor.shape)
@@ -20,7 +20,7 @@ def is_xla(tensor: torch.Tensor) -> bool:
 
 
 def xla_sharding_of(tensor: torch.Tensor) -> str:
-    """Empty unless SPMD has cut it."""
+    """Returns XLA's sharding text, or "" unless SPMD has sharded the tensor."""
     if not is_xla(tensor):
         return ""
     sharding: str = sys.modules["torch_xla"]._XLAC._get_xla_sharding_spec(tensor)
@@ -28,13 +28,13 @@ def xla_sharding_of(tensor: torch.Tensor) -> str:
 
 
 def settle(tensors: Sequence[torch.Tensor]) -> None:
-    """Runs what XLA has only recorded so far. Else each read would run all of that again."""
+    """Runs XLA's pending lazy operations. Otherwise each read would run all of them again."""
     if any(map(is_xla, tensors)):
         sys.modules["torch_xla"].sync()  # Whoever has such a tensor has imported it.
 
 
 def to_host(tensors: Sequence[torch.Tensor]) -> list[torch.Tensor]:
-    """Those on the host stay where they are."""
+    """Copies tensors to host memory. Those that are there already are not copied."""
     with torch.no_grad():
         if any(map(is_xla, tensors)):  # One transfer, unless torch's upper layers split the list.
             keys = torch.DispatchKeySet(torch.DispatchKey.XLA)  # type: ignore[attr-defined]
@@ -47,7 +47,7 @@ def _room_for(tensor: torch.Tensor) -> torch.Tensor:
 
 
 def to_device(tensors: Sequence[torch.Tensor], copies: Sequence[torch.Tensor]) -> None:
-    """The way back."""
+    """Writes host `copies` back into their `tensors`."""
     with torch.no_grad():
         for tensor, copy in zip(tensors, copies, strict=True):
             if tensor is not copy:

@@ -19,10 +19,10 @@ from ringlet.torch._devices import form_of, settle, to_device, to_host
 from ringlet.torch._state import Member, load
 from ringlet.torch._team_gradients import TeamGradients, sparse_parameters
 
-# A long run of NaN can take a scale beyond these, where its inverse is too extreme for a weight.
+# Many NaN steps can push a scale beyond these bounds, where its inverse is unusable as a weight.
 _LEAST_SCALE, _MOST_SCALE = 2.0**-96, 2.0**120
 
-STAGED_BYTES = 64 << 20  # Of host memory, for a device's gradients.
+STAGED_BYTES = 64 << 20  # The most host memory for copies of a device's gradients.
 
 
 class _Promise(NamedTuple):
@@ -37,12 +37,28 @@ class _Promise(NamedTuple):
 
 
 class DDPHook:
-    """Registers itself on `model`, whose gradients then travel by `codec`. All ranks make one.
+    """Sends a DDP model's gradients through a codec, with error feedback. All ranks make one.
 
-    `codec` is a codec's text, or a dict of them by the names in `model.module`. With a `scaler`,
-    the codec and the residuals see unscaled gradients, so the scale may change. `group` replaces
-    the model's process group, and must have the same ranks. If it is a team, the model may be any
-    module, and is averaged over the team after whatever DDP does within its slice.
+    The hook registers itself on `model`. Its buckets follow the order of the first backward pass,
+    and travel while the pass goes on.
+
+    - `codec`: a codec's text, or a dict of them by the names in `model.module`. Parameters that the
+      dict omits are sent as they are. By default a codec compresses only links between hosts.
+    - `scaler`: your GradScaler, if any. The codec then sees unscaled gradients, so the residuals
+      stay right when the scale changes. An overflow on one rank shows on all, and leaves the
+      residuals unchanged.
+    - `group`: a "ringlet" process group with the model's ranks, if the model's own has another
+      backend. Or a team; see below.
+    - `feedback`, `bucket_bytes`, `seed`, `name`: as for ringlet.Aggregator.
+
+    DDP's no_sync, join, static_graph, find_unused_parameters and gradient_as_bucket_view work, and
+    join divides by the full number of ranks. skip_all_reduce_unused_params and complex parameters
+    are refused. Sparse gradients are averaged without a codec. backward() raises Ringlet's errors,
+    such as PeerLost; make a new model and hook after one.
+
+    On a team, the model may be any module. The hook registers it and the scaler, and you register
+    the optimizer. Gradients are averaged over the team at the end of each backward pass, after
+    whatever DDP does within the slice.
     """
 
     def __init__(
@@ -96,7 +112,7 @@ class DDPHook:
 
     @contextlib.contextmanager
     def no_sync(self) -> Iterator[None]:
-        """On a team: backward passes within it only accumulate. DDP's own no_sync does so too."""
+        """On a team, makes backward passes only accumulate gradients, like DDP's own no_sync."""
         gradients = self._team_gradients("no_sync")
         gradients.is_on = False
         try:
@@ -115,11 +131,12 @@ class DDPHook:
 
     @property
     def rounds(self) -> int:
-        """Backward passes so far, also before a restore or by the members that this one joined."""
+        """The rounds so far, including those before a restore or before this member joined."""
         return self._aggregator.rounds
 
     @property
     def statistics(self) -> Statistics:
+        """This rank's rounds, times and bytes so far."""
         return self._aggregator.statistics
 
     def state_dict(self) -> dict[str, Any]:
@@ -127,14 +144,17 @@ class DDPHook:
         return self._member.state_dict(self._aggregator, {"ordered": self._ordered})
 
     def load_state_dict(self, state: Mapping[str, Any] | None) -> None:
-        """Collective. A rank with None is new. If any rank's state is refused, all keep theirs."""
+        """Collective. A rank that passes None joins as a new one.
+
+        If any rank's state is refused, all ranks raise and keep their state.
+        """
         ordered: list[bool] = []
         load(self._aggregator, state, "ordered", ordered.append)
         if not isinstance(self._member.comm, Team):
             self._ordered = not self._member.comm.agree(not any(ordered))  # A new rank follows.
 
     def _reduce(self, bucket: dist.GradBucket) -> torch.futures.Future[torch.Tensor]:
-        """The aggregator has buckets of its own, so that nothing depends on how DDP's change."""
+        """DDP's hook. The aggregator has its own buckets, so DDP may rebuild its buckets freely."""
         if bucket.index() == 0:
             self._promised.clear()  # Of a pass that failed.
             if self._scaler is not None:
@@ -162,12 +182,19 @@ class DDPHook:
         return future
 
     def _cost_of(self, x: torch.Tensor) -> int:
-        """The aggregator makes a copy in f32 or f64, unless it is one and fills a bucket."""
+        """The host memory for one gradient, in bytes.
+
+        The aggregator adds a copy in f32 or f64, unless the tensor has such a type and fills a
+        bucket.
+        """
         is_copied = x.itemsize < 4 or x.nbytes < self._bucket_bytes
         return x.nbytes + (x.numel() * max(x.itemsize, 4) if is_copied else 0)
 
     def _make_room(self, needed: int) -> None:
-        """Hands back the oldest buckets, as far as the aggregator has started all their tensors."""
+        """Returns the oldest buckets to the device until `needed` more bytes fit on the host.
+
+        It stops at a bucket with a tensor that the aggregator has not started to send.
+        """
         started = itertools.takewhile(lambda x: x.fill == "full", self._aggregator.buckets)
         names = {name for bucket in started for name in bucket.tensors}
         while self._promised and names.issuperset(self._promised[0].names):
@@ -176,7 +203,7 @@ class DDPHook:
             self._keep(self._promised.popleft())
 
     def _finish(self) -> None:
-        """DDP would wait next anyway. Here Ctrl-C works, and errors keep their type."""
+        """Waits here rather than in DDP, so that Ctrl-C works and errors keep their type."""
         while self._promised and not self._promised[0].buffer.is_cpu:
             self._keep(self._promised.popleft())
         self._aggregator.wait()
@@ -188,9 +215,10 @@ class DDPHook:
             self._keep(self._promised.popleft())
 
     def _keep(self, promise: _Promise) -> None:
+        """Keeps a promise: hands a bucket's result to DDP."""
         if promise.on_host is not promise.buffer:
             self._aggregator._release(promise.names)
-        # Each rank puts back its own scale. That of a rank that has joined falls behind.
+        # Each rank restores its own scale, because that of a rank in DDP's join() lags behind.
         if self._scaler is not None and promise.names:
             promise.on_host.div_(self._group.size() / self._scale())
         to_device([promise.buffer], [promise.on_host])
@@ -230,7 +258,7 @@ def _ranks(group: dist.ProcessGroup) -> set[int]:
 
 
 def _dense_parameters(model: DistributedDataParallel) -> dict[str, nn.Parameter]:
-    """Those that DDP puts in dense buckets."""
+    """The parameters that DDP puts in dense buckets."""
     sparse = sparse_parameters(model)
     return {
         name: parameter

@@ -1,4 +1,4 @@
-"""Finds a group keys of its own in torch's store."""
+"""Gives each process group a private prefix in torch's store."""
 
 import time
 import uuid

@@ -24,16 +24,28 @@ Closure = Callable[[], Any]
 
 
 class LocalSGD(Optimizer):
-    """Averages the parameters of `optimizer` after every `local_steps` steps. All ranks make one.
+    """Wraps `optimizer`, and averages the ranks' parameters after every `local_steps` steps.
 
-    `group` is a process group, a communicator or a team. `options` are those of ringlet.LocalSGD,
-    and `sync` is that object. Parameters have the optimizer's `param_names`, or else numbers.
-    `replicas` are this slice's ranks that hold the same parameters, and then share the sending.
+    All ranks make one, and start from rank 0's parameters. Wrap the optimizer last: parameters that
+    are later added, converted or moved are refused. Buffers and the inner optimizer's state stay
+    each rank's own. Schedulers, closures and scalers work, and a step that a scaler skips still
+    counts towards the round.
+
+    - `group`: a "ringlet" process group, a communicator or a team. The default is the whole job. To
+      recover from PeerLost by hand, pass ringlet.torch.communicator(), then shrink it and call
+      `sync.join`.
+    - `replicas`: this slice's ranks that hold the same parameters, as under DDP or tensor
+      parallelism. One of them sends each parameter, and broadcasts the result to the rest. They
+      must call state_dict together, and a parameter that differs between them must be a DTensor.
+    - `options`: those of ringlet.LocalSGD. The attribute `sync` is that underlying object.
+
+    Codecs by name and saved states use the names from named_parameters(), if the inner optimizer
+    was given those, and otherwise "0", "1" and so on.
     """
 
     _method: type[aggregation.LocalSGD] = aggregation.LocalSGD
-    # A GradScaler then calls step even after an overflow, which this rank may have alone. A step
-    # that went uncounted would leave it behind the others' rounds.
+    # Makes a GradScaler call step even after an overflow, which may occur on this rank alone. If
+    # the step went uncounted, this rank would fall behind the others' rounds.
     _step_supports_amp_scaling = True
 
     def __init__(
@@ -75,7 +87,10 @@ class LocalSGD(Optimizer):
         raise TypeError(f"a {type(self).__name__} cannot be copied or pickled; save its state_dict")
 
     def step(self, closure: Closure | None = None, *, weight: float | None = None) -> Any:  # type: ignore[override]
-        """A local step, and a round if one is due. On a team, `weight` may give its tokens."""
+        """Takes a local step, and runs a round if one is due.
+
+        On a team, `weight` says how much the step counts, such as its number of tokens.
+        """
         self._given = None
         try:
             self._check_parameters()
@@ -94,7 +109,7 @@ class LocalSGD(Optimizer):
         return loss
 
     def synchronise(self) -> None:
-        """Collective. Has a round now, after which all ranks hold the same parameters."""
+        """Collective. Runs a round now, after which all ranks hold the same parameters."""
         self._given = None
         self._check_parameters()
         self.sync.synchronise()
@@ -106,15 +121,18 @@ class LocalSGD(Optimizer):
         raise InvalidArgument("parameters cannot be added once the optimizer is wrapped")
 
     def state_dict(self) -> dict[str, Any]:
-        """With the inner optimizer's state, and this rank's parameters, which differ in a round."""
+        """Returns the method's state, the inner optimizer's, and this rank's parameters.
+
+        The parameters are included because they differ between ranks in mid-round.
+        """
         self._check_parameters()
         # Copies, since a checkpoint is loaded in place, and into the model's entries too.
         copies = to_host([tensor.clone() for tensor in self._tensors.values()])
         own: dict[str, Any] = {
             f"parameters/{name}": copy for name, copy in zip(self._tensors, copies, strict=True)
         }
-        # A checkpoint loads only the keys that exist already, and a new optimizer's state has none.
-        # It takes a tuple whole.
+        # A distributed checkpoint loads only keys that exist already, and a new optimizer's state
+        # has none. A tuple is saved and loaded whole, so we wrap the state in one.
         inner = self.optimizer.state_dict()
         if not all(tensor.is_cpu for tensor in self._tensors.values()):
             inner = tree_map_only(torch.Tensor, lambda x: local(x).cpu(), inner)
@@ -123,7 +141,10 @@ class LocalSGD(Optimizer):
         return self._member.state_dict(self.sync, own, shards)
 
     def load_state_dict(self, state_dict: Mapping[str, Any] | None) -> None:
-        """Collective. A rank with None is new. If any rank's state is refused, all keep theirs."""
+        """Collective. A rank that passes None joins as a new one, with the others' shared state.
+
+        If any rank's state is refused, all ranks raise and keep their state.
+        """
         self._check_parameters()
         before = self.optimizer.state_dict()
         if self._would_undo_a_load(state_dict):
@@ -135,9 +156,11 @@ class LocalSGD(Optimizer):
             raise
 
     def _would_undo_a_load(self, state: Any) -> bool:
-        """A partial load that finds the model but not this rank leaves our entries as they were.
+        """Whether `state` is our own last state_dict, which a partial load left unfilled.
 
-        It makes a new tuple around the inner state, which a user's own snapshot does not.
+        That happens if the checkpoint has the model but not this rank. Loading such a state would
+        overwrite the loaded model with the old parameters. A load puts a new tuple around the inner
+        state, which tells it apart from a user's own snapshot.
         """
         parts: Any = state.get("own") if isinstance(state, Mapping) else None
         match [*parts.values()] if isinstance(parts, Mapping) and self._given else None:
@@ -178,7 +201,7 @@ class LocalSGD(Optimizer):
         return dict(zip(names, parameters, strict=True))
 
     def _check_parameters(self) -> None:
-        """The core would go on averaging memory that the model has left."""
+        """Refuses parameters that have moved, since the core would average their old memory."""
         parameters, tensors = self._parameters().values(), self._tensors.values()
         if [x.dtype for x in parameters] != self._types or not all(
             map(_keep_in, parameters, tensors)
@@ -189,7 +212,7 @@ class LocalSGD(Optimizer):
 
 
 class DiLoCo(LocalSGD):
-    """Local SGD with Nesterov's method outside. `options` are those of ringlet.DiLoCo."""
+    """LocalSGD with Nesterov's momentum between rounds. `options` are those of ringlet.DiLoCo."""
 
     _method = aggregation.DiLoCo
 
@@ -201,7 +224,11 @@ class SparseLoCo(LocalSGD):
 
 
 class Scaffold(LocalSGD):
-    """Local SGD that corrects the gradients at each step. `options` are ringlet.Scaffold's."""
+    """LocalSGD that corrects the gradients inside step, and so after any clipping.
+
+    `options` are those of ringlet.Scaffold. The default, option 2, needs plain SGD with one
+    learning rate. Otherwise pass option=1.
+    """
 
     _method = aggregation.Scaffold
 
@@ -237,7 +264,7 @@ class Scaffold(LocalSGD):
         return super()._local_step(corrected)
 
     def _correct(self) -> None:
-        """A parameter that this rank's batch did not reach still needs the others' pull."""
+        """Corrects all parameters' gradients, even of those that this rank's batch did not use."""
         if not self._corrects:
             return
         gradients = {}
@@ -250,9 +277,10 @@ class Scaffold(LocalSGD):
 
 
 def _keep_in(parameter: torch.Tensor, tensor: torch.Tensor) -> bool:
-    """Whether the parameter is in that memory, where it goes back to if it has only been copied.
+    """Whether the parameter still uses the memory of `tensor`.
 
-    Hugging Face's Trainer copies a model from "cpu" to "cpu:0".
+    A parameter that has only been copied is pointed back to that memory. Hugging Face's Trainer
+    makes such a copy, from "cpu" to "cpu:0".
     """
     now = local(parameter)
     if is_xla(now) or is_xla(tensor):  # Their tensors have no address.

@@ -1,4 +1,4 @@
-"""Lets the ranks of a slice that hold the same tensors take turns, so that each leaves it once."""
+"""Shares the sending among a slice's replicas, so that each tensor leaves the slice once."""
 
 from collections.abc import Callable, Mapping
 from typing import Any
@@ -39,14 +39,18 @@ class Replicas:
         return {name: x for name, x in named.items() if self.is_own(name)}
 
     def spread(self, tensors: Tensors) -> None:
-        """Collective. Each tensor becomes its sender's."""
+        """Collective. Broadcasts each tensor from its sender to the other replicas."""
         for rank in range(self.group.size()):
             sent = [x.detach() for name, x in tensors.items() if self._senders.get(name) == rank]
             if sent:
                 dist._broadcast_coalesced(self.group, sent, _BROADCAST_BYTES, rank)  # type: ignore[attr-defined]
 
     def expect_alike(self, tensors: Tensors) -> None:
-        """Collective. A tensor that was sharded by hand would be overwritten by another shard."""
+        """Collective. Refuses tensors that differ between replicas.
+
+        spread would otherwise overwrite a tensor that was sharded by hand with another rank's
+        shard.
+        """
         sums = {name: str(tensors[name].detach().float().sum().item()) for name in self._senders}
         for theirs in self.gather(sums):
             for name in (name for name in sums if theirs.get(name) != sums[name]):
@@ -65,7 +69,7 @@ class Replicas:
 
 
 class ReplicatedSteps:
-    """Stands for a ringlet.LocalSGD, or one of its kind, whose work the replicas share."""
+    """Wraps a local-step method, such as ringlet.LocalSGD, whose sending the replicas share."""
 
     def __init__(
         self,
@@ -95,7 +99,7 @@ class ReplicatedSteps:
         def spreading(*arguments: Any, **options: Any) -> Any:
             results: list[Any] = []
             error = attempt(lambda: results.append(found(*arguments, **options)))
-            if error or results[0] is not False:  # Only a step that had no round says so.
+            if error or results[0] is not False:  # Only a step without a round returns False.
                 self._replicas.share(error)
                 self._replicas.spread(self._tensors)
             return results[0]
@@ -107,7 +111,7 @@ class ReplicatedSteps:
         self._replicas.spread(grads)
 
     def state_dict(self) -> dict[str, Any]:
-        """Collective. It is whole on each replica, as if there were no others."""
+        """Collective. Each replica gets the whole state, as if it sent all tensors itself."""
         own = self._core.state_dict()
         return {
             path: x for state in [*self._replicas.gather(own), own] for path, x in state.items()

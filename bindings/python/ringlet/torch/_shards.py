@@ -25,7 +25,7 @@ class Shard(NamedTuple):
         return (*index, ...)
 
     def filled(self, name: str, parts: list[tuple["Shard", torch.Tensor]]) -> torch.Tensor:
-        """This shard's values, out of those of other shards."""
+        """Assembles this shard's values from the overlapping `parts` of other shards."""
         values = torch.empty(self.shape, dtype=parts[0][1].dtype, device="cpu")
         known = torch.zeros(self.shape, dtype=torch.bool, device="cpu")
         for other, given in parts:

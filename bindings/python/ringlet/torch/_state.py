@@ -1,11 +1,11 @@
 """The form of a state_dict: {"version": 1, "shared": {key: {...}}, "own": {key: {...}}}.
 
-torch.distributed.checkpoint keeps one rank's value of each key. So what a group shares is under its
-lowest rank in the job, and what a rank has alone is under that rank. After a loss, the survivors
-take the keys of the group's first ranks, which are the ones that a smaller job will ask for.
+torch.distributed.checkpoint saves one copy of each key. So a group's shared state is keyed by its
+lowest rank in the job, and per-rank state by that rank. After a loss, the survivors take the keys
+of the group's first ranks, because a smaller job will ask for those.
 
-The shared entry "ranks" is a tuple of the group's ranks, which may end in a dict that says where
-its shards lie. Under a key of its own, that dict would keep checkpoints without it from loading.
+The shared entry "ranks" is a tuple of the group's ranks. It may end in a dict that says where the
+shards lie. If that dict had a key of its own, checkpoints that lack it would not load.
 """
 
 import contextlib
@@ -39,7 +39,7 @@ class Member:
         self._ranks = [] if isinstance(self.comm, Team) else job_ranks.get(self.comm, [])
 
     def state_dict(self, sync: Synchroniser, own: Part, shards: Part | None = None) -> Part:
-        """The arrays of `sync`, and more of this rank's."""
+        """Builds a state_dict from the arrays of `sync` and this rank's further entries, `own`."""
         seat, size = sync._seat
         key, ranks = self._rank, self._ranks
         if size < len(ranks):
@@ -75,7 +75,7 @@ def load(
 
 
 def _entries(state: Any) -> Part:
-    """By the core's names. A rank that the checkpoint does not know has none."""
+    """Flattens a state to the core's names. Empty for a rank that the checkpoint lacks."""
     match state:
         case {"version": version} if version != VERSION:
             raise InvalidArgument(f"the state's format is {version}; this Ringlet reads {VERSION}")

@@ -8,7 +8,7 @@ from ringlet.team import Team, _join_as_slice
 
 
 def join(*args: Any, group: dist.ProcessGroup | None = None, **options: Any) -> Team:
-    """As ringlet.join. The ranks of the group, or of the whole job, make one member together."""
+    """Like ringlet.join. The ranks of `group`, or of the whole job, make one member together."""
     if not dist.is_initialized():
         return _join_as_slice(0, 1, str, *args, **options)
 

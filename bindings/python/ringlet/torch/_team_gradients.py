@@ -49,9 +49,8 @@ class TeamGradients:
         self.is_on = True
         self.weight = 1.0
         self._is_queued = False
-        self._versions: dict[
-            str, tuple[weakref.ref[torch.Tensor], int]
-        ] = {}  # Of the last averages.
+        # Each parameter's last averaged gradient, and that tensor's version counter.
+        self._versions: dict[str, tuple[weakref.ref[torch.Tensor], int]] = {}
         model.register_forward_hook(self._watch)
         for name, parameter in self._parameters.items():
             parameter.register_hook(functools.partial(_call, weakref.WeakMethod(self._reach), name))  # type: ignore[no-untyped-call]
@@ -60,7 +59,10 @@ class TeamGradients:
         weakref.finalize(self, register_optimizer_step_post_hook(check).remove)
 
     def _watch(self, _model: nn.Module, _inputs: Any, outputs: Any) -> None:
-        """A parameter may be reached in an inner pass, as under checkpointing. An output is not."""
+        """Hooks the model's outputs, so that the average is queued by the outermost backward pass.
+
+        A parameter's hook may run in an inner pass, as under activation checkpointing.
+        """
         self._is_queued = False  # A pass that raises runs no callbacks.
         for output in tree_leaves(outputs):
             if isinstance(output, torch.Tensor) and output.grad_fn is not None:
@@ -76,7 +78,7 @@ class TeamGradients:
         self._queue()
 
     def _queue(self) -> None:
-        """DDP finishes in a callback too. One that a callback queues comes after it."""
+        """Queues the average from within a callback, so that it runs after DDP's own callback."""
         if (
             self.is_on
             and getattr(self._model, "require_backward_grad_sync", True)
@@ -112,12 +114,12 @@ class TeamGradients:
             self._versions[name] = weakref.ref(grad), grad._version
 
     def _rescale(self, gradients: dict[str, torch.Tensor], power: int) -> None:
-        """The codec sees unscaled gradients. A newcomer's scale changes in between."""
+        """Unscales or rescales the gradients. A newcomer's scale may change during the round."""
         if self._scale:
             torch._foreach_mul_(list(gradients.values()), self._scale() ** power)
 
     def _check_optimizer(self, optimizer: Optimizer, *_arguments: Any) -> None:
-        """A newcomer with other moments would apply the same gradients otherwise, for ever."""
+        """Refuses an unregistered optimizer with state, with which a newcomer would diverge."""
         if optimizer in self._checked:
             return
         self._checked.add(optimizer)
@@ -140,6 +142,6 @@ def sparse_parameters(model: nn.Module) -> set[torch.Tensor]:
 
 
 def _call(method: Callable[[], Any], *arguments: Any) -> None:
-    """So that a model that is dropped leaves its team."""
+    """Calls a weak method if it is alive. A strong one would keep a dropped model in its team."""
     if living := method():
         living(*arguments)

@@ -11,13 +11,13 @@ from ringlet.torch._devices import is_xla, to_device, xla_sharding_of
 
 
 def local(tensor: Any) -> torch.Tensor:
-    """The same memory outside autograd: of a DTensor, this rank's shard."""
+    """Returns the tensor's memory outside autograd. For a DTensor, that is this rank's shard."""
     shard: torch.Tensor = getattr(tensor, "_local_tensor", tensor)
     return shard if is_xla(shard) else shard.detach()  # XLA's has no memory to share.
 
 
 def placed_like(tensor: Any, like: Any) -> torch.Tensor:
-    """A DTensor on the mesh of `like`. A saved one names the process groups of the job that was."""
+    """Returns a DTensor on the mesh of `like`. A saved DTensor names the old job's groups."""
     placed: torch.Tensor = torch.distributed.tensor.DTensor.from_local(
         local(tensor), like.device_mesh, like.placements, shape=like.shape, stride=like.stride()
     )

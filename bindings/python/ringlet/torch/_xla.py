@@ -1,4 +1,4 @@
-"""Leads torch.distributed's calls on XLA tensors to the backend.
+"""Routes torch.distributed's calls on XLA tensors to the backend.
 
 torch has no kernels for them. XLA's fallback makes the call on copies, and throws the result away.
 """
@@ -30,7 +30,7 @@ _MESSAGES = ["send", "recv_", "recv_any_source_"]
 
 @functools.cache
 def register() -> list[torch.library.Library]:
-    """The kernels last as long as the result, which the cache keeps."""
+    """Registers the kernels once. They last as long as the result, which the cache keeps."""
     libraries = {
         space: torch.library.Library(space, "IMPL")  # type: ignore[no-untyped-call]
         for space in ("c10d", "_c10d_functional")
@@ -87,7 +87,7 @@ def _functional(name: str, *arguments: Any, **options: Any) -> Any:
 
 
 def _guard(name: str, theirs: Any, keys: Any, *arguments: Any, **options: Any) -> Any:
-    """Stands before torch_xla's kernel, which a call in inference mode goes straight to."""
+    """Wraps torch_xla's kernel, which calls in inference mode reach directly, to refuse ours."""
     if _is_ours(arguments[-1]):
         _refuse(name, _INFERENCE)
     return theirs.call_boxed(keys, *arguments, **options)

@@ -109,7 +109,10 @@ class Execution:
         self, step: Step, arrays: dict[Use, Any], specs: dict[Use, PartitionSpec],
         made: PartitionSpec, partial: list[str], scatters: dict[int, tuple[str, ...]],
     ) -> Any:  # fmt: skip
-        """XLA's partitioner may sum all of a product and then keep a part, at twice the bytes."""
+        """Computes a product and reduce-scatters it explicitly.
+
+        Left alone, XLA may allreduce the whole product and then keep a part, at twice the bytes.
+        """
         *views, (product, uses, _) = step.parts
         axes_of = {
             label: axes for use in specs for label, axes in zip(use[1], specs[use], strict=False)

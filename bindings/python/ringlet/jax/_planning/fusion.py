@@ -47,7 +47,7 @@ Program = list[Step | Loop | Node]
 
 @dataclass
 class _Chain:
-    """What a node that joins its consumers brings along."""
+    """A summary of a node and its fused producers, which would all be fused into its consumers."""
 
     operands: set[Value]
     nodes: int = 1

@@ -23,7 +23,7 @@ def _each(value: Value) -> Labels:
 
 
 def axes_in(entry: Any) -> tuple[str, ...]:
-    """Of one dimension of a PartitionSpec."""
+    """The mesh axes in one entry of a PartitionSpec."""
     return () if entry is None else entry if isinstance(entry, tuple) else (entry,)
 
 
@@ -33,7 +33,7 @@ class Graph:
         self.operations: list[dict[str, Any]] = []
         self.ties: list[list[str]] = []
         self.operation_for: dict[object, str] = {}
-        """For a step, the name of its first result. For a scan's result, that of its writing."""
+        """Maps a step to its first result's name, and a scan's result to its write operation."""
         self._axes = axes
         self._made: set[Value] = set()
         self._inputs_of: dict[str, list[str]] = {}
@@ -186,8 +186,11 @@ class Graph:
         self._pin(self._copy_of(node.inputs[0], node.outputs[0], times), node.params["sharding"])
 
     def _add_loop(self, loop: Loop, times: int) -> None:
-        """The body stands once, and counts for all rounds. A stacked result exists from the start,
-        and an operation with no real result stands for each round's writing to it."""
+        """Adds a scan's body once, with its cost counted for all iterations.
+
+        A stacked result exists from the start. An operation with a dummy result stands for each
+        iteration's write to it.
+        """
         node, body = loop.node, loop.body
         carries, rounds = node.params["num_carry"], times * max(node.params["length"], 1)
 

@@ -40,7 +40,7 @@ def is_on_cpus(mesh: Mesh | AbstractMesh) -> bool:
 
 
 def frugal_options(mesh: Mesh | AbstractMesh) -> dict[str, Any] | None:
-    """For CPUs, XLA would start each operation as early as it can, whatever memory that takes."""
+    """Compiler options that save memory. On CPUs, XLA otherwise starts operations eagerly."""
     return (
         {"xla_cpu_scheduler_type": "CPU_SCHEDULER_TYPE_MEMORY_OPTIMIZED"}
         if is_on_cpus(mesh)

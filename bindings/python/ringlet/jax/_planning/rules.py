@@ -15,7 +15,7 @@ Labels = tuple[Hashable | None, ...]
 
 
 class Role(Enum):
-    """Which of its neighbours XLA computes in one loop with it."""
+    """How XLA fuses a primitive with its producers and consumers."""
 
     VIEW = "It only renumbers, so any consumer takes it in."
     CHEAP = "It joins its consumers, even if it is then computed twice."
@@ -83,7 +83,7 @@ def _broadcast(node: Node) -> Rule:
 
 
 def _reshape(node: Node) -> Rule:
-    """Dimensions that have as many elements before them have the same elements in equal parts."""
+    """Pairs the dimensions whose earlier dimensions have equal products, since they split alike."""
     if node.params.get("dimensions") is not None and node.kind == "reshape":
         return replicated(node)
 

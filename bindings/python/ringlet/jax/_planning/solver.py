@@ -19,7 +19,7 @@ def _spec(layout: dict[str, Any]) -> PartitionSpec:
 
 
 def save(graph: dict[str, Any], profile: Any, path: Path) -> None:
-    """A profile that is no file yet is written beside the graph."""
+    """Writes a graph file. A profile that is a dict is written to a file beside it."""
     if isinstance(profile, dict):
         path.with_suffix(".profile.json").write_text(json.dumps(profile))
         profile = path.with_suffix(".profile.json").name
@@ -48,8 +48,11 @@ class Solution:
         """The operations whose moves XLA must neither make early nor keep for a later use."""
 
     def _fences(self, graph: dict[str, Any]) -> set[str]:
-        """XLA gathers a tensor early, and once for all its uses. That is quicker, so it may do so
-        while there is memory to spare."""
+        """Chooses the operations whose gathers need a barrier to stay within the memory bound.
+
+        XLA gathers a tensor early, and once for all its uses. That is quicker, so it is allowed
+        while there is memory to spare.
+        """
         spare = graph["device"].get("memory_bytes", math.inf) - self.result["memory"]["peak_bytes"]
         sizes = dict(zip(graph["mesh"]["axes"], graph["mesh"]["shape"], strict=True))
         inputs = {operation["output"]: operation["inputs"] for operation in graph["ops"]}
@@ -75,7 +78,7 @@ class Solution:
         return _spec(self.result["tensors"][name])
 
     def as_made(self, name: str) -> tuple[PartitionSpec, list[str]]:
-        """Before it is settled, with the axes over which it is still to be summed."""
+        """A result's layout as its operation makes it, and the axes still to be summed over."""
         settling = self._edges.get((name, None))
         return (
             (_spec(settling["from"]), settling["from"]["partial"])

@@ -19,7 +19,7 @@ class Value:
     constant: Any = _NO_CONSTANT
     name: str = ""
     same_as: "Value | None" = None
-    """The value whose memory it is, behind a barrier."""
+    """For a barrier's result, the value whose memory it shares."""
 
     @property
     def shape(self) -> tuple[int, ...]:
