@@ -25,7 +25,8 @@ python.extension_module('_core',
   install: true)
 
 python.install_sources('_ringlet_entry.py')
-install_subdir('ringlet', install_dir: python.get_install_dir(), exclude_directories: ['__pycache__', 'jax/__pycache__', 'jax/_planning/__pycache__', 'torch/__pycache__'])
+install_subdir('ringlet', install_dir: python.get_install_dir(),
+  exclude_directories: ['__pycache__', 'aggregation/__pycache__', 'jax/__pycache__', 'jax/_planning/__pycache__', 'torch/__pycache__'])
 
 # The PyTorch backend ships as source, to be compiled for whichever torch it meets.
 python.install_sources('exit.hpp', 'gil.hpp', 'shared_communicator.hpp', 'signals.hpp',

@@ -2,9 +2,10 @@
 
 #include <sys/resource.h>
 
-#include <csignal>
 #include <thread>
 #include <utility>
+
+#include "base/signals.hpp"
 
 namespace ringlet {
 namespace {
@@ -30,15 +31,8 @@ class SystemScheduler final : public Scheduler {
 
   void sleep(Doorbell& bell, std::uint32_t ticket, Time time) override { bell.sleep(ticket, time); }
 
-  // The new thread has all signals blocked, so that they reach the program's own threads.
   void start_thread(const char* name, std::function<void()> body) override {
-    struct Mask {
-      sigset_t before{};
-      ~Mask() { pthread_sigmask(SIG_SETMASK, &before, nullptr); }
-    } mask;
-    sigset_t all;
-    sigfillset(&all);
-    pthread_sigmask(SIG_BLOCK, &all, &mask.before);
+    const SignalsBlocked blocked;
     std::thread thread(std::move(body));
     pthread_setname_np(thread.native_handle(), name);
     thread.detach();

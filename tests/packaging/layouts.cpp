@@ -84,6 +84,7 @@ ENDS_WITH(Call, inputs);
 ENDS_WITH(LocalOptions, error_decay);
 ENDS_WITH(Options, sums);
 ENDS_WITH(Store, get);
+ENDS_WITH(TeamOptions, while_waiting);
 ENDS_WITH(Tensor, codec);
 ENDS_WITH(TrainingStep, memory_limit);
 ENDS_WITH(ringlet_aggregator_options, name);
@@ -93,6 +94,7 @@ ENDS_WITH(ringlet_codec, block);
 ENDS_WITH(ringlet_local_options, error_decay);
 ENDS_WITH(ringlet_options, sums);
 ENDS_WITH(ringlet_statistics, codec);
+ENDS_WITH(ringlet_team_options, user);
 ENDS_WITH(ringlet_tensor, codec);
 ENDS_WITH(ringlet_tensor_codec, advance);
 

@@ -3,8 +3,8 @@
 #include <sys/eventfd.h>
 
 #include <algorithm>
-#include <csignal>
 
+#include "base/signals.hpp"
 #include "base/wire.hpp"
 
 namespace ringlet {
@@ -158,14 +158,7 @@ void Connections::close(const Deadline& deadline) noexcept try {
 }
 
 void Connections::hand_over() {
-  // The thread inherits the mask, so that signals reach the program's own threads.
-  struct Mask {
-    sigset_t before{};
-    ~Mask() { pthread_sigmask(SIG_SETMASK, &before, nullptr); }
-  } mask;
-  sigset_t all;
-  sigfillset(&all);
-  pthread_sigmask(SIG_BLOCK, &all, &mask.before);
+  const SignalsBlocked blocked;
   thread_ = std::thread([this] {
     try {
       pollfd stop[] = {{stop_.get(), POLLIN, 0}};
