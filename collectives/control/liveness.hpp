@@ -7,11 +7,10 @@
 //
 // Silence, resets and refusals never prove a death. These do: the goodbye that a process sends at
 // exit; for a neighbour, the kernel's release of its lock; and between hosts, the orderly end of
-// its control stream, if its port then refuses a new one. So a dead rank stays in the quorum's
-// count if all ranks with a stream to it die too, or if a new process takes its port at once.
-//
-// A dead rank counts as dead only once the ranks that it had expelled are lost too. That is why
-// ranks need not have equal timeouts.
+// its control stream, if its port then refuses a new one or, where it cannot be called, it does not
+// call back. So a dead rank stays in the quorum's count if all ranks with a stream to it die too,
+// or if a new process takes its port at once. A dead rank counts as dead only once the ranks that
+// it had expelled are lost too. That is why ranks need not have equal timeouts.
 #pragma once
 
 #include "collectives/control/contacts.hpp"

@@ -106,7 +106,7 @@ struct TensorStage {
 /// A codec that knows a tensor's shape and keeps a state, such as PowerSGD. Only an Aggregator can
 /// use one. The Aggregator keeps the new state only if the round succeeds with a finite result,
 /// saves it under "own/codec/", and gives it to new ranks. Several threads may call the codec at
-/// once. All ranks must get the same bits. If any input is not finite, some output must not be.
+/// once. All ranks must get the same bits. A NaN or an infinity must reach some output.
 class RINGLET_EXPORT TensorCodec {
  public:
   /// The lengths of TensorStage's arrays, in values. If `message` is 0, the tensor is sent whole.

@@ -128,7 +128,8 @@ def test_preemptible_machines_finish_though_one_is_killed(start):
     write_program(textwrap.dedent(setup) + loop + "print('model', params.round(1), team.size)")
     command = block("preemptible", "until python")
     members = [start(command, 0), start(command, 1), start(command, 2, VICTIM=1)]
-    assert all("model [3. 3. 3. 3.] 3" in output_of(member) for member in members)
+    for member in members:
+        assert "model [3. 3. 3. 3.] 3" in output_of(member)
     assert Path("killed").exists()
 
 

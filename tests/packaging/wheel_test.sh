@@ -73,4 +73,18 @@ same '' "$(on 01 python -c "$average" 2>&1)"
 on 01 python -c "from mpi4py import MPI$average"
 on 01 ringlet exec -- python -c "$average"$'\nfrom mpi4py import MPI'
 mpicc "$root/tests/cli/mpi_hello.c" -o "$WORK/hello"
-has 'MPI_Allreduce' "$(RINGLET_LOG=info on 01 ringlet exec --mpi -- "$WORK/hello" 2>&1)"
+output=$(RINGLET_LOG=info on 01 ringlet exec --mpi -- "$WORK/hello" 2>&1) || fail "$output"
+has ' 2 taken' "$output"
+
+echo "one host has UCX, and the other has none"
+export RINGLET_RENDEZVOUS=10.77.0.1:29500 RINGLET_SIZE=2
+# shellcheck disable=SC2016 # The inner shell expands these.
+timeout 100 "$root/scripts/testnet" -- bash -ec 'RINGLET_RANK=1 testnet on host1 "$0" bare "$@" &
+  RINGLET_RANK=0 "$@"; wait $!' "$0" python -c "$average"
+unset RINGLET_RENDEZVOUS RINGLET_SIZE
+
+echo "PyTorch's backend compiles against it"
+mkdir "$WORK/package"
+"$WORK/here/bin/pip" install --quiet --no-index --target "$WORK/package" "$WORK/$wheel"
+"$root/tests/support/with-python" env PYTHONPATH="$WORK/package" XDG_CACHE_HOME="$WORK" \
+  "$root/tests/support/launch" -- "$root/tests/support/torchrun" 2 "$root/examples/torch_ddp.py"

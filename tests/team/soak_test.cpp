@@ -13,6 +13,22 @@
 namespace ringlet::test {
 namespace {
 
+bool has_counted_to(std::uint64_t rounds, const std::vector<float>& w) {
+  for (std::size_t i = 0; i < w.size(); ++i) {
+    if (w[i] != static_cast<float>(rounds * (i % 7))) return false;
+  }
+  return true;
+}
+
+/// Whether the members of a round have counted alike. `size` may include one that came too late.
+bool are_equal_shares(const std::vector<float>& before, const std::vector<float>& after, int size) {
+  std::vector<float> gains(before.size());
+  std::ranges::transform(after, before, gains.begin(), std::minus());
+  std::erase(gains, 0);
+  const auto count = std::ssize(gains);
+  return count >= size - 1 && std::ranges::count(gains, 12 / static_cast<float>(count)) == count;
+}
+
 class TeamSoak : public TeamTest {
  protected:
   /// Written by member 0, which is never killed, after each round.
@@ -20,21 +36,28 @@ class TeamSoak : public TeamTest {
     std::atomic<std::size_t> heap_kilobytes, descriptors, threads;
   };
 
-  /// In each round, every member adds i % 7 to element i. So the right model is known.
+  /// In each round, every member adds i % 7 to element i of `w`, so the right model is known. It
+  /// also adds 12 to its own element of `shares`, which shows how the round has weighted it.
   void count_up(int member) const {
     enter_host(member);
     Team team = join(options);
-    Model model(0, 100'000 * knob("TEST_SCALE", 1));
-    LocalSteps sync(team, model.parameters(), local_sgd(1));
+    std::vector<float> w(100'000 * knob("TEST_SCALE", 1)), shares(4);
+    const Tensor parameters[] = {{"w", w.data(), DataType::f32, {w.size()}},
+                                 {"shares", shares.data(), DataType::f32, {shares.size()}}};
+    LocalSteps sync(team, parameters, local_sgd(1));
     while (!board->stops) {
       sleep_for(20ms);
-      for (std::size_t i = 0; i < model.w.size(); ++i) model.w[i] += static_cast<float>(i % 7);
+      const std::vector<float> before = shares;
+      const std::uint64_t next = sync.rounds() + 1;
+      for (std::size_t i = 0; i < w.size(); ++i) w[i] += static_cast<float>(i % 7);
+      shares[member] += 12;
       sync.step(1);
       const std::uint64_t rounds = sync.rounds();
-      for (std::size_t i = 0; i < model.w.size(); ++i) {
-        if (std::abs(model.w[i] - static_cast<float>(rounds * (i % 7))) < 0.01) continue;
+      if (!has_counted_to(rounds, w) ||
+          (rounds == next && !are_equal_shares(before, shares, team.size()))) {
         ++board->conflicts;
-        FAIL() << "element " << i << " is " << model.w[i] << " after round " << rounds;
+        FAIL() << "round " << rounds << " is wrong; the shares went from "
+               << testing::PrintToString(before) << " to " << testing::PrintToString(shares);
       }
       board->rounds[member] = rounds;
       board->sizes[member] = team.size();

@@ -32,7 +32,8 @@ def build_library(what: str, framework: str, source: Path, flags: Iterable[str])
             _build_once(what, target, source, flags)
     except OSError as error:
         raise StartupError(
-            f"cannot build {what}: {error}. Set XDG_CACHE_HOME to a folder that can be written"
+            f"cannot build {what}: {error}. It needs a compiler that can be run (set CXX), "
+            "and a folder that can be written (set XDG_CACHE_HOME)"
         ) from error
     return target
 

@@ -76,7 +76,7 @@ def test_only_the_first_use_says_that_it_compiles(compiler, capsys):
     [
         ("CXX", "false", r"needs a C\+\+20 compiler"),
         ("CXX", "absent", "there is no compiler 'absent'"),
-        ("XDG_CACHE_HOME", "/dev/null", "Set XDG_CACHE_HOME"),
+        ("XDG_CACHE_HOME", "/dev/null", "set XDG_CACHE_HOME"),
     ],
 )
 def test_a_failed_build_is_explained(compiler, monkeypatch, variable, value, words):
