@@ -1,4 +1,8 @@
-"""A DiLoCo round on XLA tensors, and on CPU tensors, by turns. docs/performance.md has the command."""
+"""A DiLoCo round on XLA tensors, and on CPU tensors, by turns.
+
+tests/support/with-xla scripts/testnet --pin --rate 1gbit -- \\
+    tests/support/torchrun 1,1 perf/race/torch_devices.py
+"""
 
 import statistics
 import time

@@ -1,6 +1,8 @@
 """What kills and joins cost a team, and torchft's replicas. docs/performance.md has the method.
 
 tests/support/with-python scripts/testnet --hosts 4 -- python perf/team/faults.py kills
+
+torchft 0.2.0 needs opentelemetry-sdk 1.39; a much newer one lacks a name that it imports.
 """
 
 import argparse
@@ -68,6 +70,8 @@ class Run:
         }
         self._lighthouse = None
         if library == "torchft":
+            # The members' errors are not shown, so a broken installation must fail here.
+            subprocess.run([sys.executable, "-c", "import torchft"], check=True)
             patience = int(1000 * options.patience)
             program = (
                 "import signal, torchft.coordination as c; "
