@@ -19,10 +19,9 @@ def test_the_examples_of_the_page_run(slices, place, monkeypatch):
 
     monkeypatch.setattr(rjax, "init", lambda count: slices)  # JAX starts once in a process.
     names = {module.__name__: module for module in (contextlib, jax, optax, ringlet)}
-    batches = [np.float32(1 + 2 * slices.rank)] * 30
+    batches = [np.float32(1 + 2 * slices.rank)] * 410
     names.update(make_model=make_model, batches=batches, lr=0.1)
     run = runpy.run_path(TESTS / "docs/test_docs.py")["run"]
     run(TESTS.parents[2] / "docs/slices.md", names)
     model = names["sync"].synchronise(names["params"])["w"]
-    mean = rjax.pmean(model, slices)
-    assert abs(model - mean).max() == 0 and 1 < model.min() < 3  # Between the slices' optima.
+    assert abs(model - 2).max() < 0.1  # The mean of the slices' optima.
