@@ -82,7 +82,10 @@ class Members:
         self.until(lambda: have_reached(goal))
 
     def finish(self, key, status=0):
-        self.until(lambda: not self._readers[key].is_alive())
+        """Waits for as long as the member goes on having rounds, or until it ends."""
+        while (reader := self._readers[key]).is_alive():
+            seen = self.latest.get(key)
+            self.until(lambda seen=seen: not reader.is_alive() or self.latest.get(key) != seen)
         assert self.processes[key].wait() == status, "\n".join(self.output[key][-120:])
         return self.output[key]
 
