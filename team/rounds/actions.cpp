@@ -63,6 +63,10 @@ void Agent::take_start(const Situation& situation, const Member& me, int index) 
   const Offer offer = std::exchange(wish_.offer, {});
   wish_.wish = Wish::state;
   is_active_ = true;
+  // Before the first round of local steps, each member's registered state is its own. To wait for
+  // another's would cost this member that round.
+  if (situation.leader() == nullptr && situation.has_only_begun() && !me.note.traits.replays)
+    programs_turn_ = 0;
   if (!situation.offers_the_same(me)) return;
 
   const std::lock_guard lock(method_->mutex);

@@ -57,6 +57,8 @@ class Situation {
   const Member& reference() const { return *reference_; }
   /// The member whose offer replaces the team's state, or null.
   const Member* leader() const { return leader_; }
+  /// Whether the job has started at turn zero, and has had no round yet.
+  bool has_only_begun() const { return fresh_ != nullptr && fresh_->note.turn == 0; }
   bool offers(const Member& member) const;
   /// Whether the member's offer is the state that the team has after the start.
   bool offers_the_same(const Member& member) const;

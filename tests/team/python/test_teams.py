@@ -77,6 +77,25 @@ def test_ctrl_c_ends_the_wait_for_a_team(members):
     assert members.finish(0, -signal.SIGINT)[-1] == "KeyboardInterrupt"
 
 
+def test_a_founder_that_loads_its_first_state_misses_no_round(members):
+    program = """
+        import sys, numpy as np, ringlet
+
+        team, params = ringlet.join(), np.zeros(1)
+        team.register("position", {"steps": 0})
+        sync = ringlet.LocalSGD(team, params, local_steps=1)
+        if sys.argv[1] == "2":
+            sync.load_state_dict(sync.state_dict())  # As accelerate's prepare does.
+        params += int(sys.argv[1])
+        sync.step()
+        print(sync.rounds, params[0])
+    """
+    members.list(2)
+    for host in 0, 1:
+        members.start(host, program, 2 + 2 * host)
+    assert [members.finish(host)[-1] for host in (0, 1)] == 2 * ["1 3.0"]
+
+
 def test_the_examples_of_the_page_run(members, tmp_path):
     program = """
         import os, re, signal, sys
