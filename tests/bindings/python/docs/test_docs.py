@@ -74,6 +74,7 @@ def names(comm, tmp_path, monkeypatch):
         "grads": grads,
         "total": np.empty_like(grads),
         "lr": 0.1,
+        "batch": range(32),
         "batches": [np.full(4, comm.rank, np.float32)] * 30,
         "gradient": lambda params, batch: params - batch.mean(),
         "backward_pass": lambda: [("tensor", grads)],
