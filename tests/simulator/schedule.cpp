@@ -192,9 +192,10 @@ class Schedule {
         network_.reset(pick({1, 3}));
         time = -timeout_ / 2;
     }
-    // All streams are back by then, so that two short cuts do not make a long one.
+    // All streams are back by then, so that two short cuts do not make a long one. Like Liveness's
+    // grace time, this allows for six round trips.
     if (faults_left > 1) {
-      world_.after(time + timeout_ / 2 + 150ms + world_.up_to(100ms),
+      world_.after(time + timeout_ / 2 + 150ms + 12 * network_.latency + world_.up_to(100ms),
                    [=, this] { strike_in_passing(faults_left - 1); });
     }
   }

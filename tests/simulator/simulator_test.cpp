@@ -29,7 +29,8 @@ TEST(Schedules, KeepEveryPromise) {
 
 // Each cuts a long link for a millisecond less than the peer timeout.
 TEST(Schedules, WithTheLongestHarmlessCutsLoseNobody) {
-  for (const std::uint64_t seed : {6633, 12994, 36731}) EXPECT_TRUE(keeps_its_promises({seed}));
+  for (const std::uint64_t seed : {6633, 12994, 36731, 43984})
+    EXPECT_TRUE(keeps_its_promises({seed}));
 }
 
 TEST(Schedules, ReplayExactly) {
