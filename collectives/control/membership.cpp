@@ -28,12 +28,7 @@ void Membership::advance(Recovery& recovery) {
   if (was_voting && !recovery.vote_state().is_voting()) bell_.ring();
   const std::optional<Failure>& failure = recovery.failure();
   if (!failure || std::exchange(recovery.has_told_group, true)) return;
-  const bool names_call = !failure->text.empty();
-  news_.failures.push_back(
-      {recovery.members.id,
-       names_call ? Error(failure->code, failure->text, failure->ranks)
-                  : Error(failure->code, recovery.describe_losses(), recovery.lost_ranks().lost()),
-       names_call});
+  news_.failures.push_back({recovery.members.id, recovery.error(), !failure->text.empty()});
   publish();
 }
 

@@ -80,7 +80,8 @@ void Recovery::advance() {
     leave();
   }
   const std::vector<int> audience = agreement_.advance();
-  if (!failure_ && !vote_state().losses.empty()) fail({ErrorCode::peer_lost, {}, {}});
+  if (!failure_ && !vote_state().losses.empty())
+    fail({ErrorCode::peer_lost, {}, lost_ranks().lost()});
   if (failure_ && (!has_spread_ || failure_->losses != vote_state().losses)) spread();
   for (const int rank : audience)
     liveness_.contact(rank).send(Signal::vote_state, members.id, pack(vote_state()));
@@ -102,15 +103,24 @@ void Recovery::spread() {
     liveness_.contact(present[position]).send(Signal::failure, members.id, pack(*failure_));
 }
 
-std::string Recovery::describe_losses() const {
+// Only the losses that began the failure are at fault. Other ranks may have left because of it.
+Error Recovery::error() const {
+  if (!failure_->text.empty()) return {failure_->code, failure_->text, failure_->ranks};
+  std::vector<int> ranks = failure_->ranks;
+  std::erase_if(ranks, [&](int rank) { return lost_ranks().is_present(rank); });
+  if (ranks.empty()) ranks = lost_ranks().lost();
+  return {failure_->code, describe_losses(ranks), ranks};
+}
+
+std::string Recovery::describe_losses(std::span<const int> ranks) const {
   constexpr std::size_t kMostNamed = 4;
-  const std::vector<Loss>& losses = vote_state().losses;
   std::vector<std::string> parts;
-  for (const Loss& loss : std::span(losses).first(std::min(losses.size(), kMostNamed))) {
-    parts.push_back(members.describe(loss.rank) + " " + liveness_.explain(loss));
+  for (const int rank : ranks.first(std::min(ranks.size(), kMostNamed))) {
+    parts.push_back(members.describe(rank) + " " +
+                    liveness_.explain({rank, lost_ranks().status(rank)}));
   }
-  if (losses.size() > kMostNamed)
-    parts.push_back(fmt::format("{} more are lost", losses.size() - kMostNamed));
+  if (ranks.size() > kMostNamed)
+    parts.push_back(fmt::format("{} more are lost", ranks.size() - kMostNamed));
   return fmt::format("{}", fmt::join(parts, "; "));
 }
 

@@ -52,8 +52,10 @@ class Recovery {
   const LostRanks& lost_ranks() const { return agreement_.lost_ranks(); }
 
   const std::optional<Failure>& failure() const { return failure_; }
+  /// The failure, which there must be, as this rank reports it.
+  Error error() const;
   /// "rank 2 (host1) died; rank 3 (host1) died".
-  std::string describe_losses() const;
+  std::string describe_losses(std::span<const int> ranks) const;
 
   const Members& members;
   std::optional<Duration> own_timeout;  ///< Overrides Settings::timeout.

@@ -64,7 +64,7 @@ void Runtime::run_vote(Context& context, Vote vote) {
   if (std::exchange(context.agreements, state.decided) < state.decided)
     return void(context.outcome = state.last);
   if (context.closing()) context.require_open();  // The process is exiting.
-  const std::string losses = recovery.describe_losses();
+  const std::string losses = recovery.describe_losses(recovery.lost_ranks().lost());
   throw Error(
       ErrorCode::outcome_unknown,
       fmt::format("{} on \"{}\": the outcome is unknown, and {} must not go on: {}",

@@ -102,6 +102,26 @@ TEST_P(LostRank, ThatWasKilledIsNamedByAllSurvivors) {
   }
 }
 
+// Rank 2 wakes to the news of the death, and to rank 1's later news that rank 3 has gone too.
+TEST_P(LostRank, ThatWasKilledIsNamedWithoutTheRanksThatLeftBecauseOfIt) {
+  const Latch joined(4), stopped, noticed;
+  Job job(ranks(4), [&](int rank) {
+    Communicator world = init();
+    EXPECT_TRUE(runs_right(world));
+    joined.arrive();
+    stopped.wait();
+    if (rank == 0) raise(SIGKILL);
+    EXPECT_TRUE(throws(loss_of(0), [&] { world.run(barrier()); }));
+    if (rank == 1) sleep_for(500ms), noticed.arrive();
+  });
+  joined.wait();
+  job.signal(2, SIGSTOP);
+  stopped.arrive();
+  noticed.wait();
+  job.signal(2, SIGCONT);
+  job.finish({0});
+}
+
 TEST_P(LostRank, ThatWasKilledBeforeASubgroupsFirstCallIsNamed) {
   const Latch joined(4);
   Job job(ranks(4), [&](int rank) {
