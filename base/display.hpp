@@ -3,6 +3,7 @@
 
 #include <fmt/format.h>
 
+#include <concepts>
 #include <string>
 
 namespace ringlet {
@@ -16,6 +17,11 @@ inline std::string printable(std::string_view text) {
     shown += c1_control || byte < ' ' || byte == 0x7f ? '?' : static_cast<char>(byte);
   }
   return shown;
+}
+
+/// "1 host" or "4 hosts".
+inline std::string quantity(std::integral auto count, std::string_view noun) {
+  return fmt::format("{} {}{}", count, noun, count == 1 ? "" : "s");
 }
 
 /// "12.50 us", "3.20 ms" or "1.50 s".

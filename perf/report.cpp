@@ -3,6 +3,7 @@
 #include <fmt/format.h>
 #include <nlohmann/json.hpp>
 
+#include "base/display.hpp"
 #include "perf/mpi.hpp"
 
 namespace perf {
@@ -29,8 +30,9 @@ class Silence : public Report {
 class Tables : public Report {
  public:
   explicit Tables(Job job) : job_(std::move(job)) {
-    fmt::print("# Ringlet {}, {} rank(s) on {} host(s), {}{}\n", ringlet::version(), job_.ranks,
-               job_.hosts, job_.mode, job_.mpi.empty() ? "" : ", against " + job_.mpi);
+    fmt::print("# Ringlet {}, {} on {}, {}{}\n", ringlet::version(), quantity(job_.ranks, "rank"),
+               quantity(job_.hosts, "host"), job_.mode,
+               job_.mpi.empty() ? "" : ", against " + job_.mpi);
   }
 
  private:

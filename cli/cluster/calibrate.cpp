@@ -104,9 +104,10 @@ void calibrate(const Calibration& options) {
   if (options.verbose) report_check(trials);
   save(profile.json(), options.output);
   fmt::print(
-      "Fitted {} timings of {} ranks on {} hosts, with a median error of {:.1f}%.\nUse it with "
+      "Fitted {} timings of {} on {}, with a median error of {:.1f}%.\nUse it with "
       "RINGLET_PROFILE={}\n",
-      trials.size(), world.size(), found.hosts().size(), 100 * error, options.output);
+      trials.size(), quantity(world.size(), "rank"), quantity(found.hosts().size(), "host"),
+      100 * error, options.output);
 }
 
 }  // namespace ringlet

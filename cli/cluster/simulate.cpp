@@ -68,9 +68,9 @@ void simulate(const std::optional<Blueprint>& blueprint, const Question& questio
   Selector selector(topology, 0, kUsualMessage, parse_overrides(Settings::read().algorithm));
   const bool measured = !(blueprint ? blueprint->profile : Settings::read().profile).empty();
   const Forecast forecast{
-      fmt::format("{} of {} bytes of {}{}{} on {} ranks and {} hosts, by {}", question.collective,
-                  bytes, question.type, call.codec.empty() ? "" : " with ", call.codec,
-                  topology.size(), topology.hosts().size(),
+      fmt::format("{} of {} bytes of {}{}{} on {} and {}, by {}", question.collective, bytes,
+                  question.type, call.codec.empty() ? "" : " with ", call.codec,
+                  quantity(topology.size(), "rank"), quantity(topology.hosts().size(), "host"),
                   measured ? "the profile" : "the default costs"),
       cluster.estimate(call), cluster.lower_bound(call),
       world ? world.algorithm_for(call)

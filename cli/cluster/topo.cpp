@@ -57,8 +57,9 @@ std::vector<std::string> labels_of(const Map& map, int rank) {
 
 Branch tree_of(const Map& map) {
   const Topology& topology = map.topology;
-  Branch root{fmt::format("{}cluster: {} ranks on {} hosts", map.imagined ? "imagined " : "",
-                          topology.size(), topology.hosts().size())};
+  Branch root{fmt::format("{}cluster: {} on {}", map.imagined ? "imagined " : "",
+                          quantity(topology.size(), "rank"),
+                          quantity(topology.hosts().size(), "host"))};
   for (const int rank : topology.order()) {
     Branch* branch = &root;
     for (const std::string& label : labels_of(map, rank)) {

@@ -24,9 +24,10 @@ std::string text_of(const Case& one) {
   const auto& [job, findings] = one;
   std::set<std::string> hosts;
   for (const auto& [id, process] : job.processes()) hosts.insert(process.host);
-  std::string text = fmt::format("Job {}: {} ranks on {} hosts {}.\n", printable(job.leader().job),
-                                 job.processes().size(), hosts.size(),
-                                 job.is_from_dumps ? "left dumps" : "answered");
+  std::string text =
+      fmt::format("Job {}: {} on {} {}.\n", printable(job.leader().job),
+                  quantity(job.processes().size(), "rank"), quantity(hosts.size(), "host"),
+                  job.is_from_dumps ? "left dumps" : "answered");
   for (const std::string& note : job.notes) text += printable(note) + '\n';
   for (const Finding& finding : std::span(findings).first(std::min(findings.size(), kMostShown))) {
     text += fmt::format("=> {}\n", printable(finding.text));

@@ -1,6 +1,7 @@
 // The runtime's life: its start, its ticks and its exit. Its waiting is in progress.cpp.
 #include "collectives/runtime/runtime.hpp"
 
+#include "base/display.hpp"
 #include "base/log.hpp"
 
 namespace ringlet {
@@ -142,8 +143,8 @@ std::shared_ptr<Context> Runtime::add_first(GroupSpec spec) {
     return greetings.empty() && context->recovery().has_met_the_nearest();
   });
   log(members.rank == 0 && members.size > 1 ? LogLevel::info : LogLevel::debug,
-      "\"{}\" has {} ranks on {} hosts, with tiles of {} bytes", members.name, members.size,
-      members.topology.hosts().size(), members.tile);
+      "\"{}\" has {} on {}, with tiles of {} bytes", members.name, quantity(members.size, "rank"),
+      quantity(members.topology.hosts().size(), "host"), members.tile);
   return context;
 }
 

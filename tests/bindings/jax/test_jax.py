@@ -36,7 +36,7 @@ def launch(placement: str, program: str, **variables: str) -> subprocess.Complet
 
 
 def test_collectives_of_every_type_give_numpys_results() -> None:
-    assert '"jax" has 2 ranks on 1 hosts' in launch("00", f"collectives 1 {TYPES}").stderr
+    assert '"jax" has 2 ranks on 1 host,' in launch("00", f"collectives 1 {TYPES}").stderr
 
 
 def test_collectives_cross_hosts() -> None:

@@ -20,8 +20,8 @@ def test_log_lines_go_to_logging_until_the_sink_is_taken_away(spawn, output_of):
     """
     output = output_of(spawn(program, RINGLET_LOG="debug", RINGLET_TIMEOTU="1"))
     assert "ringlet/WARNING/RINGLET_TIMEOTU is not a setting" in output
-    assert 'ringlet/DEBUG/"100%s" has 1 ranks' in output
-    assert 'ringlet: "second" has 1 ranks' in output
+    assert 'ringlet/DEBUG/"100%s" has 1 rank on' in output
+    assert 'ringlet: "second" has 1 rank on' in output
     with pytest.raises(TypeError, match="Logger"):
         ringlet.set_log_sink(print)
 
