@@ -1,7 +1,7 @@
-// A codec of one's own, with no change to Ringlet: mpirun -n 4 ./codec_c
+// Adds a custom codec, with no change to Ringlet: mpirun -n 4 ./codec_c
 //
-// It sends one bit for each value, its sign, and one mean magnitude for each block. That is crude,
-// but error feedback sends later what it misses now.
+// The codec sends the sign of each value as one bit, and one mean magnitude for each block. That is
+// crude, but error feedback sends the lost part in later calls.
 #include <ringlet/codec.h>
 
 #include <math.h>
@@ -15,7 +15,8 @@ static void check(ringlet_code code) {
   exit(1);
 }
 
-// The state is the number of values in a block. A payload is all signs, and then all magnitudes.
+// `state` points to the number of values in a block. A payload holds all the sign bits, and then
+// all the magnitudes.
 
 static size_t sign_bytes(size_t count) { return (count + 7) / 8; }
 
@@ -33,7 +34,7 @@ static int encode(void* state, const float* values, size_t count, void* payload,
   memset(signs, 0, sign_bytes(count));
   for (size_t first = 0; first < count; first += block, means += sizeof(float)) {
     const size_t length = count - first < block ? count - first : block;
-    float mean = 0;  // It is not finite if any value is not, as Ringlet requires.
+    float mean = 0;  // A NaN or an infinity carries into the mean: a codec must not hide one.
     for (size_t i = first; i < first + length; ++i) {
       mean += fabsf(values[i]) / (float)length;
       signs[i / 8] |= (values[i] < 0) << i % 8;

@@ -6,7 +6,7 @@ Every host of every slice runs this, the first time and after any restart:
     until python examples/jax_gpt.py --checkpoints saved; do sleep 1; done
 
 On a slice of several hosts, add --distributed. Parameters and batches are sharded over its devices.
-GPT-2's own size is --layers 12 --width 768 --context 1024. A token is a byte.
+For GPT-2's real size, pass --layers 12 --width 768 --context 1024. A token is a byte.
 """
 
 import argparse
@@ -29,7 +29,7 @@ class GPT(nn.Module):
 
     @nn.compact
     def __call__(self, rows):
-        """The loss of guessing each byte from those before it."""
+        """Returns the loss of predicting each byte from the bytes before it."""
         given, small = rows[:, :-1], nn.initializers.normal(0.02)
         tokens = nn.Embed(256, self.width, embedding_init=small)
         x = tokens(given) + self.param("places", small, (given.shape[1], self.width))
@@ -42,7 +42,7 @@ class GPT(nn.Module):
 
 
 def sharding_of(array):
-    """Along the first axis, if the devices can share it equally."""
+    """Splits the first axis over the devices if it divides evenly. Otherwise replicates."""
     divides = array.ndim and array.shape[0] % jax.device_count() == 0
     return NamedSharding(Mesh(jax.devices(), "slice"), PartitionSpec(*["slice"] * bool(divides)))
 

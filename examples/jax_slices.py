@@ -2,7 +2,7 @@
 
     mpirun -H a0,a1,b0,b1 python examples/jax_slices.py --slices 2
 
-The slices that are there divide each batch, so a run gives the same model whoever comes and goes.
+Each batch is divided among the slices present, so the model is the same if slices leave or return.
 """
 
 import argparse
@@ -96,7 +96,7 @@ def train_alone(options, data):
 
 
 def train_slices(options, data):
-    """The parameters on the first process, and None on the others."""
+    """Returns the trained parameters on the first process, and None on the others."""
     jax.config.update("jax_num_cpu_devices", options.devices)
     returning = options.rejoin is not None
     slices = ringlet.jax.init(1 if returning else options.slices)

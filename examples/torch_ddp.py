@@ -1,4 +1,4 @@
-"""Fits a small network with DDP. Only the backend's name is Ringlet's.
+"""Fits a small network with DDP. The only change for Ringlet is the backend's name.
 
 torchrun --nproc-per-node 2 torch_ddp.py
 mpirun -n 2 ringlet exec -- python torch_ddp.py

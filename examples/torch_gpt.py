@@ -5,7 +5,7 @@ Each slice is a torchrun job, sharded by FSDP2, and runs this the first time and
     export RINGLET_RENDEZVOUS=host0:29500,host1:29500,host2:29500
     until torchrun --nproc-per-node 2 examples/torch_gpt.py --checkpoints saved; do sleep 1; done
 
-GPT-2's own size is --layers 12 --width 768 --context 1024. A token is a byte.
+For GPT-2's real size, pass --layers 12 --width 768 --context 1024. A token is a byte.
 """
 
 import argparse
@@ -47,7 +47,7 @@ class GPT(nn.Module):
         self.norm = nn.LayerNorm(width)
 
     def forward(self, rows):
-        """The loss of guessing each byte from those before it."""
+        """Returns the loss of predicting each byte from the bytes before it."""
         x = self.blocks(self.tokens[rows[:, :-1]] + self.places)
         logits = self.norm(x) @ self.tokens.T
         return nn.functional.cross_entropy(logits.flatten(0, 1), rows[:, 1:].flatten())
@@ -87,7 +87,7 @@ def train(options):
         inner, options.local_steps, group=team, codec=options.codec, outer_momentum=0.5
     )
 
-    torch.seed()  # Each process draws rows of its own.
+    torch.seed()  # A fresh seed, so that each process draws different rows.
     start, history, sync = time.monotonic(), [], optimizer.sync
     while (before := sync.rounds) < options.rounds:
         drawn = torch.randint(len(rows), [options.batch])

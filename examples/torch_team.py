@@ -5,7 +5,7 @@ Every machine runs this, the first time and after any restart:
     export RINGLET_RENDEZVOUS=host0:29500,host1:29500,host2:29500
     until python examples/torch_team.py; do sleep 1; done
 
-Under torchrun, the processes of one job are a slice, and make one member together.
+Under torchrun, the processes of one job form a slice, which counts as one member of the team.
 """
 
 import argparse

@@ -1,4 +1,4 @@
-"""Fits a line by SCAFFOLD, though each rank sees only a part of it: mpirun -n 4 python train.py"""
+"""Fits a line with SCAFFOLD, each rank on its own range of x: mpirun -n 4 python train.py"""
 
 import numpy as np
 

@@ -33,7 +33,8 @@ Bytes decompress(const std::string& path) {
   return bytes;
 }
 
-// An IDX file is big-endian words (a format, the number of items, an item's shape), then the items.
+// An IDX file has a header of big-endian 32-bit words: the format, the number of items, and an
+// item's shape. The items follow.
 Bytes read_idx(const std::string& path, const std::vector<std::size_t>& item_shape) {
   Bytes bytes = decompress(path);
   std::size_t position = 0;

@@ -18,7 +18,7 @@ using ringlet::Op;
 
 constexpr int kEpochs = 10;
 constexpr std::size_t kBatch = 128;  // Over all ranks.
-constexpr float kFirstRate = 0.1F;   // It falls to zero in a straight line.
+constexpr float kFirstRate = 0.1F;   // The learning rate falls linearly from this to zero.
 constexpr float kMomentum = 0.9F;
 constexpr float kWeightDecay = 1e-4F;
 constexpr double kGoal = 0.85;
@@ -26,7 +26,7 @@ constexpr double kGoal = 0.85;
 struct Choices {
   std::string folder = "/usr/share/datasets/fashion-mnist";
   std::string codec = "none";
-  bool feedback = false;  // A sparse codec always has it.
+  bool feedback = false;  // Error feedback. It is always on with a sparse codec.
 };
 
 class Trainer {
@@ -76,7 +76,8 @@ class Trainer {
     return static_cast<float>(a) / static_cast<float>(b);
   }
 
-  /// Of this rank's share, such that the ranks' average is the batch's. Returns the share's loss.
+  /// Computes the gradient of this rank's share of the batch, scaled so that the average over the
+  /// ranks is the whole batch's gradient. Returns the share's total loss.
   double find_gradient(const Dataset& data, std::span<const std::size_t> batch) {
     std::ranges::fill(gradient_, 0.0F);
     const float weight = ratio(world_.size(), batch.size());  // Right for unequal shares too.
@@ -87,8 +88,9 @@ class Trainer {
     return loss;
   }
 
-  /// Momentum is linear, so the ranks may average before it or after. With error feedback it is
-  /// after: what is sent late then arrives as the step that it was, and is not amplified again.
+  /// Takes one SGD step. Momentum is linear, so the ranks can average either the gradients or the
+  /// finished steps. With error feedback they average the steps, so that momentum does not amplify
+  /// what the codec sends late.
   void descend(float rate) {
     if (!choices_.feedback) average(gradient_);
     for (std::size_t i = 0; i < kParameters; ++i) {
@@ -101,8 +103,9 @@ class Trainer {
     if (choices_.feedback && zeros() > kParameters / 2) drop_stale_momentum();
   }
 
-  /// Under a sparse codec a weight makes many steps at once. Its momentum dates from before them,
-  /// and would carry it too far (Lin et al. 2018, Deep Gradient Compression).
+  /// Clears the momentum of the weights that have just moved. A sparse codec holds a weight's steps
+  /// back and then delivers many at once. The momentum dates from before that jump, and would carry
+  /// the weight too far (Lin et al. 2018, Deep Gradient Compression).
   void drop_stale_momentum() {
     for (std::size_t i = 0; i < kParameters; ++i) velocity_[i] = step_[i] == 0 ? velocity_[i] : 0;
   }

@@ -12,7 +12,7 @@ using Hidden = std::array<float, kHidden>;
 using Scores = std::array<float, kClasses>;
 
 /// A layer's place among the parameters: a row of weights for each input, then a row of biases.
-/// With rows by input, the inputs that are zero (half of them) cost nothing.
+/// This layout lets us skip the row of each input that is zero, as about half of them are.
 template <std::size_t kInputs, std::size_t kOutputs, std::size_t kStart>
 struct Layer {
   using Input = std::array<float, kInputs>;

@@ -22,7 +22,7 @@ class Flags {
     return found ? found.mapped() : fallback;
   }
 
-  /// The first is the default.
+  /// The first of the choices is the default.
   std::string choice(const std::string& flag, const std::vector<std::string>& choices) {
     std::string value = text(flag, choices.front());
     if (std::ranges::count(choices, value) == 0) refuse(flag, value);

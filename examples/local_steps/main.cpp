@@ -1,5 +1,5 @@
 // Trains on Fashion-MNIST with a gradient aggregator or with local steps, and goes on when a rank
-// is lost. The defaults are the demo's: ten epochs in batches of 128.
+// is lost. The defaults match examples/fashion_mnist: ten epochs in batches of 128.
 #include <ringlet/aggregation.hpp>
 
 #include <csignal>
@@ -27,7 +27,9 @@ constexpr const char* kUsage = R"(usage: mpirun -n 4 local_steps [FLAG VALUE]...
 struct Settings {
   Flags& flags;
   std::string method = flags.choice("--method", {"sgd", "local_sgd", "scaffold", "diloco"});
-  bool apart = method != "sgd";  // A flag that the method would ignore is left over, and refused.
+  // True for the methods with local steps. Only the flags that the method uses are read below, so
+  // that expect_no_more() refuses the others.
+  bool apart = method != "sgd";
   int local_steps = apart ? flags.number("--local-steps", 35, 1) : 1;
   std::string codec = flags.text("--codec");
   const Model& model =
@@ -47,7 +49,8 @@ struct Settings {
   int fragments = apart ? flags.number("--fragments", 1, 1) : 1;
   int overlap = apart ? flags.number("--overlap", 0) : 0;
   int victim = apart ? flags.number("--victim", -1) : -1;
-  // A new rank finds its step from the number of rounds, so it must come in where one ends.
+  // A new rank works out its step from the number of rounds, so it must join at the end of a round.
+  // That rules out fragments and overlap.
   std::string meet = apart && fragments == 1 && overlap == 0 ? flags.text("--meet") : "";
   int replace = meet.empty() ? 0 : flags.number("--replace", 0, 2);
 };
@@ -128,7 +131,7 @@ class Trainer {
     return s_.falls ? s_.rate * static_cast<float>(s_.steps - step) / s_.steps : s_.rate;
   }
 
-  /// The mean over this rank's share of the step's batch.
+  /// Computes the mean gradient over this rank's share of the step's batch.
   void find_gradient(int step, Balancer::Share share) {
     std::ranges::fill(gradient_, 0.0F);
     for (const std::size_t i :
@@ -147,7 +150,7 @@ class Trainer {
     }
   }
 
-  /// True once the goal is reached.
+  /// Prints progress when it is due. Returns true once the goal is reached.
   bool report(int steps, const ringlet::Synchroniser& sync) {
     if (steps % s_.report != 0 && steps != s_.steps) return false;
     double right = 0;

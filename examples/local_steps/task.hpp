@@ -1,9 +1,9 @@
-// What there is to learn, and from which samples. Nothing here communicates.
+// The models, and the choice of samples for each batch. Nothing here communicates.
 #pragma once
 
 #include "dataset.hpp"
 
-/// Its parameters are one flat array.
+/// A classifier whose parameters are one flat array.
 struct Model {
   std::size_t parameters;
   void (*initialise)(std::span<float> parameters);
@@ -12,20 +12,21 @@ struct Model {
                         std::span<float> gradient);
 };
 
-/// The demo's network, or softmax regression.
+/// The network of examples/fashion_mnist, and softmax regression.
 extern const Model kNetwork;
 extern const Model kSoftmax;
 
 double accuracy(const Model& model, std::span<const float> parameters, const Dataset& data);
 
-/// A step's samples follow from its number, so any rank can take over at any step.
+/// A step's samples are computed from the step's number, so any rank can take over at any step.
 class Batches {
  public:
   explicit Batches(const Dataset& data);
 
-  /// Part of a stream that goes through all the data in a new order each epoch.
+  /// Returns `count` samples from position `first` of an endless sequence, which goes through all
+  /// the data in a new order each epoch.
   std::vector<std::size_t> shuffled(std::size_t first, std::size_t count);
-  /// Drawn from one of so many equal shares of the data, sorted by label.
+  /// Sorts the data by label, cuts it into `shares` equal parts, and draws from part `share`.
   std::vector<std::size_t> sorted(int step, std::size_t count, int share, int shares) const;
 
  private:

@@ -21,7 +21,7 @@ constexpr int kSteps = 20;
 constexpr double kRate = 0.02;
 constexpr auto kType = ringlet::DataType::f64;
 
-/// The same on every rank.
+/// A seed gives the same matrix on every rank.
 Matrix random_matrix(std::size_t rows, std::size_t columns, unsigned seed, double scale) {
   std::mt19937 random(seed);
   Matrix matrix(rows, columns);
@@ -34,7 +34,8 @@ Matrix summed(Communicator& group, Matrix m) {
   return m;
 }
 
-/// y = x + tanh(x up) down. With `up` split by columns and `down` by rows, each pass has one sum.
+/// y = x + tanh(x * up) * down. With `up` split by columns and `down` by rows, the forward and the
+/// backward pass each need one allreduce.
 struct Block {
   Matrix up;
   Matrix down;
@@ -49,7 +50,7 @@ struct Block {
     x.add(summed(model, hidden * down));
   }
 
-  /// Undoes the latest forward pass.
+  /// Backpropagates through the latest forward pass, and frees what that pass saved.
   void backward(Matrix& gradient, Communicator& model) {
     const auto& [x, hidden] = saved.back();
     Matrix inner = gradient * down.transposed();
@@ -84,7 +85,7 @@ class Trainer {
     }
   }
 
-  /// All microbatches go forward, and then all go back. Gives the loss, on the last stage.
+  /// Runs all microbatches forward, then all backward, and updates the weights. Returns the loss.
   double step() {
     const int stage = stages_.rank();
     const bool last = stage + 1 == stages_.size();
@@ -115,7 +116,7 @@ class Trainer {
     return summed(stages_, last ? summed(data_, loss) : Matrix(1, 1)).values[0];
   }
 
-  /// The sum of the weights' differences from their like in a trainer that has them all.
+  /// Sums the absolute differences between this rank's weights and the same weights in `serial`.
   double distance_from(const Trainer& serial) const {
     double distance = 0;
     for (std::size_t i = 0; i < blocks_.size(); ++i) {
