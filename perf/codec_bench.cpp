@@ -47,8 +47,8 @@ void print_rates(std::size_t bytes, const Texts& texts) {
     const auto seconds = Race({}, bytes, [] {}).run(contenders);
     const double gigabytes = static_cast<double>(bytes) / 1e9;
     const double ratio = static_cast<double>(length) / static_cast<double>(bytes);
-    // In a large allreduce a rank sends its tensor twice over, encodes it once and decodes it
-    // twice.
+    // In a large allreduce a rank sends twice its tensor's size, encodes the tensor once, and
+    // decodes it twice.
     const double break_even = 8 * gigabytes * 2 * (1 - ratio) / (seconds[1] + 2 * seconds[2]);
     fmt::print("{:<26}{:>7.3f}{:>13.1f}{:>13.1f}{:>11.2f}{:>17.1f}{:>11.2f}{:>18.0f}\n", text,
                ratio, gigabytes / seconds[0], gigabytes / seconds[1], seconds[0] / seconds[1],
@@ -56,7 +56,7 @@ void print_rates(std::size_t bytes, const Texts& texts) {
   }
 }
 
-/// By all of this host's devices but loopback, as the kernel counts them: with TCP's headers.
+/// Sums the kernel's counters for all network devices but loopback. They include TCP's headers.
 double bytes_sent_by_host() {
   std::ifstream devices("/proc/net/dev");
   double total = 0;

@@ -20,7 +20,7 @@ double largest(Communicator& world, double value) {
   return value;
 }
 
-/// `calls` is a Call or a vector of them: a program with one call would not make a list.
+/// `calls` is a Call or a vector of them, so that a single call is timed as a program makes it.
 template <class Calls>
 Repeat in_mode(Communicator& world, const Calls& calls, Mode mode) {
   if (mode == Mode::blocking) return repeating([&world, calls] { world.run(calls); });

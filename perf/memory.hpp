@@ -25,7 +25,7 @@ class Pages {
 /// These count shared memory and libraries too.
 std::size_t resident_bytes();
 std::size_t peak_resident_bytes();
-/// Where the kernel refuses, the peak stays, which errs on the high side.
+/// Resets the peak. If the kernel refuses, the old peak stays, so later readings may be too high.
 void forget_peak();
 
 }  // namespace perf

@@ -75,7 +75,7 @@ std::uint16_t narrow(float value, int fraction_bits, int bias) {
   return (value < 0 ? 0x8000 : 0) | bits >> dropped;
 }
 
-/// The real and complex types. Operands are small whole numbers, so only the finish rounds.
+/// The real and complex types. Operands are small whole numbers, so only the result is rounded.
 struct Floats {
   using Value = std::complex<double>;
   DataType type;

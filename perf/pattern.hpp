@@ -29,7 +29,7 @@ class Pattern {
   void write(std::span<std::byte> bytes) const;
   /// Whether `bytes` are the pattern's, from its byte `start` on.
   bool matches(std::span<const std::byte> bytes, std::size_t start) const;
-  /// The same for f32, bf16 or f16 that need only be near.
+  /// Like matches(), but adds up the deviation, for f32, bf16 or f16 that need not be exact.
   void add_deviation(std::span<const std::byte> bytes, std::size_t start, ringlet::DataType type,
                      Deviation& deviation) const;
 

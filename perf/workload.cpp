@@ -67,8 +67,8 @@ Pattern Workload::input_of(int rank) const {
   return Pattern::operand(what_.type, what_.op, rank, ranks_);
 }
 
-// In the v-forms, blocks are by turns one and a half and half the mean. For all-to-all they are
-// rotated so that two ranks send each other equally much, which it needs in place.
+// In the v-forms, the blocks alternate between 1.5 and 0.5 times the mean. For all-to-all they are
+// rotated so that two ranks send each other the same amount, which an in-place call requires.
 Workload::Blocks Workload::blocks_of(int rank) const {
   const std::size_t mean = count_ / ranks_;
   const std::size_t skew = is_uneven(what_.collective) ? mean / 2 : 0;

@@ -59,7 +59,7 @@ def lossless(comm: ringlet.Communicator, file: Path) -> Iterator[str]:
 
     def bytes_for(call: Callable[[], object]) -> int:
         def sent() -> int:
-            """The kernel's count for this host, with TCP's headers."""
+            """The bytes that this host has sent, by the kernel's count, with TCP's headers."""
             comm.barrier()
             devices = (x.split(":") for x in Path("/proc/net/dev").read_text().splitlines()[2:])
             return sum(int(counts.split()[8]) for name, counts in devices if name.strip() != "lo")

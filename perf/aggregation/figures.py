@@ -38,7 +38,7 @@ def start(rank: int, size: int, hosts: int, command: list[str]) -> subprocess.Po
 
 
 def job(size: int, hosts: int, command: list[str]) -> None:
-    """Runs inside the test hosts. There is no mpirun, which would end the job with its victim."""
+    """Runs inside the test hosts. It avoids mpirun, which ends the job when a rank is killed."""
 
     def sent() -> int:
         counters = (subprocess.check_output([TESTNET, "bytes", f"host{h}"]) for h in range(hosts))
@@ -57,7 +57,7 @@ def job(size: int, hosts: int, command: list[str]) -> None:
 
 
 def run(name: str, program: Path, flags: str, ranks: int, hosts: int = 1, rate: str = "") -> Runs:
-    """Rank 0's lines of names and numbers. The last also has the bytes on all links."""
+    """Returns rank 0's output, a dict for each line. The last also has the bytes on all links."""
     command = ["timeout", "900", str(TESTNET), "--hosts", str(hosts)]
     command += ["--rate", rate] if rate else []
     command += ["--", sys.executable, __file__, "--job", str(ranks), str(hosts), str(program)]
@@ -75,7 +75,7 @@ class Experiments:
         self.trainer = build / "examples/local_steps/local_steps"
 
     def drift(self) -> Runs:
-        """Rounds until 80%, on data sorted by label."""
+        """Counts the rounds until 80% accuracy, on data sorted by label."""
         flags = "--model softmax --split sorted --batch 160 --local-steps 20 --report 20 --goal 0.8"
         flags += " --schedule constant --momentum 0 --weight-decay 0 --steps 6000"
         runs: Runs = {}

@@ -28,7 +28,7 @@ FIRST_RATES = {"DiLoCo": 0.4, "SparseLoCo": 1}  # Each moves x by about the mean
 
 
 def diloco(codec: str) -> Callable[..., LocalSGD]:
-    """With the example's momentum."""
+    """DiLoCo with the outer momentum of examples/torch_gpt.py."""
     return partial(DiLoCo, codec=codec, outer_momentum=0.5)
 
 

@@ -1,5 +1,5 @@
-// Times a round of local steps on a large model, beside a plain allreduce and a copy of it, and
-// gives the memory that the method adds.
+// Times a round of local steps on a large model, and for comparison a plain allreduce and a memory
+// copy of the model. It also prints the memory that the method adds.
 #include <ringlet/aggregation.hpp>
 
 #include <sys/resource.h>

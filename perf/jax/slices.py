@@ -19,7 +19,8 @@ from jax.sharding import Mesh, NamedSharding, PartitionSpec
 import ringlet.jax
 
 WIDTH = 2000
-METHODS = {"local-sgd": (ringlet.jax.LocalSGD, 1), "diloco": (ringlet.jax.DiLoCo, 2)}  # And copies.
+# Each method's class, and how many copies of the model its state holds.
+METHODS = {"local-sgd": (ringlet.jax.LocalSGD, 1), "diloco": (ringlet.jax.DiLoCo, 2)}
 
 
 def megabytes(field):

@@ -11,7 +11,7 @@
 namespace ringlet {
 namespace {
 
-/// Zeros, from the start of a page, as slots and large tensors are.
+/// An array of zeros. It is aligned to a page, as slots and large tensors are.
 class Array {
  public:
   explicit Array(std::size_t bytes) : pages_(bytes / sizeof(Page) + 1) {}

@@ -15,7 +15,7 @@ void pass(QueueWriter& writer, QueueReader& reader) {
   reader.pop();
 }
 
-/// The instructions alone: no line changes its core.
+/// The cost of the instructions alone: no cache line moves between cores.
 void queue_on_one_core(benchmark::State& state) {
   const auto queue = std::make_unique<Queue>();
   QueueWriter writer(*queue);

@@ -1,7 +1,8 @@
 // What the recording of calls costs. Run it as both ranks of a job.
 //
 // Recorded and unrecorded communicators take turns, and the cost is the median difference between
-// neighbouring turns. There are several of each kind, since the place of a channel's memory counts.
+// consecutive turns. There are several of each kind, since a channel's speed depends on where its
+// memory lies.
 #include <ringlet/ringlet.hpp>
 
 #include <algorithm>

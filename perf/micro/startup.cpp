@@ -1,5 +1,5 @@
-// Times init, and counts the connections that it and then some calls leave a rank with. Run it as
-// every rank of a job on test hosts, which share one clock.
+// Times init, and counts a rank's connections after init and after some calls. Run it as every rank
+// of a job on test hosts, which share one clock.
 #include <netinet/in.h>
 #include <ringlet/ringlet.hpp>
 
@@ -43,7 +43,8 @@ int main() try {
   double cpu = milliseconds_on(CLOCK_PROCESS_CPUTIME_ID) - cpu_before;
   std::vector<double> most = {began, milliseconds_on(CLOCK_MONOTONIC)};
 
-  // A barrier by a ring's messages makes no connection, and holds back those of the next call.
+  // A ring all-gather serves as the barrier, since it opens no new connection. The second one keeps
+  // the next call from opening any before all ranks have counted.
   const auto take_stock = [&] {
     std::vector<char> tokens(world.size());
     Call round = all_gather(&tokens[world.rank()], tokens.data(), 1, DataType::byte);

@@ -135,7 +135,7 @@ MODELS = {
 
 
 def tensor_parallel_dimension(name: str, ndim: int) -> int | None:
-    """Megatron's: heads and hidden units are split, or experts. None is replicated."""
+    """The dimension that Megatron splits: heads, hidden units or experts. None means replicated."""
     if "experts_" in name or ("'out'" in name and "kernel" in name):
         return 0
     if "'down" in name:

@@ -32,7 +32,7 @@ def group_size(line: str) -> int:
 
 
 def bytes_sent(compiled: Any) -> float:
-    """By each device, if each collective is done with the fewest. These programs have no loops."""
+    """The bytes that a device sends if each collective is optimal. These programs have no loops."""
     total = 0.0
     for line in compiled.as_text().splitlines():
         if found := COLLECTIVE.search(line):
@@ -104,7 +104,7 @@ def race(name: str, mesh: Mesh) -> None:
     arguments = jax.jit(training.begin)()
     plain = jax.tree.leaves(jax.jit(training.step)(*arguments))
     peaks = [peak_of(compiled) for compiled in rivals.values()]
-    # With the smallest rival's memory, and halfway to the largest's.
+    # The memory bounds: the smallest rival's peak, and halfway from there to the largest's.
     for bound in min(peaks), (min(peaks) + max(peaks)) // 2:
         what = f"{name}, planned for {bound / 1e6:.1f} MB"
         try:

@@ -38,7 +38,7 @@ struct Sum {
     if (meanwhile) meanwhile();
     mpi.wait(&request, MPI_STATUS_IGNORE);
   }
-  /// Each call's seconds. The sum is then checked.
+  /// Returns each call's time in seconds, and checks the allreduce's result.
   template <class... Calls>
   std::vector<double> race(Calls... calls) {
     const std::array contenders = {perf::Contender{perf::repeating(calls), keep_largest}...};

@@ -67,7 +67,7 @@ def race_four(build: Path, rounds: int, keyed: Contender, peers: list[Contender]
 
 
 def ringlet_perf(build: Path, network: str, options: str) -> list[float]:
-    """The microseconds that each of its contenders takes on two hosts."""
+    """Runs ringlet-perf on two hosts, and returns each contender's time in microseconds."""
     command = [str(ROOT / "scripts/testnet"), *network.split(), "--", "mpirun", "-H", "host0,host1"]
     command += [str(build / "perf/ringlet-perf"), "--json", *options.split()]
     output = subprocess.check_output(command, timeout=LIMIT_SECONDS)

@@ -88,7 +88,7 @@ class Trainer:
 
 
 def bytes_sent() -> int:
-    """The kernel's count for this host, with TCP's headers."""
+    """The bytes that this host has sent, by the kernel's count, with TCP's headers."""
     devices = (line.split(":") for line in Path("/proc/net/dev").read_text().splitlines()[2:])
     return sum(int(counts.split()[8]) for name, counts in devices if name.strip() != "lo")
 

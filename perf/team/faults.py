@@ -109,7 +109,7 @@ class Run:
 
 
 def with_kills(run: Run, period: float | None, restarts: int) -> list[float]:
-    """Kills the members in turn, and starts each again at once. Returns when."""
+    """Kills the members in turn, and starts each again at once. Returns the times of the kills."""
     chance, kills = random.Random(0), []
     for host in range(3):
         run.start(host)
@@ -125,7 +125,7 @@ def with_kills(run: Run, period: float | None, restarts: int) -> list[float]:
 
 
 def goodput(run: Run, since: str) -> float:
-    """The time of the steps that counted, over the time from each life's first such event."""
+    """The share of time spent in steps that counted, from each process's first event `since`."""
     useful = total = 0.0
     start = run.commits()[1]
     for life in run.lives:
@@ -140,7 +140,7 @@ def goodput(run: Run, since: str) -> float:
 
 
 def delays(run: Run, kills: list[float]) -> tuple[float, list[float]]:
-    """A round's usual time, and how much longer those took in which a kill fell."""
+    """Returns the median time of a round, and the extra time of each round with a kill."""
     spans = list(itertools.pairwise(run.commits()))
     usual = statistics.median(end - start for start, end in spans)
     return usual, [end - start - usual for start, end in spans for at in kills if start < at <= end]
@@ -209,7 +209,7 @@ def measure_join(options: argparse.Namespace, library: str) -> None:
 
 
 def measure_rounds(options: argparse.Namespace, library: str) -> None:
-    """The language model example's, with one step on one row, so that the exchange is all."""
+    """Times the language model's rounds, with one step on one row: the exchange dominates."""
     run = Run(options, library, rounds=10**9, width=0, batch=1, local_steps=1, step_time=0)
     with_kills(run, None, 0)
     run.wait_for_round(options.rounds)

@@ -105,7 +105,7 @@ with library(job, inner, scheduler) as (step, rounds):
         scheduler.step()
         steps += 1
         if rounds() != before:
-            # The steps of one that has only caught up were in vain.
+            # A member that has only caught up with the others has wasted its own steps.
             counts = rounds() == before + 1 and steps == job["local_steps"]
             report(event="round", round=rounds(), counts=counts)
             steps = 0
