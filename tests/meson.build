@@ -1,5 +1,5 @@
-# Suites: `core` is quick enough for ASan and UBSan, and `threads` for TSan. `full`, `long` and `soak`
-# are slow, and run only when asked for.
+# Suites: `core` is quick enough for ASan and UBSan, and `threads` for TSan. `full`, `long` and
+# `soak` are slow, and run only when asked for.
 add_test_setup('default', exclude_suites: ['full', 'long', 'soak'], is_default: true)
 
 gtest = dependency('gtest', include_type: 'system')
@@ -164,7 +164,7 @@ runs = {
 launch = find_program('support/launch')
 conda_env = find_program('support/conda-env')
 
-# Launch has the time limit. Meson's is only a backstop.
+# support/launch enforces the time limit. Meson's is only a backstop.
 test('unit', launch,
   args: ['--', unit_test, '--gtest_filter=-*Proof*:On/*'], suite: 'core', timeout: 400, kwargs: mostly_waiting)
 test('start-up under PMIx', launch,

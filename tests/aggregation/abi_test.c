@@ -122,7 +122,7 @@ static void size_counting(void* user, const size_t* shape, size_t ndim, size_t* 
   *scratch = 0;
 }
 
-// It sends the value with its state added, which counts the rounds.
+// A codec whose state counts the rounds. It sends the value plus that count.
 static int advance_counting(void* user, const ringlet_tensor_stage* tensor, size_t* values_to_sum) {
   (void)user;
   if (tensor->stage == 0) tensor->message[0] = tensor->values[0] + ++tensor->state[0];

@@ -248,9 +248,9 @@ TEST(Aggregator, TakesAnyStridesAndFloatsAndLeavesTheGaps) {
     fill(matrix, whole, rank, 1);
     Floats expected = matrix;
     for (const int i : {1, 4, 7, 10}) expected[i] = total(12, 2, 1)[i] / 2;
-    // Rank 1 holds the transpose of rank 0's, and backward.
+    // Rank 1 stores its matrix transposed, and in reverse order.
     Doubles square = rank == 0 ? Doubles{1, 2, 3, 4} : Doubles{40, 20, 30, 10};
-    std::vector<std::uint16_t> halves(5000, 0x7b53);  // 60000, of which two overflow an f16.
+    std::vector<std::uint16_t> halves(5000, 0x7b53);  // 60000. The sum of two overflows an f16.
     Aggregator aggregator(world, Tensors{{"a", &matrix[1], DataType::f32, {4}, {12}},
                                          {"b",
                                           &square[rank == 0 ? 0 : 3],
@@ -338,7 +338,7 @@ TEST(Balancer, SharesByTheSpeedsAndKeepsTheWholeBatchGradient) {
     const int rank = world.rank();
     Doubles g(1);
     Aggregator aggregator(world, Tensors{tensor("g", g)});
-    // Rank 0's counts, while rank 1 is three times slower and then for a step as fast.
+    // Rank 0's share at each step. Rank 1 is three times slower in the first step only.
     for (const auto& [policy, counts] :
          std::map<Policy, std::array<std::size_t, 3>>{{Policy::fixed, {51, 51, 51}},
                                                       {Policy::dynamic, {51, 76, 51}},

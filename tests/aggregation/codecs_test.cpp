@@ -94,7 +94,7 @@ TEST(Codecs, ThatTheExchangeCannotTakeAreRefusedByJoin) {
 TEST(Codecs, OddLengthsAndExtremesShareABucket) {
   for (const int size : {3, 5}) {
     on_ranks(size, [&](Communicator& world) {
-      // The first four fill a block each, so that they do not share a step.
+      // The first four fill a block each, so that they do not share a quantisation step.
       std::map<std::string, Floats> g = {{"a zeros", Floats(128)},
                                          {"b constant", Floats(128, 3)},
                                          {"c subnormal", Floats(128, 1e-42F)},

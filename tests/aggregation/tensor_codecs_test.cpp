@@ -191,7 +191,8 @@ TEST(TensorCodecs, AreRefusedWhereNoShapesAreKnown) {
   });
 }
 
-/// Gives each element the sum of the first ones, and counts its rounds. It fails on request.
+/// Sets every element to the sum of the ranks' first elements, and counts its rounds. It fails if
+/// that sum is negative.
 struct FirstOnly final : TensorCodec {
   Sizes sizes(std::span<const std::size_t> /*shape*/) const override { return {1, 2}; }
   std::size_t advance(const TensorStage& tensor) const override {
@@ -246,7 +247,7 @@ TEST(Lossless, TakesDoublesAndKeepsNoResidual) {
   });
 }
 
-/// What both methods choose where hosts have links of 1 Gbit/s.
+/// Checks the codec that an Aggregator and LocalSteps choose over links of 1 Gbit/s.
 void expect_choice(const std::string& codec, std::string_view wanted, Environment environment = {},
                    const std::vector<int>& hosts = {0, 1}) {
   const ScratchDirectory folder;

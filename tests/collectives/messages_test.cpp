@@ -115,7 +115,7 @@ TEST_F(Messages, ThousandsMayWaitForTheirReceives) {
   }
 }
 
-// A search through all that wait would take 10 billion steps, and pass the test's time limit.
+// A linear search of the waiting messages would take 10 billion steps, and the test would time out.
 TEST_F(Messages, ManyMatchInReverseOrder) {
   const int count = size == 2 ? 100'000 : 1000;
   std::vector<int> values(count), received(count);

@@ -60,7 +60,8 @@ std::vector<int> blocks_leaving(
 
 TEST(Plan, CrossesBetweenHostsWithTheFewestBytesHoweverRanksAreShuffled) {
   const Topology topology(std::vector{0, 1, 2, 2, 0, 1});
-  // Of 6 blocks, 2(H-1)/H. A ring that enters each host once sends 2(p-1)/p.
+  // Each of H hosts must send 2(H-1)/H of the 6 blocks. A ring of p ranks that enters each host
+  // once sends 2(p-1)/p of them.
   for (const char* name :
        {"hierarchical_ring", "hierarchical_direct", "circulant", "nested", "torus", "weighted"}) {
     EXPECT_THAT(blocks_leaving(topology, name), ElementsAre(8, 8, 8)) << name;
@@ -110,7 +111,7 @@ TEST(Plan, GivesASlowHostLessToMove) {
   std::vector<Location> hosts(4);
   for (int host = 0; host < 4; ++host)
     hosts[host] = {.host = host, .wire = wire_of(host == 1 ? 1 : 4)};
-  // Of 12 blocks, where equal shares would make it 18 for all.
+  // The buffer has 12 blocks. With equal shares, every host would send 18.
   EXPECT_THAT(blocks_leaving({hosts, std::make_shared<Fabric>()}, "weighted"),
               ElementsAre(20, 12, 20, 20));
 }

@@ -12,7 +12,7 @@ using enum DataType;
 constexpr Collective kReductions[] = {Collective::allreduce, Collective::reduce,
                                       Collective::reduce_scatter, Collective::reduce_scatter_v};
 
-/// With the empty name, which lets the library choose.
+/// The collective's algorithms, plus the empty name, which lets the library choose.
 std::vector<std::string_view> choices(Collective collective) {
   std::vector<std::string_view> names = algorithms(collective);
   names.emplace_back();

@@ -16,7 +16,7 @@ double coarseness(const std::string& text) {
   return text == "int16" || text == "f16" ? 0x1p-11 : 0.5 / 127;
 }
 
-/// For values up to `peak`.
+/// The largest error allowed after that many encodings of values up to `peak`.
 double bound(const std::string& text, int encodings, double peak) {
   return 1.1 * encodings * (text.starts_with("dynamic") ? 0.01 : coarseness(text) * peak);
 }
@@ -247,7 +247,7 @@ TEST_F(Sparse, RandomKInTilesKeepsItsShareAndEveryNaN) {
   EXPECT_FALSE(is_finite(output));
 }
 
-/// It keeps the first value, as it is shown the whole tensor.
+/// A sparse codec that keeps only the first value. It is given the whole tensor at once.
 class FirstOnly final : public Codec {
   CodecTraits traits() const override { return {.sparse = true, .ratio = 0.01}; }
   std::size_t max_bytes(std::size_t /*count*/) const override { return sizeof(float); }

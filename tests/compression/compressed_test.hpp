@@ -42,7 +42,7 @@ class CompressedTest : public RanksTest {
     return same_bits(first, values);
   }
 
-  /// The ranks that `links` does not part.
+  /// The groups of ranks that have no compressed link among them, for this value of `links`.
   std::vector<std::vector<int>> groups(std::string_view links) const {
     const Cluster cluster(world);
     std::vector<std::vector<int>> ranks(size);

@@ -17,7 +17,7 @@ Floats with_outliers(Floats values, float factor) {
 
 TEST(Int2, ErrsNoMoreThanTheBestFourLevelsOnGaussianData) {
   const Floats values = gaussian(1 << 17, 1);
-  EXPECT_LT(error_of("int2", values), 0.1175);  // Lloyd and Max's.
+  EXPECT_LT(error_of("int2", values), 0.1175);  // The error of the Lloyd-Max quantiser.
   EXPECT_EQ(encoded("int2", values).size(), 1024 * 35);
 }
 

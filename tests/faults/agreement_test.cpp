@@ -10,7 +10,7 @@ namespace {
 
 struct Hazards {
   int crashes = 0;           ///< The most in a run.
-  int false_suspicions = 0;  ///< The same.
+  int false_suspicions = 0;  ///< The most in a run.
   bool partition = false;
   bool proofs = true;  ///< Otherwise some crashes show only as silence.
 };

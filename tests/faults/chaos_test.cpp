@@ -23,7 +23,7 @@ struct Ledger {
     std::atomic<Set> committed_with;
     std::atomic<Set> blamed;
     std::atomic<bool> told_unknown;
-    std::atomic<Clock::time_point> learnt;  ///< Of a fault, since the test last cleared this.
+    std::atomic<Clock::time_point> learnt;  ///< When it learnt of a fault. The test clears it.
     std::atomic<Clock::time_point> regrouped;
   };
   std::array<Record, kRanks> ranks;

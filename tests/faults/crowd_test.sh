@@ -1,6 +1,6 @@
 #!/bin/bash
-# crowd_test.sh COPIES COMMAND...: runs so many copies at once, each on test hosts of its own. The
-# load opens windows between two polls that a quiet machine never shows.
+# crowd_test.sh COPIES COMMAND...: runs that many copies at once, each on test hosts of its own. The
+# load widens the gaps between two polls, and so shows races that a quiet machine never does.
 set -euo pipefail
 
 copies=()

@@ -264,7 +264,7 @@ TEST_P(Death, LeavesTheInputIntactAndTheBuffersAlone) {
 using Silence = LinkTest;
 OVER_BOTH_LINKS(Silence);
 
-// The sleeper holds all of the root's slots, which the survivors then fill with other data.
+// The stopped rank holds all of the root's slots, which the survivors then fill with other data.
 TEST_P(Silence, CostsARankItsPlaceAndItWakesToNoWrongData) {
   const Latch joined(3), stopped;
   Job job(ranks(3, kOneSecond), [&](int rank) {
@@ -291,12 +291,12 @@ TEST_P(Silence, CostsARankItsPlaceAndItWakesToNoWrongData) {
   joined.wait();
   job.signal(0, SIGSTOP);
   stopped.arrive();
-  job.finish({0});  // To the sleeper, their exits must not look like deaths that leave it alone.
+  job.finish({0});  // Rank 0 must not take these exits for deaths that let it go on alone.
   job.signal(0, SIGCONT);
   job.finish({1, 2});
 }
 
-// It wakes in mid-call, and the slot that holds its message has been filled again by then.
+// A stopped rank wakes in mid-call, after the slot that held its message has been filled again.
 TEST(Eviction, VoidsAnEncodedMessage) {
   const Latch calling, stopped;
   Job job({3, kOneSecond}, [&](int rank) {

@@ -54,7 +54,7 @@ TEST_P(Return, WorksAgainAndAgainAndLeavesOtherCommunicatorsAlone) {
 }
 
 // Each pair has expelled the other, before the new init or during it. The pair with the lowest rank
-// dies, so without the proofs the other has no quorum.
+// then dies, so the other pair has a quorum only if it can prove those deaths.
 TEST_P(Return, LetsALaterDeathBeProven) {
   for (const int shift : {0, 2}) {
     const Absence absence{shift};

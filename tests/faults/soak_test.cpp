@@ -114,7 +114,7 @@ void try_vote(Communicator& communicator, Random& random) {
   EXPECT_EQ(communicator.agree(communicator.rank() != objector), objector >= communicator.size());
 }
 
-/// The greatest of any rank.
+/// Each field is the maximum over the ranks.
 struct Footprint {
   std::uint64_t heap_kilobytes;
   std::uint64_t private_kilobytes;

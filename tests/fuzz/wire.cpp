@@ -20,7 +20,7 @@ void copy_many_bytes(const std::byte*, std::size_t, std::byte*, std::byte*, bool
 
 namespace {
 
-/// As the real links do, it holds a message to its header's length. All else is up to the input.
+/// Like a real link, it gives a message the length in its header. The input decides all else.
 class FuzzedLink final : public Link {
  public:
   explicit FuzzedLink(FuzzedDataProvider& input) : input_(input) {}

@@ -275,7 +275,7 @@ class Reduce : public testing::TestWithParam<std::int64_t> {
     return out;
   }
 
-  /// Each rank's value fills an array that takes every width of vector.
+  /// Each rank's value fills an array whose length makes the kernel use every vector width.
   template <class T>
   static void expect_answer(DataType type, Op op, const std::vector<T>& values, T answer) {
     constexpr std::size_t kCount = 511;

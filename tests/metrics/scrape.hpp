@@ -27,7 +27,7 @@ std::optional<double> total(const std::string& name, const std::vector<std::stri
 /// The files of the stores.
 std::vector<std::filesystem::path> stores();
 
-/// So many processes of the job with this name.
+/// `count` processes that belong to the job named `job`.
 JobShape workers(int count, const std::string& job = "test");
 
 struct Outcome {

@@ -289,7 +289,8 @@ TEST_F(Crowd, OfShortLivedWritersNeverLowersACounterNorGrowsTheStore) {
   EXPECT_EQ(total("steps_total"), kWriters);
   EXPECT_EQ(total("ringlet_metrics_lost_writers_total"), kWriters / 2);
   EXPECT_EQ(total("level"), std::nullopt);
-  // A scrape's time goes by the writer slots. A writer may pass one that is just being freed.
+  // A scrape's time grows with the number of writer slots, so they must be reused. The bound allows
+  // for a writer that skips a slot which is just being freed.
   struct stat status {};
   must(stat(stores().at(0).c_str(), &status), "stat");
   EXPECT_LE(status.st_blocks * 512, (1 + 2 * kAtOnce) * getpagesize());

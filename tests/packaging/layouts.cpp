@@ -76,7 +76,8 @@ static_assert(END_OF(Store, get) == 64);
 static_assert(END_OF(Tensor, codec) == 128);
 static_assert(END_OF(TrainingStep, memory_limit) == 64);
 
-// A later field would take the place of padding at the end, which an older program need not zero.
+// These must not end in padding. A new field would take its place, and an older program need not
+// have zeroed it.
 #define ENDS_WITH(type, field) static_assert(END_OF(type, field) == sizeof(type))
 ENDS_WITH(AggregatorOptions, weights);
 ENDS_WITH(Blueprint, machine);

@@ -1,6 +1,6 @@
 #!/bin/bash
-# Builds the repaired wheel of the last commit. It installs it on a bare Debian, which has Python but
-# no compiler, UCX or MPI, and then under the MPIs of this machine.
+# Builds the repaired wheel of the last commit. It installs it on a bare Debian, which has Python
+# but no compiler, UCX or MPI, and then under the MPIs of this machine.
 set -euo pipefail
 
 root=$(realpath "$(dirname "$0")/../..")

@@ -59,7 +59,7 @@ std::string specs_of(const Graph& graph, const std::vector<std::string>& names) 
   return specs;
 }
 
-/// Two layers, forward and backward. The batch comes and goes split.
+/// Two layers, forward and backward. The input and output are split along the batch.
 Graph mlp(std::size_t batch, std::size_t width, std::size_t hidden) {
   const std::string by_batch = ", 'spec': ['x', null]";
   return graph_of(kLine,

@@ -35,7 +35,7 @@ Values shard_on(const Sharding& layout, const TensorShape& shape, int device, bo
   return values;
 }
 
-/// Gives the moves.
+/// Reshards a tensor, checks the result, and returns the moves that it took.
 std::vector<Move> expect_resharded(Communicator& world, const Sharding& from, const Sharding& to,
                                    const TensorShape& shape) {
   SCOPED_TRACE(from.text() + " to " + to.text() + " of " + testing::PrintToString(shape));

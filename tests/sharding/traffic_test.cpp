@@ -33,7 +33,7 @@ void on_two_slices(const std::function<void(Communicator&, const Mesh&)>& progra
   });
 }
 
-/// This slice sends so many whole gradients during `action`, and a little for headers.
+/// Expects this slice to send `gradients` whole gradients during `action`, plus headers.
 void expect_crossing(Communicator& world, std::string_view name, double gradients,
                      const std::function<void()>& action) {
   world.run(barrier());
@@ -95,8 +95,8 @@ TEST(Replicas, SendEachShardOnceARoundUnderLocalSteps) {
   };
   LocalOptions compressed = local_sgd(4);
   compressed.codec = "int8";
-  // With equal steps SCAFFOLD's control variates cost nothing. DiLoCo's first step is rate * (1 +
-  // momentum).
+  // With equal steps SCAFFOLD's control variates cost nothing.
+  // DiLoCo's first step is rate * (1 + momentum).
   const std::array methods = {
       Method{"local SGD", local_sgd(4), 1, 1}, Method{"local SGD, int8", compressed, 0.25, 1},
       Method{"SCAFFOLD", scaffold(4), 1, 1}, Method{"DiLoCo", diloco(4), 1, 0.7F * 1.9F}};

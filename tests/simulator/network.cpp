@@ -6,7 +6,7 @@
 namespace ringlet::sim {
 namespace {
 
-/// Changes a header's field or a byte. As real links do, it keeps the length true.
+/// Changes a header's field or a byte. The header's length stays right, as on a real link.
 void maybe_damage(Network& network, Header& header, std::string& bytes) {
   World& world = network.world;
   if (network.damages_one_in == 0 || !world.one_in(network.damages_one_in)) return;

@@ -34,7 +34,7 @@ class Network {
   void mend(int from, int to) { cuts_[{from, to}].pop_back(); }
   Time delay() { return latency + world.up_to(latency / 2); }
 
-  /// These strike each connection with a chance of one in so many.
+  /// These strike each connection with a chance of 1 in `one_in`.
   void reset(int one_in);
   /// A middlebox forgets data connections, and drops their packets from then on.
   void swallow(int one_in);
@@ -110,7 +110,7 @@ class Node final : public Links {
 
   std::deque<std::shared_ptr<Connection>> backlog;
   std::unique_ptr<Stream> doctor;
-  std::set<int> believed_dead;        ///< Under the old rule.
+  std::set<int> believed_dead;        ///< Only with takes_resets_for_deaths.
   std::map<int, SharedQueue> queues;  ///< By reader.
   std::vector<std::pair<std::vector<std::byte>, Share>> slots;
   bool is_dry = false;

@@ -39,7 +39,7 @@ class Schedule {
                      size_, timeout_.count(), majority_only_ ? ", majorities only" : ""));
   }
 
-  /// False if it hangs. Then it cannot be destroyed.
+  /// Returns false if the job hangs. This object must then not be destroyed.
   bool run(Result& result) {
     for (int rank = 0; rank < size_; ++rank) start(network_[rank]);
     world_.run_until([&] { return joined_ == size_; }, 1min);
@@ -289,7 +289,7 @@ class Schedule {
     }
   }
 
-  // The killed wake as ghosts, whom nobody hears, and exit, so that they free their memory.
+  // Wakes the killed processes, which nobody can hear, so that they exit and free their memory.
   bool clear_up() {
     for (Node* node : frozen_) {
       configurations_[node->rank]->settings.timeout = 1s;

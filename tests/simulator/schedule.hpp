@@ -8,7 +8,8 @@
 
 namespace ringlet::sim {
 
-/// The faults of a schedule, and so what it may expect beyond right data, one job and no hang.
+/// The kinds of fault in a schedule, and what the test may expect under each. By default it expects
+/// right data, no split into two jobs, and no hang.
 enum class Weather : std::uint8_t {
   /// Resets, slow codecs, and cuts and pauses within the peer timeout. No call fails.
   passing,

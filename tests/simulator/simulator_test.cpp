@@ -1,6 +1,5 @@
-// The real run time, on simulated links and a simulated clock.
-// TEST_SEED is the first schedule's seed, TEST_RUNS their number, and TEST_RANKS a large job's
-// size.
+// The real runtime, on simulated links and a simulated clock. TEST_SEED is the first schedule's
+// seed, TEST_RUNS their number, and TEST_RANKS a large job's size.
 #include "tests/simulator/schedule.hpp"
 #include "tests/support/checks.hpp"
 
@@ -48,7 +47,8 @@ TEST(LargeJobs, KeepEveryPromise) {
     EXPECT_TRUE(keeps_its_promises({knob("TEST_SEED", 1), weather, knob("TEST_RANKS", 64)}));
 }
 
-/// Whether some schedule under the old rule gives two jobs, with these faults and none of those.
+/// Whether some schedule splits into two jobs under Network::takes_resets_for_deaths. The schedule
+/// must have `fault`, and none of the faults in `absent`.
 bool finds_two_jobs(std::string_view fault, std::initializer_list<std::string_view> absent) {
   for (std::uint64_t seed = 1; seed <= 3000; ++seed) {
     const Result result = simulate({seed, Weather::storm, 4, true});

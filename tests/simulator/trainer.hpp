@@ -32,8 +32,8 @@ struct Ledger {
   std::vector<std::string> broken_promises;
   std::map<int, Agreement> agreements;  ///< By number, as the first rank to get there saw each.
   std::vector<Error> errors;
-  std::set<int> blamed;    ///< As lost.
-  std::set<int> finished;  ///< With all steps.
+  std::set<int> blamed;    ///< Ranks that were reported lost.
+  std::set<int> finished;  ///< Ranks that have finished all steps.
   std::set<int> told_unknown;
 };
 

@@ -73,8 +73,8 @@ struct Threads::Fiber {
   Exceptions exceptions;
   Doorbell* bell = nullptr;
   std::uint32_t ticket = 0;
-  std::uint64_t turn = 0;  // Tells a wake-up from those that it has replaced.
-  bool is_due = false;     // While its process is paused.
+  std::uint64_t turn = 0;  // Numbers the wake-ups, so that a replaced one is ignored.
+  bool is_due = false;     // It was woken while its process was paused.
   bool has_ended = false;
 };
 

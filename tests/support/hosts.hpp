@@ -6,7 +6,7 @@
 
 namespace ringlet::test {
 
-/// Whether this process runs inside scripts/testnet. All but must() need that.
+/// Whether this process runs inside scripts/testnet. Everything here but must() needs that.
 bool has_test_hosts();
 
 #define NEEDS_TEST_HOSTS() \

@@ -16,7 +16,7 @@ namespace {
 
 // Well under the default peer timeout, so that a loss noticed only by silence fails a test.
 #if defined(__SANITIZE_ADDRESS__) || defined(__SANITIZE_THREAD__)
-constexpr auto kDeadline = 100s;  // The plain build holds the tests to that.
+constexpr auto kDeadline = 100s;  // Only the build without sanitizers checks that.
 #else
 constexpr auto kDeadline = 25s;
 #endif

@@ -73,7 +73,7 @@ class Trial {
   std::vector<Piece> pieces_;
   std::vector<int> destinations_;
   std::shared_ptr<Buffer> input_;
-  std::shared_ptr<Buffer> output_;  ///< In place, the input's.
+  std::shared_ptr<Buffer> output_;  ///< The same buffer as input_ when in place.
   std::size_t input_offset_ = 0;
   std::size_t output_offset_ = 0;
   Call call_;

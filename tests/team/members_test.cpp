@@ -58,7 +58,7 @@ TEST_F(Members, AreAMajorityOfTheAddressesAndTheLeastSizeBeforeTheyFoundAJob) {
     options.min_size = least;
     const Latch failed(2);
     start_all(2, [&, reason = reason](int member) {
-      // The one that gives up first is missing from the other's reason.
+      // Member 0 must time out first: a member that has given up is not counted in the error.
       if (member == 1) set_variable("RINGLET_TIMEOUT", "2s");
       EXPECT_TRUE(throws({ErrorCode::timeout, {member == 0 ? reason : "founding"}},
                          [&] { join_as(member); }));
@@ -116,7 +116,7 @@ TEST_F(Members, WithoutAQuorumFoundTheJobAnewFromTheirStateOnceAnotherIsReplaced
       sleep_for(1500ms);
     }
     const std::uint64_t reached = board->rounds[0];
-    // The cut may keep the end of a round from the survivor, and the others took it with them.
+    // The lost members may have finished a round that the survivor never saw, so forget its result.
     for (auto& result : std::span(board->results).subspan(reached + 1)) result = 0;
     start(1, program);
     ASSERT_TRUE(train_together({0, 1}));
@@ -166,7 +166,8 @@ TEST_F(Members, OfTwoOutliveEitherWithAWitnessWhichLeavesTheirOptionsInForce) {
   stop({0, 1});
 }
 
-// No death counts, and the one that leaves lives on. So only its word lets the other go on.
+// Under this quorum no death counts, and the member that leaves stays alive. So the other can go on
+// only because it is told of the departure.
 TEST_F(Members, ThatLeaveHandOverAtOnceAndTheCallbackTells) {
   list(2);
   environment = {{"RINGLET_PEER_TIMEOUT", "1h"}, {"RINGLET_QUORUM", "all"}};

@@ -63,7 +63,7 @@ TEST_F(Rounds, CountEachFragmentByTheStepsThatItHolds) {
   stop({0, 1});
 }
 
-// It is back, has copied the model and asks to be admitted, all within one round.
+// The stopped member returns, copies the model and asks to be admitted, all within one round.
 TEST_F(Rounds, GiveTheOthersCounterToAMemberThatWasStopped) {
   list(3);
   const Latch is_back;

@@ -20,7 +20,7 @@ bool has_counted_to(std::uint64_t rounds, const std::vector<float>& w) {
   return true;
 }
 
-/// Whether the members of a round have counted alike. `size` may include one that came too late.
+/// Whether the members of a round had equal weights. `size` may include one that came too late.
 bool are_equal_shares(const std::vector<float>& before, const std::vector<float>& after, int size) {
   std::vector<float> gains(before.size());
   std::ranges::transform(after, before, gains.begin(), std::minus());

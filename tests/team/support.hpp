@@ -31,7 +31,7 @@ struct Board {
   std::array<std::atomic<std::uint64_t>, kMembers> rounds{};
   std::array<std::atomic<int>, kMembers> sizes{};
   std::array<std::atomic<bool>, kMembers>
-      hangs{};  ///< In its own code, for as long as this is set.
+      hangs{};  ///< A member hangs in its own code for as long as this is set.
   std::atomic<int> conflicts = 0;
   std::atomic<bool> stops = false;
 };
@@ -114,7 +114,7 @@ class TeamTest : public testing::Test {
     };
   }
 
-  /// Waits until just these have had three more rounds together.
+  /// Waits until exactly these members have had three more rounds together.
   AssertionResult train_together(const std::vector<int>& members) const {
     const auto all = [&](const auto& test) {
       return eventually([&] { return std::ranges::all_of(members, test); });

@@ -124,7 +124,7 @@ TEST(Tuning, SwitchesAllRanksTogetherWhateverTheyHaveUnderWay) {
                            .count = 5000,
                            .root = static_cast<int>(turn % 5),
                            .seed = turn});
-      // Some ranks prepare a call before the verdict that others prepare after it.
+      // Some ranks plan the next call before the tuner has chosen an algorithm, and others after.
       Request request = world.start(first.call());
       if (rank % 2 == 0) request.wait();
       Trial third(world, {.count = 4000, .in_place = true, .seed = turn});

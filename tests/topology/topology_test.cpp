@@ -54,7 +54,8 @@ TEST(Topology, ARingEntersEachThingOnceFromAnyRoot) {
       const std::vector<int> ring = topology.order_from(root);
       ASSERT_EQ(ring[0], root);
       ASSERT_EQ(std::set(ring.begin(), ring.end()).size(), size);
-      // Once it has left a thing it never comes back, so ranks only get further apart along it.
+      // The ring never returns to a cache, host or slice that it has left, so ranks only get
+      // further apart along it.
       for (int a = 0; a < size; ++a) {
         for (int b = a + 2; b < size; ++b)
           ASSERT_LE(topology.between(ring[a], ring[b - 1]), topology.between(ring[a], ring[b]));

@@ -21,8 +21,8 @@ void sit_under_cache(int cache) {
   set_variable("HWLOC_THISSYSTEM", "1");
 }
 
-/// Later calls take other ways than the first. Each rank is late once, and finds its messages
-/// there.
+/// A repeated call takes other code paths than the first. Each rank is late once, and so finds its
+/// messages already waiting.
 void expect_right_when_repeated(Communicator& world, const Case& what) {
   Trial trial(world, what);
   for (int turn = 0; turn < world.size() + 2; ++turn) {

@@ -20,7 +20,7 @@ Change rewire(int host, std::string script) {
               address_of(host) + "/24 dev eth0")};
 }
 
-/// It must not take the detour of trying UCX in vain.
+/// The job must work without a failed attempt at UCX first, which would be logged.
 void expect_to_work_at_once(int /*rank*/) {
   testing::internal::CaptureStderr();
   Communicator world = init();

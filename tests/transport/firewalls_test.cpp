@@ -47,7 +47,7 @@ TEST(Firewalls, NeedOnlyTwoPortsARankForUcx) {
     EXPECT_NE(dlopen("libucp.so.0", RTLD_NOW | RTLD_NOLOAD), nullptr);
     EXPECT_NE(std::system("ss -Hltn '( sport < :29600 or sport > :29603 )' | grep ."), 0);
   });
-  // UCX cannot listen on a port that has just been closed, so this one may have to do without it.
+  // UCX cannot listen on a port that has just been closed, so this job may have to do without UCX.
   run_job({4, own_ports, {0, 1, 0, 1}}, [](int) { join_and_work(); });
 }
 

@@ -43,7 +43,7 @@ std::string capture(const JobShape& shape, const Program& program) {
   return packets;
 }
 
-/// Rank 0 sends each rank a word, and then gives the control path one.
+/// Rank 0 sends each rank a word, and then sends one over the control path.
 void send_words(int rank) {
   Communicator world = init();
   for (int to = 1; to < world.size(); ++to) {
@@ -76,7 +76,8 @@ TEST_F(Keys, HideTheRendezvousControlAndData) {
   };
   EXPECT_EQ(words_seen({}), "ringlet1;host1;word of control;for rank 1;for rank 2;");
   EXPECT_EQ(words_seen(with_key()), "");
-  EXPECT_EQ(words_seen(with_key({{"RINGLET_ENCRYPT", "between-slices"}})), "");  // None is known.
+  // Without a topology file no slices are known, so everything is encrypted.
+  EXPECT_EQ(words_seen(with_key({{"RINGLET_ENCRYPT", "between-slices"}})), "");
   EXPECT_EQ(
       words_seen(with_key({{"RINGLET_ENCRYPT", "between-slices"}, {"RINGLET_TOPOLOGY", slices}})),
       "for rank 1;");

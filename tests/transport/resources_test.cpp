@@ -57,7 +57,7 @@ using Guests = LinkTest;
 OVER_BOTH_LINKS(Guests);
 
 TEST_P(Guests, ThatHaveLeftAreFreed) {
-  // Within a host, more than a mailbox has queues.
+  // Over shared memory, there are more guests than a mailbox has queues.
   const int guests = GetParam() == Link::shm ? 520 : 8;
   const std::string meeting = "127.0.0.1:" + std::to_string(free_port());
   const auto turn = make_shared_by_processes<std::atomic<int>>();

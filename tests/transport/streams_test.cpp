@@ -37,7 +37,7 @@ bool comes_true(const std::function<bool()>& condition) {
   return false;
 }
 
-/// It has a few bytes changed, or is cut short, or both.
+/// Returns `bytes` with a few of them changed, or cut short, or both.
 std::string damaged(std::string bytes, std::mt19937& random) {
   for (unsigned flips = random() % 4; flips > 0 && !bytes.empty(); --flips)
     bytes[random() % bytes.size()] = static_cast<char>(random() % 2 == 0 ? random() : 255);
@@ -56,7 +56,7 @@ class Streams : public testing::Test {
     EXPECT_TRUE(comes_true([&] { return listener.take(0), connection->advance() >= State::open; }));
     return connection;
   }
-  /// The other end.
+  /// Sends the greeting, and returns the listener's end of the connection.
   std::unique_ptr<Connection> greet(Connection& connection) {
     connection.write(std::string(kGreetingBytes, 'r'));
     std::vector<Caller> callers;

@@ -72,7 +72,7 @@ TEST(Errors, OfANonBlockingCallAreInItsStatus) {
   MPI_Iallreduce(MPI_IN_PLACE, values.data(), 1, MPI_INT, MPI_SUM, MPI_COMM_WORLD, requests.data());
   const int code = MPI_Iallreduce(MPI_IN_PLACE, &values[1], 1, MPI_INT, me == 0 ? MPI_MAX : MPI_SUM,
                                   failing.comm, &requests[1]);
-  if (code != MPI_SUCCESS) requests[1] = MPI_REQUEST_NULL;  // The others have found it already.
+  if (code != MPI_SUCCESS) requests[1] = MPI_REQUEST_NULL;  // The mismatch was found already.
   EXPECT_EQ(MPI_Waitall(2, requests.data(), statuses.data()),
             code == MPI_SUCCESS ? MPI_ERR_IN_STATUS : MPI_SUCCESS);
   EXPECT_TRUE(says(code == MPI_SUCCESS ? statuses[1].MPI_ERROR : code, "operator max"));
@@ -93,8 +93,8 @@ TEST(Revoking, EndsTheCallsOfTheOtherRanksAsInMpi) {
 #endif
 }
 
-/// Simulated. A GPU's driver reserves addresses in just this way. The fault of whoever touches them
-/// makes them readable, which stands in for an MPI's support of the device.
+/// Simulates device memory with inaccessible pages, which is how a GPU's driver reserves addresses.
+/// A fault on them makes them accessible, which stands in for an MPI that supports the device.
 class Devices : public testing::Test {
  protected:
   static constexpr std::size_t kBytes = 4 << 20;

@@ -135,7 +135,8 @@ case $2 in
     options=()
     if [[ $2 == abi ]]; then options=(--abi); fi
     LDLIBS='-lgtest -O0' "$root/scripts/build-for-mpi" "${options[@]}" "$prefix" "$build" . drop_in_test.cpp
-    # The reference of an MPI that never yields its core is slow with more ranks than cores.
+    # Some tests are left out: an MPI that never yields its core is slow to compute the reference
+    # results when there are more ranks than cores.
     other_mpi ./drop_in_test '--gtest_filter=-Huge.*:Devices.*:Revoking.*:Moves.*/1?'
     expect_all_routes
     [[ $2 != abi ]] || exit 0

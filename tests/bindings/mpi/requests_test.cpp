@@ -8,7 +8,7 @@ TEST(Waiting, AdvancesTheProgramsOwnMessages) {
   Ints data(kCount, me);
   MPI_Request request = MPI_REQUEST_NULL;
   MPI_Barrier(MPI_COMM_WORLD);
-  // A message that is never received must not stop that.
+  // An earlier message that nobody has received yet must not block that progress.
   if (me == size - 1) MPI_Send(&me, 1, MPI_INT, 0, 1, MPI_COMM_WORLD);
   if (me == 0) MPI_Irecv(data.data(), kCount, MPI_INT, size - 1, 0, MPI_COMM_WORLD, &request);
   if (me == size - 1) MPI_Ssend(data.data(), kCount, MPI_INT, 0, 0, MPI_COMM_WORLD);

@@ -31,7 +31,8 @@ int call_by_name(const std::string& name, Arguments... arguments) {
   return reinterpret_cast<int (*)(Arguments...)>(dlsym(RTLD_DEFAULT, name.c_str()))(arguments...);
 }
 
-/// One of a collective's functions. It takes lists as Ints, and ends the call before it returns.
+/// One of the MPI functions for a collective, such as its non-blocking form. It takes lists as
+/// Ints, and completes the call before it returns.
 struct Function {
   enum Form { reference, blocking, non_blocking, persistent };
 

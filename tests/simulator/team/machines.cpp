@@ -120,7 +120,7 @@ void Machine::close_door() {
   }
 }
 
-// As the handshake, it exchanges identities again if one has changed meanwhile.
+// Like the real handshake, it exchanges identities again if one has changed meanwhile.
 Communicator Machine::connect(const Bootstrap& bootstrap) {
   static const auto fabric = std::make_shared<const Fabric>();
   Runtime& runtime = node.runtime;

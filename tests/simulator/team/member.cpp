@@ -10,12 +10,13 @@ using Method = Training::Method;
 
 namespace {
 
-/// A member that catches up then gets the parts that have been agreed on, and so no round's result.
+/// Whether only some parts of the present turn have been applied. A member that catches up at such
+/// a time gets just those parts, so its model is not the result of any round.
 bool is_in_mid_turn(Synchroniser& sync) try {
   using namespace aggregation;
   return struct_in<SharedCounters>(sync.arrays(), kSharedCounters).parts > 0;
 } catch (const Error& error) {
-  if (error.code() != ErrorCode::invalid_argument) throw;  // It is copying again.
+  if (error.code() != ErrorCode::invalid_argument) throw;  // It is catching up again.
   return false;
 }
 
@@ -79,8 +80,8 @@ void Learner::run_aggregator(Team& team) {
   }
 }
 
-// A turn that has been half applied when a member catches up is no round's result, nor is the
-// replica of one that is already in the next job.
+// Records nothing if the member has caught up in the middle of a turn, or is already in the next
+// job. Its replica is then not the result of any round.
 void Learner::record_state(Synchroniser& sync) try {
   const std::vector<Tensor> arrays = sync.arrays();
   const auto named = [&](const std::string& name) {
@@ -99,7 +100,7 @@ void Learner::record_state(Synchroniser& sync) try {
     excess[i] += static_cast<float*>(named("own/control/w").data)[i] -
                  static_cast<float*>(named("own/mean_control/w").data)[i];
 } catch (const Error& error) {
-  if (error.code() != ErrorCode::invalid_argument) throw;  // It is copying.
+  if (error.code() != ErrorCode::invalid_argument) throw;  // It is catching up.
 }
 
 void Learner::record(std::uint64_t reached, std::uint64_t digest) {

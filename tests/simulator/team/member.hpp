@@ -8,7 +8,7 @@
 
 namespace ringlet::sim {
 
-/// All members have the same.
+/// How the team trains. It is the same for all members.
 struct Training {
   enum class Method : std::uint8_t { diloco, streaming, scaffold, aggregator };
   Method method = Method::diloco;

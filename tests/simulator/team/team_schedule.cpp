@@ -36,7 +36,7 @@ class TeamSchedule {
         hosts_, listed_, deadline_.count(), settings_.majority_only ? ", majorities only" : ""));
   }
 
-  /// False if it hangs. Then it cannot be destroyed.
+  /// Returns false if the team hangs. This object must then not be destroyed.
   bool run(Result& result) {
     for (int host = 0; host < hosts_; ++host)
       start_later(host, world_.up_to(world_.one_in(4) ? 400ms : 50ms));
@@ -207,7 +207,7 @@ class TeamSchedule {
     for_a_while(time, [=, this] { each_way([&](int from, int to) { network_.mend(from, to); }); });
   }
 
-  /// True if the others go on before it is over.
+  /// Gives one member a fault. Returns true if the others go on before the fault is over.
   bool strike_one() {
     pass(world_.up_to(3 * training_.step_time));
     const int host = below(hosts_), kind = below(deadline_ > 0s && host < trainers_ ? 6 : 5);
@@ -277,7 +277,7 @@ class TeamSchedule {
     return fail("it hangs");
   }
 
-  /// Of the epoch that the witness believes it is in, or zero.
+  /// The nonce of the epoch that the witness believes it is in, or zero.
   std::uint64_t witness_nonce() {
     const auto site = running_[trainers_][0]->site.lock();
     if (!site || !running_[trainers_][0]->node.lives) return 0;
@@ -304,7 +304,7 @@ class TeamSchedule {
       fail("c is not the mean of the c_i");
   }
 
-  // The killed wake as ghosts, whom nobody hears, and exit, so that they free their memory.
+  // Wakes the killed processes, which nobody can hear, so that they exit and free their memory.
   bool clear_up() {
     is_over_ = true;
     for (Process& process : all_) {
@@ -342,7 +342,8 @@ class TeamSchedule {
   std::map<int, std::vector<Process*>> running_;  // By host.
   std::set<team::MemberId> leavers_;
   std::pair<std::uint64_t, std::uint64_t> last_;  // A job, and a round that all have had.
-  std::uint64_t struck_witness_ = 0;  // Its nonce then. It learns late that it has been expelled.
+  // The witness's nonce when a fault last struck it. It learns late that it has been expelled.
+  std::uint64_t struck_witness_ = 0;
   int outages_ = 0;
   int errors_ = 0;
   bool is_over_ = false;

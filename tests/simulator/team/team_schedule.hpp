@@ -8,13 +8,12 @@ namespace ringlet::sim {
 /// In all of them no round has two results, and all that live train together in the end.
 enum class TeamWeather : std::uint8_t {
   /// One member at a time is killed, vanishes, leaves, hangs, is stopped or is cut off. The others
-  /// go on
-  /// meanwhile, no program gets an error, and the job is never founded again.
+  /// go on meanwhile, no program gets an error, and the job is never founded again.
   one_at_a_time,
   /// Cuts, pauses and resets at any times, which may leave no quorum. It stays one job, with no
   /// error.
   outages,
-  /// Those and kills at any times. A program that has waited too long is started again.
+  /// Outages and kills at any times. A program that has waited too long is started again.
   storm,
 };
 

@@ -1,4 +1,4 @@
-// Teams on the real run time, with simulated links and a simulated clock.
+// Teams on the real runtime, with simulated links and a simulated clock.
 // TEST_SEED is the first schedule's seed, TEST_RUNS their number, and TEST_MEMBERS a large team's
 // size. With TEST_LOG=3, the members' log shows what happened.
 #include "base/log.hpp"

@@ -69,7 +69,7 @@ class Members:
             time.sleep(0.02)
 
     def train_together(self, *keys, size=None):
-        """Waits until just these have had three more rounds together."""
+        """Waits until exactly these members have had three more rounds together."""
 
         def have_reached(goal):
             for key in keys:
@@ -82,7 +82,7 @@ class Members:
         self.until(lambda: have_reached(goal))
 
     def finish(self, key, status=0):
-        """Waits for as long as the member goes on having rounds, or until it ends."""
+        """Waits for the member to exit. Each new round that it has restarts the time limit."""
         while (reader := self._readers[key]).is_alive():
             seen = self.latest.get(key)
             self.until(lambda seen=seen: not reader.is_alive() or self.latest.get(key) != seen)

@@ -60,7 +60,7 @@ def free_address(comm):
 
 @pytest.fixture
 def names(comm, tmp_path, monkeypatch):
-    """What the pages leave to their reader."""
+    """The names that the pages' examples use without defining them."""
     folder = np.frombuffer(os.fsencode(tmp_path).ljust(4096), np.uint8).copy()
     comm.broadcast(folder)
     monkeypatch.chdir(os.fsdecode(folder.tobytes().rstrip()))  # Rank 0's, for checkpoints.

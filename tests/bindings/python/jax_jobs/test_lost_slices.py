@@ -36,7 +36,7 @@ def replicated(value):
 
 
 def half_a_round(door):
-    """The first hosts finish the round. One of the second has died before it."""
+    """Each slice's first host finishes the round. Slice 0's second host has died before it."""
     slices = rjax.init(2)
     sync = rjax.LocalSGD(slices, 1, donate=True)
     params = sync.init(replicated(0)) + 2 * slices.index

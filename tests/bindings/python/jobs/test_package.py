@@ -23,7 +23,7 @@ def test_the_commands_are_installed():
 
 
 def test_the_shared_libraries_lie_together():
-    # A shared_module would stray to the top of the wheel.
+    # A library built as meson's shared_module would end up at the top of the wheel.
     files = [file for file in importlib.metadata.files("ringlet") if file.match("libringlet*")]
     assert {file.locate().parent for file in files} == {ringlet.library_dir()}
 

@@ -17,7 +17,7 @@ BUILD = "from ringlet.torch._build import build; print(build().read_text())"
 
 @pytest.fixture
 def compiler(tmp_path, monkeypatch):
-    """A stand-in that pauses halfway through its output. Calling the fixture lists its pids."""
+    """A fake compiler that pauses halfway through its output. Call the fixture for its pids."""
     script, log = tmp_path / "compiler", tmp_path / "runs"
     log.touch()
     script.write_text(f"""#!/bin/sh

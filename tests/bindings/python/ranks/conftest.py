@@ -13,5 +13,5 @@ def world():
 
 @pytest.fixture
 def comm(world):
-    """Each test has its own, so that it may fail it."""
+    """Each test gets its own communicator, so that a failure does not reach other tests."""
     return world.duplicate()

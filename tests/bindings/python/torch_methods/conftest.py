@@ -18,7 +18,7 @@ def default_group():
 
 @pytest.fixture(scope="session")
 def pair():
-    """This rank and its like on the other host."""
+    """A group of this rank and its counterpart on the other host."""
     return dist.new_subgroups_by_enumeration([[0, 2], [1, 3]])[0]
 
 
@@ -34,7 +34,7 @@ def rank():
 
 @pytest.fixture
 def folder(rank):
-    """One that all ranks share."""
+    """A temporary folder that all ranks share."""
     name = [tempfile.mkdtemp() if rank == 0 else None]
     dist.broadcast_object_list(name)
     yield Path(name[0])

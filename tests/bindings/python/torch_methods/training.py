@@ -6,7 +6,7 @@ from torch import nn
 
 
 class Network(nn.Module):
-    """Its layers are used in another order than they are made in, so DDP moves them."""
+    """Its layers are used in another order than they are made in, so DDP rebuilds its buckets."""
 
     def __init__(self, seed=0):
         super().__init__()

@@ -159,6 +159,6 @@ def test_the_results_are_gloos(program, gloo, rank, size):
         torch.manual_seed(rank)
         return program(group)
 
-    # Two numbers have one sum. With more, the order and the roundings differ.
+    # A sum of two numbers is the same in either order. With more, the roundings differ.
     tolerance = 0 if size == 2 else 2e-3 if "16" in program.__name__ else 1e-5
     torch.testing.assert_close(results(dist.group.WORLD), results(gloo), rtol=0, atol=tolerance)
