@@ -67,6 +67,10 @@ void Recovery::take_in(const Contact& from, const Letter& letter) {
     return;
   }
   auto theirs = unpack<Failure>(letter.body);
+  // A damaged letter still fails the communicator, but its code and ranks must be valid ones.
+  std::erase_if(theirs.ranks, [&](int named) { return named < 0 || named >= members.size; });
+  if (theirs.code < ErrorCode::invalid_argument || theirs.code > ErrorCode::outcome_unknown)
+    theirs.code = ErrorCode::system;
   if (is_outdated(theirs.losses)) return;
   if (agreement_.hear(rank, theirs.losses) || lost_ranks().status(rank) == PeerStatus::dead)
     fail(std::move(theirs));

@@ -11,7 +11,7 @@ namespace ringlet {
 struct Failure {
   ErrorCode code{};
   std::string text;  ///< Empty if the losses are the cause. Each rank then names its own call.
-  std::vector<int> ranks;
+  std::vector<int> ranks;  ///< Without a text, the losses that began the failure.
   std::vector<Loss> losses = {};
   static void fields(auto& self, auto& visit) {
     visit(self.code, self.text, self.ranks, self.losses);

@@ -10,6 +10,7 @@ using namespace std::chrono_literals;
 constexpr Duration kPatience = 100ms;  // Shorter waits are normal, and cause no report.
 constexpr Duration kDisputeTime = 2s;  // For the reports to explain a message that does not fit.
 constexpr Duration kRollCallTime = 400ms;
+constexpr Duration kTimeToHearOfADeath = 250ms;
 constexpr Duration kTimeToMend = 10s;  // The least time that a data connection gets to recover.
 
 bool is_collective(const Job* job) { return job != nullptr && !is_tagged(job->collective()); }
@@ -249,11 +250,11 @@ bool Monitor::has_gone(int rank) const {
   return report_of(rank).leaving != 0 || members_.flow(rank).news().said_goodbye;
 }
 
-// A rank that exits with no report may have failed. The news of that takes another path than its
-// goodbye, and may come later.
+// A rank that exits with no report may have failed. One that closes in good order may have heard of
+// a death on another communicator. Such news takes another path than a goodbye, and may come later.
 bool Monitor::cause_may_follow(int rank, Duration now) {
-  return has_gone(rank) && report_of(rank).leaving == 0 &&
-         now - goodbyes_.try_emplace(rank, now).first->second < kDisputeTime;
+  const Duration wait = report_of(rank).leaving == 0 ? kDisputeTime : kTimeToHearOfADeath;
+  return has_gone(rank) && now - goodbyes_.try_emplace(rank, now).first->second < wait;
 }
 
 std::string Monitor::describe(const Job* job) const {

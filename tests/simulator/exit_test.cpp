@@ -1,4 +1,4 @@
-// A rank fails and exits. Its goodbye on the data path overtakes the cause on the control path.
+// A rank's goodbye on the data path overtakes its cause on the control path.
 #include "tests/simulator/rank.hpp"
 #include "tests/support/checks.hpp"
 
@@ -38,6 +38,38 @@ TEST(ARankThatFailsAndExits, LeavesItsReasonToEveryKindOfCall) {
   };
   for (const auto& call : calls)
     EXPECT_PRED_FORMAT2(testing::IsSubstring, "its loss is not finite", error_of(call));
+}
+
+// Rank 1 hears of the death first, as it may on another communicator, and closes this one.
+TEST(ARankThatLeavesAfterADeath, IsNotBlamedForIt) {
+  World world(1);
+  Network network(world, {0, 1, 2});
+  const auto configuration = std::make_shared<Configuration>();
+  configuration->settings.metrics = false;
+  configuration->settings.timeout = 5s;
+  std::vector<int> blamed;
+  for (const int rank : {0, 1, 2}) {
+    start_rank(network[rank], configuration, [&](Node& node, Communicator& job) {
+      job.run(barrier());
+      node.threads.sleep_for(node.rank == 2 ? 2s : 200ms);
+      if (node.rank == 1) {
+        network.control_lag = 50ms;
+        network[2].threads.pause();
+        network[2].end();
+      } else if (node.rank == 0) {
+        try {
+          job.run(receive(nullptr, 0, DataType::byte, 1));
+        } catch (const Error& error) {
+          blamed = error.ranks();
+        }
+      }
+    });
+  }
+  EXPECT_TRUE(world.run_until(
+      [&] { return network[0].threads.have_ended() && network[1].threads.have_ended(); }, 1min));
+  EXPECT_EQ(blamed, std::vector{2});
+  network[2].threads.resume();  // So that it exits, unheard, and frees its memory.
+  EXPECT_TRUE(world.run_until([&] { return network[2].threads.have_ended(); }, 1min));
 }
 
 }  // namespace

@@ -104,7 +104,7 @@ TEST_P(LostRank, ThatWasKilledIsNamedByAllSurvivors) {
 
 // Rank 2 wakes to the news of the death, and to rank 1's later news that rank 3 has gone too.
 TEST_P(LostRank, ThatWasKilledIsNamedWithoutTheRanksThatLeftBecauseOfIt) {
-  const Latch joined(4), stopped, noticed;
+  const Latch joined(4), stopped, woken;
   Job job(ranks(4), [&](int rank) {
     Communicator world = init();
     EXPECT_TRUE(runs_right(world));
@@ -112,14 +112,16 @@ TEST_P(LostRank, ThatWasKilledIsNamedWithoutTheRanksThatLeftBecauseOfIt) {
     stopped.wait();
     if (rank == 0) raise(SIGKILL);
     EXPECT_TRUE(throws(loss_of(0), [&] { world.run(barrier()); }));
-    if (rank == 1) sleep_for(500ms), noticed.arrive();
+    if (rank == 1) woken.wait();
   });
   joined.wait();
   job.signal(2, SIGSTOP);
   stopped.arrive();
-  noticed.wait();
+  job.finish({0, 1, 2});
+  sleep_for(200ms);
   job.signal(2, SIGCONT);
-  job.finish({0});
+  woken.arrive();
+  job.finish({0, 3});
 }
 
 TEST_P(LostRank, ThatWasKilledBeforeASubgroupsFirstCallIsNamed) {
