@@ -66,7 +66,7 @@ def first_parameters():
 
 
 def batch_at(step, data, rank=0, size=1):
-    rows = np.random.default_rng(step).integers(len(data[0]), size=BATCH).reshape(size, -1)[rank]
+    rows = np.random.default_rng(step).integers(len(data[0]), size=(size, BATCH // size))[rank]
     return data[0][rows], data[1][rows]
 
 

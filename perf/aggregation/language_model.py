@@ -1,7 +1,7 @@
 """Trains the language model of examples/torch_gpt.py with each method, on as many slices as ranks.
 
-Every method gets the same data and steps. On the first seed, its outer rate climbs a ladder until
-both neighbours are worse. That rate then runs on the other seeds. Start it with torchrun.
+Every method gets the same data and steps. On the first seed, it tries outer rates until the next
+higher and lower ones are both worse. The other seeds use that rate. Start it with torchrun.
 """
 
 import argparse

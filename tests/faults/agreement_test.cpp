@@ -142,7 +142,8 @@ class Simulation {
       if (std::ranges::count(outcome.lost, voter) == 0) yes &= voted_yes(voter, number);
     }
     EXPECT_EQ(outcome.verdict, yes) << "agreement " << number;
-    if (outcome == Outcome{} && all_voted_yes(number)) return;  // It may have been passed.
+    // Agreement::pass records such an outcome without the protocol, so it lists no losses.
+    if (outcome == Outcome{} && all_voted_yes(number)) return;
     EXPECT_TRUE(outcomes_.try_emplace(number, outcome).first->second == outcome)
         << "agreement " << number << " has two outcomes";
   }
