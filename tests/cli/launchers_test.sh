@@ -85,6 +85,8 @@ case $2 in
         expect_output '4 and 4 ranks' "${mpiexec[@]}" "$work/both" $first
         expect_output '4 and 4 ranks' "${mpiexec[@]}" "$ringlet" exec -- "$work/both" $first
       done
+      echo "ranks are never confused as the connection passes from one program to the next"
+      for _ in {1..20}; do expect_output '4 and 4 ranks' "${mpiexec[@]}" "$ringlet" exec -- "$work/both" mpi; done
       echo "a rank that ends early does not end the others"
       expect_output late,late,late "${mpiexec[@]}" "$ringlet" exec -- sh -c '[ $RANK = 0 ] || { sleep 1; echo late; }'
     done

@@ -107,9 +107,8 @@ class Server {
   std::string store_;
 };
 
-// The connection that the launcher gave the process. It is never destroyed, since the exit handler
-// needs it.
-Server* inherited = nullptr;
+// The process's connection to the launcher. It is never destroyed, since the exit handler needs it.
+Server* connection = nullptr;
 pid_t owner = 0;
 
 void say_goodbye(Server& server) try {
@@ -124,72 +123,78 @@ std::optional<sockaddr_storage> peer_of(int fd) {
   return address;
 }
 
-std::shared_ptr<Server> from_descriptor(const std::string& number) {
-  if (inherited == nullptr) {
-    const int fd = parse_int(number, 0, INT_MAX);
-    if (peer_of(fd).value_or(sockaddr_storage{}).ss_family != AF_UNIX) return nullptr;
-    auto server = std::make_unique<Server>(Descriptor(fcntl(fd, F_DUPFD_CLOEXEC, 0)));
-    server->size = parse_int(environment("PMI_SIZE").value_or(""), 1, kMaxRanks);
-    server->rank = parse_int(environment("PMI_RANK").value_or(""), 0, server->size - 1);
-    server->greet();
-    inherited = server.release();
-    owner = getpid();
-    // Without a goodbye (PMI's finalize), the launcher kills the other ranks. An MPI sends its own.
-    const auto at_exit = [](int status, void* /*unused*/) {
-      if (status == 0 && owes_pmi_goodbye() && !mpi_has_started()) say_goodbye(*inherited);
-    };
-    on_exit(at_exit, nullptr);
-  }
-  if (owner != getpid()) fail(ErrorCode::startup, "{}", kForkedChild);
-  return {std::shared_ptr<void>(), inherited};
+std::unique_ptr<Server> from_descriptor() {
+  const auto number = environment("PMI_FD");
+  if (!number) return nullptr;
+  const int fd = parse_int(*number, 0, INT_MAX);
+  if (peer_of(fd).value_or(sockaddr_storage{}).ss_family != AF_UNIX) return nullptr;
+  auto server = std::make_unique<Server>(Descriptor(fcntl(fd, F_DUPFD_CLOEXEC, 0)));
+  server->size = parse_int(environment("PMI_SIZE").value_or(""), 1, kMaxRanks);
+  server->rank = parse_int(environment("PMI_RANK").value_or(""), 0, server->size - 1);
+  return server;
 }
 
-/// Finds the MPI's connection to the launcher. The launcher keeps only one for each rank, so we
-/// must share it.
-Descriptor connection_of_mpi(const SocketAddress& address) {
+/// The connection that an MPI or the parent process has made to the launcher, or else a new one.
+Descriptor connection_to(const SocketAddress& address) {
   for (const auto& entry : std::filesystem::directory_iterator("/proc/self/fd")) {
     const int fd = std::stoi(entry.path().filename());
     const auto peer = peer_of(fd);
     if (peer && SocketAddress::of(reinterpret_cast<const sockaddr*>(&*peer)) == address)
       return Descriptor(fcntl(fd, F_DUPFD_CLOEXEC, 0));
   }
-  return {};
+  const sockaddr_storage raw = address.raw();
+  Descriptor socket(::socket(raw.ss_family, SOCK_STREAM | SOCK_CLOEXEC, 0));
+  if (connect(socket.get(), reinterpret_cast<const sockaddr*>(&raw), sizeof raw) != 0) return {};
+  return socket;
 }
 
-/// A connection of our own lasts for one init, so that an MPI can make the next.
-std::shared_ptr<Server> from_port(const std::string& place) {
-  const auto name = HostAndPort::parse(place);
+/// MPICH's launcher confuses the ranks of a host if they hang up and call again. So the connection
+/// is handed on to any later MPI or child, in the variables that a launcher would have set.
+std::unique_ptr<Server> from_port() {
+  const auto name = HostAndPort::parse(environment("PMI_PORT").value_or(""));
   if (!name) return nullptr;
   for (const SocketAddress& address : name->resolve().addresses) {
-    Descriptor socket = connection_of_mpi(address);
-    const bool is_ours = !socket;
-    const sockaddr_storage raw = address.raw();
-    if (is_ours) {
-      socket = Descriptor(::socket(raw.ss_family, SOCK_STREAM | SOCK_CLOEXEC, 0));
-      if (connect(socket.get(), reinterpret_cast<const sockaddr*>(&raw), sizeof raw) != 0) continue;
-    }
-    std::shared_ptr<Server> server(new Server(std::move(socket)), [is_ours](Server* done) {
-      if (is_ours) say_goodbye(*done);
-      delete done;
-    });
+    Descriptor socket = connection_to(address);
+    if (!socket) continue;
+    const int fd = socket.get();
+    auto server = std::make_unique<Server>(std::move(socket));
     server->ask("initack pmiid=" + environment("PMI_ID").value_or("0"));
     server->size = parse_int(value_in(server->read_line(), "size"), 1, kMaxRanks);
     server->rank = parse_int(value_in(server->read_line(), "rank"), 0, server->size - 1);
     server->read_line();
-    server->greet();
+    setenv("PMI_FD", std::to_string(dup(fd)).c_str(), 1);
+    setenv("PMI_SIZE", std::to_string(server->size).c_str(), 1);
+    setenv("PMI_RANK", std::to_string(server->rank).c_str(), 1);
     return server;
   }
   return nullptr;
 }
 
+Server* find_server() {
+  if (connection == nullptr) {
+    std::unique_ptr<Server> server = from_descriptor();
+    if (!server) server = from_port();
+    if (!server) return nullptr;
+    server->greet();
+    connection = server.release();
+    owner = getpid();
+    // Without a goodbye (PMI's finalize), the launcher kills the other ranks. An MPI sends its own.
+    const auto at_exit = [](int status, void* /*unused*/) {
+      if (status == 0 && owes_pmi_goodbye() && !mpi_has_started()) say_goodbye(*connection);
+    };
+    on_exit(at_exit, nullptr);
+  }
+  if (owner != getpid()) fail(ErrorCode::startup, "{}", kForkedChild);
+  return connection;
+}
+
 }  // namespace
 
-bool owes_pmi_goodbye() { return inherited != nullptr && owner == getpid(); }
+bool owes_pmi_goodbye() { return connection != nullptr && owner == getpid(); }
 
 std::optional<Bootstrap> bootstrap_from_pmi(const Settings& settings, std::string_view prefix) {
-  const auto fd = environment("PMI_FD");
-  const auto server = fd ? from_descriptor(*fd) : from_port(environment("PMI_PORT").value_or(""));
-  if (!server) return std::nullopt;
+  Server* const server = find_server();
+  if (server == nullptr) return std::nullopt;
   const auto exchange = [server, timeout = settings.timeout,
                          prefix = std::string(prefix)](const std::string& mine) {
     static std::uint64_t exchanges = 0;  // The server keeps every key.
