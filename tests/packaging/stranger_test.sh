@@ -43,7 +43,8 @@ ringlet.init().allreduce(x)
 assert x[0] == 2'
   "${pip[@]}" install numpy
   cp "$root/examples/train.py" .
-  same 4 "$("${launch[@]}" 4 venv/bin/ringlet exec -- venv/bin/python train.py | grep -c 'y = 3.000 x -1.000')"
+  output=$("${launch[@]}" 4 venv/bin/ringlet exec -- venv/bin/python train.py)
+  for rank in 0 1 2 3; do has "rank $rank of 4: y = 3.000 x -1.000" "$output"; done
 }
 
 case $* in
