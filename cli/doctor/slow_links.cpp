@@ -2,6 +2,7 @@
 // bad ones have in common.
 #include <fmt/format.h>
 
+#include <set>
 #include <span>
 
 #include "base/display.hpp"
@@ -49,7 +50,18 @@ double good_value(std::vector<double> values, Order is_better) {
   return values.empty() ? 0 : values[values.size() / 4];
 }
 
-void mark_faults(std::vector<Path>& paths) {
+/// A kernel delays its acknowledgements while the program does not read, so the rate of a path to
+/// a straggler says nothing about the link.
+std::set<std::string> hosts_of(const Findings& stragglers, const JobView& job) {
+  std::set<std::string> hosts;
+  for (const auto& [id, process] : job.processes()) {
+    if (std::ranges::count(stragglers, std::vector{process.rank}, &Finding::ranks) > 0)
+      hosts.insert(process.host);
+  }
+  return hosts;
+}
+
+void mark_faults(std::vector<Path>& paths, const std::set<std::string>& late_readers) {
   const double most_bytes = std::ranges::max(paths, {}, &Path::bytes).bytes;
   const auto is_loaded = [&](const Path& path) { return path.bytes >= most_bytes / 20; };
   std::vector<double> rates, losses, round_trips;
@@ -62,7 +74,8 @@ void mark_faults(std::vector<Path>& paths) {
   const double loss = paths.size() > 2 ? good_value(losses, std::less()) : 0;
   const double round_trip = good_value(round_trips, std::less());
   for (Path& path : paths) {
-    if (is_loaded(path) && path.backlog > path.seconds / 4 && path.rate() < rate / 4) {
+    if (is_loaded(path) && !late_readers.contains(path.host) && path.backlog > path.seconds / 4 &&
+        path.rate() < rate / 4) {
       path.fault = fmt::format("carries {:.3g} Mbit/s, and good paths {:.3g} or more",
                                path.rate() * 8e-6, rate * 8e-6);
     } else if (path.resent >= 10 &&
@@ -90,11 +103,11 @@ std::vector<std::string> likeliest_hosts(std::span<const Path> bad) {
 
 }  // namespace
 
-Findings find_slow_links(const JobView& job) {
+Findings find_slow_links(const JobView& job, const Findings& stragglers) {
   constexpr std::size_t kMostShown = 8;
   Findings all;
   for (auto& [level, paths] : paths_by_level(job)) {
-    mark_faults(paths);
+    mark_faults(paths, hosts_of(stragglers, job));
     std::erase_if(paths, [](const Path& path) { return path.fault.empty(); });
     while (!paths.empty()) {
       const std::vector<std::string> hosts = likeliest_hosts(paths);

@@ -70,8 +70,9 @@ Findings diagnose(const JobView& job, double patience) {
     return links.empty() ? all : links;
   }
   if (!all.empty() && all[0].kind != Kind::failed) return all;
-  add(find_slow_ranks(job));
-  add(find_slow_links(job));
+  const Findings stragglers = find_slow_ranks(job);
+  add(stragglers);
+  add(find_slow_links(job, stragglers));
   return all;
 }
 

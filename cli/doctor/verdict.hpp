@@ -25,7 +25,7 @@ Findings diagnose(const JobView& job, double patience);
 // The parts of diagnose().
 Findings find_hangs(const JobView& job, double patience);
 Findings find_slow_ranks(const JobView& job);
-Findings find_slow_links(const JobView& job);
+Findings find_slow_links(const JobView& job, const Findings& stragglers = {});
 
 inline int job_rank_of(const PeerReport& peer) {
   return peer.job_rank >= 0 ? peer.job_rank : peer.rank;

@@ -74,5 +74,29 @@ TEST(Doctor, HearsAllRanksOfALargeJobInTimeAndFindsTheHungAndTheStoppedOne) {
       1min));
 }
 
+/// The kinds of finding for a ring of four hosts, in which data for rank 0 is acknowledged late.
+std::vector<std::string_view> findings_if_rank_0_waits(double seconds) {
+  doctor::JobView job;
+  for (int rank = 0; rank < 4; ++rank) {
+    observe::ProcessReport report;
+    report.process = rank + 1;
+    report.host = fmt::format("host{}", rank);
+    report.rank = rank;
+    report.size = 4;
+    report.windows.assign(observe::kWindowsOfALength, {1, rank == 0 ? seconds : 0.9, 20});
+    report.links = {{fmt::format("host{}", (rank + 1) % 4), "slice", 3, rank == 3 ? 1.0 : 0, 1e6}};
+    job.add(std::move(report));
+  }
+  std::vector<std::string_view> kinds;
+  for (const doctor::Finding& found : doctor::diagnose(job, 1))
+    kinds.push_back(name_of(found.kind));
+  return kinds;
+}
+
+TEST(Verdict, BlamesLateAcknowledgementsOnAStragglerAndNotOnItsLink) {
+  EXPECT_EQ(findings_if_rank_0_waits(0.02), std::vector<std::string_view>{"slow_rank"});
+  EXPECT_EQ(findings_if_rank_0_waits(0.9), std::vector<std::string_view>{"slow_link"});
+}
+
 }  // namespace
 }  // namespace ringlet::sim
