@@ -111,11 +111,10 @@ void Learner::record(std::uint64_t reached, std::uint64_t digest) {
   if (ledger_.results.try_emplace({job, round, index}, digest).first->second != digest)
     ledger_.broken_promises.push_back(
         fmt::format("round {} has two results, the second on {}", round, program_->name()));
-  if (!ledger_.jobs.contains(job)) {
-    for (auto& [id, old] : ledger_.jobs)
-      old.when_replaced = old.when_replaced.value_or(old.furthest);
-  }
-  ledger_.jobs[job].furthest = std::max(ledger_.jobs[job].furthest, round);
+  TeamLedger::Job& entry = ledger_.jobs[job];
+  if (round <= entry.furthest) return;
+  entry.furthest = round;
+  if (std::exchange(ledger_.latest_job, job) != job) ++entry.spells;
 }
 
 }  // namespace ringlet::sim

@@ -20,7 +20,7 @@ struct Training {
 struct TeamLedger {
   struct Job {
     std::uint64_t furthest = 0;
-    std::optional<std::uint64_t> when_replaced;  ///< How far it was when a later job began.
+    int spells = 0;  ///< Runs of its rounds with no round of another job between them.
   };
   struct Controls {
     int members = 0;
@@ -31,6 +31,7 @@ struct TeamLedger {
   std::map<std::array<std::uint64_t, 3>, std::uint64_t>
       results;  ///< By job, round and index in the slice.
   std::map<std::uint64_t, Job> jobs;
+  std::uint64_t latest_job = 0;
   std::map<std::array<std::uint64_t, 3>, Controls> controls;
 };
 

@@ -293,9 +293,9 @@ class TeamSchedule {
     if (weather_ != TeamWeather::storm && errors_ > 0) fail("a program has had an error");
     if (weather_ != TeamWeather::storm && ledger_.jobs.size() > 1)
       fail("the job was founded again");
+    // A job may finish a few rounds as another begins, or go on once that one has stopped.
     for (const auto& [id, job] : ledger_.jobs) {
-      if (settings_.majority_only && job.furthest > job.when_replaced.value_or(job.furthest) + 3)
-        fail("two jobs have run at once");
+      if (settings_.majority_only && job.spells > 4) fail("two jobs have run at once");
     }
     const auto controls = ledger_.controls.find({last_.first, last_.second, 0});
     if (controls == ledger_.controls.end() || controls->second.members != trainers_) return;
