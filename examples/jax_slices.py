@@ -3,6 +3,7 @@
     mpirun -H a0,a1,b0,b1 python examples/jax_slices.py --slices 2
 
 Each batch is divided among the slices present, so the model is the same if slices leave or return.
+If their number does not divide the batch, the rows left over are dropped.
 """
 
 import argparse
